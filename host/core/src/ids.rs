@@ -1,0 +1,77 @@
+//! Identifiers and time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A point on the scheduler's clock, or a span of it, in milliseconds.
+pub type Millis = u64;
+
+/// The name of a node, rack, queue or app. Cheap to clone.
+pub type Name = Arc<str>;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+        )]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// A node. It keeps its id when it is lost and comes back.
+    NodeId(u32)
+}
+id! {
+    /// A queue.
+    QueueId(u32)
+}
+id! {
+    /// An app. Never issued twice, even across epochs.
+    AppId(u64)
+}
+id! {
+    /// An ask, as the host and policies know it.
+    AskId(u64)
+}
+id! {
+    /// An ask, as its app knows it. The app chooses it.
+    AskKey(u64)
+}
+id! {
+    /// A container. Never issued twice, even across epochs.
+    ContainerId(u64)
+}
+id! {
+    /// A set of requirements and preferences about nodes. Class 0 has none.
+    ClassId(u32)
+}
+id! {
+    /// Counts the changes that the host has issued for one container.
+    Version(u32)
+}
+id! {
+    /// Rises each time the host rebuilds its books without a journal.
+    Epoch(u32)
+}
+
+impl NodeId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl QueueId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}

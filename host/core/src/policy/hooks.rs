@@ -1,0 +1,140 @@
+//! The arguments and answers of the hooks.
+#![expect(missing_docs, reason = "wit/hooks.wit documents each field")]
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AskId, ContainerId, Locality, Millis, NodeId, Resources};
+
+/// The most rows in one [`NodeTable`].
+pub const MAX_ROWS: usize = 4096;
+/// The most successors offered to the reuse hook.
+pub const MAX_SUCCESSORS: usize = 64;
+/// The most candidates offered to the promotion hook.
+pub const MAX_CANDIDATES: usize = 1024;
+
+/// A question that a policy can answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hook {
+    Placement,
+    LocalityDelay,
+    Reuse,
+    Promotion,
+}
+
+impl Hook {
+    pub const ALL: [Self; 4] = [Self::Placement, Self::LocalityDelay, Self::Reuse, Self::Promotion];
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a placement score depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ScoreScope {
+    Shape,
+    Ask,
+}
+
+/// How a policy presents itself, and what it exports.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Info {
+    pub name: String,
+    pub version: String,
+    pub summary: String,
+    pub score_scope: ScoreScope,
+    pub hooks: Vec<Hook>,
+    /// Whether it exports `device-choice` beside `placement`.
+    pub chooses_devices: bool,
+}
+
+/// Nodes by column. Each row of `capacity` and `free` has [`Facts::width`](super::Facts::width)
+/// amounts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeTable {
+    /// Bare [`NodeId`]s, so that the column is copied into a component in one piece.
+    pub ids: Vec<u32>,
+    pub capacity: Vec<u64>,
+    pub free: Vec<u64>,
+}
+
+/// Which of the facts that change without a node changing a batch of scores depended on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reads {
+    /// The policy read the demand mix or its revision.
+    pub demand_mix: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub ask: AskId,
+    pub node: NodeId,
+    pub offered: Locality,
+    pub wanted: Locality,
+    pub last_granted: Option<Locality>,
+    pub waited_ms: Millis,
+    pub offers: u32,
+    pub pending: u32,
+    pub locations: u32,
+    pub cluster_nodes: u32,
+    pub declines: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DelayVerdict {
+    Accept,
+    AcceptAndReset,
+    WaitMs(Millis),
+    Skip,
+    SkipApp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finished {
+    pub container: ContainerId,
+    pub ask: AskId,
+    pub node: NodeId,
+    pub resources: Resources,
+    pub succeeded: bool,
+    pub ran_ms: Millis,
+    pub idle_ms: Millis,
+    pub generation: u32,
+    pub contended: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Successor {
+    pub ask: AskId,
+    pub resources: Resources,
+    pub priority: i32,
+    pub locality: Locality,
+    pub wanted: Locality,
+    pub waited_ms: Millis,
+    pub requested: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReuseVerdict {
+    Inherit(u32),
+    Free,
+    HoldMs(Millis),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub container: ContainerId,
+    pub ask: AskId,
+    pub resources: Resources,
+    pub priority: i32,
+    pub requested: bool,
+    pub waited_ms: Millis,
+    pub running_ms: Option<Millis>,
+}

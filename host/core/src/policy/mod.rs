@@ -1,0 +1,83 @@
+//! The contract between the scheduler and its policies: the Rust side of `wit/`, which documents
+//! every field.
+
+mod facts;
+mod fault;
+mod hooks;
+pub mod native;
+
+use std::sync::Arc;
+
+pub use facts::{Facts, Load};
+pub use fault::{Fault, FaultKind, FaultRecord, Question};
+pub use hooks::*;
+
+use crate::{AskId, NodeId, Resources, Shape};
+
+/// What a policy may read while it answers one question.
+#[derive(Clone)]
+pub struct Context {
+    /// The books. Drop this before returning: while a clone lives, the next change copies them.
+    pub facts: Arc<dyn Facts>,
+    /// The ask being placed, in placement and device choice.
+    pub ask: Option<AskId>,
+}
+
+/// Answers the hooks that its [`Info`] lists. Nothing that it returns is trusted: the scheduler
+/// checks lengths, NaN and indexes. A hook that is not overridden answers as [`native`] does.
+pub trait Policy: Send {
+    /// What the policy is and which hooks it fills.
+    fn info(&self) -> &Info;
+
+    /// Appends one score for each row to `scores`, which is empty.
+    fn score(
+        &mut self,
+        context: Context,
+        shape: &Shape,
+        nodes: &NodeTable,
+        scores: &mut Vec<f64>,
+    ) -> Result<Reads, Fault> {
+        native::score(&*context.facts, shape, nodes, scores);
+        Ok(Reads::default())
+    }
+
+    /// Picks the device for a fraction of one. Asked only if [`Info::chooses_devices`].
+    fn choose_device(
+        &mut self,
+        context: Context,
+        shape: &Shape,
+        node: NodeId,
+        resource: usize,
+    ) -> Result<u32, Fault> {
+        Ok(native::choose_device(&*context.facts, shape, node, resource))
+    }
+
+    /// Takes a less local node, or waits.
+    fn decide_delay(&mut self, _context: Context, offer: &Offer) -> Result<DelayVerdict, Fault> {
+        Ok(native::decide_delay(offer))
+    }
+
+    /// Passes on, holds or frees a finished container's room.
+    fn choose_successor(
+        &mut self,
+        context: Context,
+        finished: &Finished,
+        successors: &[Successor],
+    ) -> Result<ReuseVerdict, Fault> {
+        Ok(native::choose_successor(&*context.facts, finished, successors))
+    }
+
+    /// Returns one rank for each candidate.
+    fn rank_promotions(
+        &mut self,
+        context: Context,
+        _node: NodeId,
+        _free: &Resources,
+        candidates: &[Candidate],
+    ) -> Result<Vec<f64>, Fault> {
+        Ok(native::rank_promotions(&*context.facts, candidates))
+    }
+
+    /// Called after any fault, whoever found it: drop all state, since it may be inconsistent.
+    fn reset(&mut self) {}
+}

@@ -1,0 +1,140 @@
+//! The host's own answer to every hook, used whenever a policy faults.
+//!
+//! It decides exactly as the default set does: `least-allocated`, `timed-delay`, `local-reuse` and
+//! `oldest-first`, with their default settings. Their sources explain the rules.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::LazyLock;
+
+use super::{
+    Candidate, DelayVerdict, Facts, Finished, Hook, Info, NodeTable, Offer, Policy, ReuseVerdict,
+    ScoreScope, Successor,
+};
+use crate::{ClassId, Execution, Locality, MEMORY, Millis, NodeId, Shape};
+
+const DELAY_STEP_MS: Millis = 3000;
+const REUSE_STEP_MS: Millis = 250;
+
+/// The policy named `native`, which fills every hook and never faults.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Native;
+
+impl Policy for Native {
+    fn info(&self) -> &Info {
+        static INFO: LazyLock<Info> = LazyLock::new(|| Info {
+            name: "native".into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            summary: "The host's fallback for every hook. Decides as the default set does.".into(),
+            score_scope: ScoreScope::Shape,
+            hooks: Hook::ALL.into(),
+            chooses_devices: false,
+        });
+        &INFO
+    }
+}
+
+/// Prefers the node with the largest share left free or, for opportunistic work, the least load.
+pub fn score(facts: &dyn Facts, shape: &Shape, nodes: &NodeTable, scores: &mut Vec<f64>) {
+    let width = facts.width();
+    let need: Vec<u64> = shape.resources.padded(width).collect();
+    let rows = nodes.capacity.chunks_exact(width).zip(nodes.free.chunks_exact(width));
+    scores.extend(nodes.ids.iter().zip(rows).map(|(&id, (capacity, free))| {
+        let node = NodeId(id);
+        let fit = match shape.execution {
+            Execution::Guaranteed => {
+                100.0 * mean_share(&need, capacity, |i| free[i].saturating_sub(need[i]))
+            }
+            Execution::Opportunistic => facts.node_load(node).map_or(0.0, |load| {
+                let used =
+                    |i: usize| (capacity[i] - free[i]).saturating_add(load.opportunistic.get(i));
+                let busy = mean_share(&need, capacity, used);
+                100.0 / (1.0 + f64::from(load.opportunistic_queued) + busy / (1.0 + busy))
+            }),
+        };
+        if shape.class == ClassId(0) {
+            return fit;
+        }
+        (fit + f64::from(facts.class_preference(shape.class, node).unwrap_or(0))) / 2.0
+    }));
+}
+
+/// The mean of `amount / capacity` over CPU, memory and whatever else is needed.
+fn mean_share(need: &[u64], capacity: &[u64], amount: impl Fn(usize) -> u64) -> f64 {
+    let (mut sum, mut counted) = (0.0, 0u32);
+    for i in (0..need.len()).filter(|&i| capacity[i] > 0 && (i <= MEMORY || need[i] > 0)) {
+        sum += amount(i) as f64 / capacity[i] as f64;
+        counted += 1;
+    }
+    sum / f64::from(counted.max(1))
+}
+
+/// The fullest device that fits; the first of them in a tie.
+pub fn choose_device(facts: &dyn Facts, shape: &Shape, node: NodeId, resource: usize) -> u32 {
+    let need = shape.resources.get(resource);
+    let devices = (0..).zip(facts.node_devices(node, resource).unwrap_or_default());
+    let fitting = devices.filter(|&(_, free)| u64::from(free) >= need);
+    fitting.min_by_key(|&(_, free)| free).map_or(0, |(index, _)| index)
+}
+
+/// Waits one step for each level between the wanted and the offered.
+pub fn decide_delay(offer: &Offer) -> DelayVerdict {
+    let due = DELAY_STEP_MS * levels_between(offer.wanted, offer.offered);
+    match due.saturating_sub(offer.waited_ms) {
+        0 => DelayVerdict::Accept,
+        left => DelayVerdict::WaitMs(left),
+    }
+}
+
+/// After a success, takes the named successor, or else the first with equal tags that is local
+/// enough for how long the room has been idle.
+pub fn choose_successor(
+    facts: &dyn Facts,
+    finished: &Finished,
+    successors: &[Successor],
+) -> ReuseVerdict {
+    if !finished.succeeded {
+        return ReuseVerdict::Free;
+    }
+    let tags = facts.ask_tags(finished.ask);
+    let waits = (0..).zip(successors).filter_map(|(index, successor)| {
+        let due = REUSE_STEP_MS * levels_between(successor.wanted, successor.locality);
+        if successor.requested {
+            Some((0, index))
+        } else {
+            (facts.ask_tags(successor.ask) == tags)
+                .then(|| (due.saturating_sub(finished.idle_ms), index))
+        }
+    });
+    match waits.min() {
+        Some((0, index)) => ReuseVerdict::Inherit(index),
+        Some((left, _)) => ReuseVerdict::HoldMs(left),
+        None => ReuseVerdict::Free,
+    }
+}
+
+/// Longest running first, then longest waiting. Each app's places in that order go to its own
+/// candidates by priority.
+pub fn rank_promotions(facts: &dyn Facts, candidates: &[Candidate]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..candidates.len()).collect();
+    order.sort_by_key(|&i| Reverse((candidates[i].running_ms, candidates[i].waited_ms)));
+    let mut by_priority = order.clone();
+    by_priority.sort_by_key(|&i| candidates[i].priority);
+
+    let app = |i: usize| facts.ask_app(candidates[i].ask);
+    let mut lines: BTreeMap<_, VecDeque<usize>> = BTreeMap::new();
+    for i in by_priority {
+        lines.entry(app(i)).or_default().push_back(i);
+    }
+    let mut ranks = vec![0.0; candidates.len()];
+    for (place, i) in order.into_iter().enumerate() {
+        if let Some(taker) = lines.get_mut(&app(i)).and_then(VecDeque::pop_front) {
+            ranks[taker] = (candidates.len() - place) as f64;
+        }
+    }
+    ranks
+}
+
+fn levels_between(wanted: Locality, offered: Locality) -> u64 {
+    (offered as u64).saturating_sub(wanted as u64)
+}

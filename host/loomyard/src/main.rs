@@ -1,0 +1,3 @@
+//! The `loomyard` command.
+
+fn main() {}

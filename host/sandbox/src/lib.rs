@@ -1,0 +1,1 @@
+//! Internal to Loomyard: runs policy components on wasmtime.

@@ -1,0 +1,1 @@
+//! Internal to Loomyard: the scenario language and its runner.

@@ -1,0 +1,1 @@
+//! Internal to Loomyard: trace readers and the cluster simulator.

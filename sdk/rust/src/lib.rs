@@ -1,0 +1,1 @@
+//! Write Loomyard scheduling policies in Rust.
