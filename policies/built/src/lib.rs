@@ -1,1 +1,35 @@
 //! Internal to Loomyard: the shipped policies, compiled.
+//!
+//! The components are committed so that the product builds without a Wasm toolchain.
+//! `policies/build` rebuilds them.
+
+/// A policy that comes with Loomyard.
+#[derive(Clone, Copy)]
+pub struct Shipped {
+    /// What the command line calls it.
+    pub name: &'static str,
+    /// Its WebAssembly component.
+    pub bytes: &'static [u8],
+}
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => {
+        &[$(Shipped { name: $name, bytes: include_bytes!(concat!("../", $name, ".wasm")) }),+]
+    };
+}
+
+/// Every shipped policy, hook by hook, with each hook's default first.
+pub const ALL: &[Shipped] = embed![
+    "least-allocated",
+    "timed-delay",
+    "local-reuse",
+    "oldest-first",
+];
+
+/// The defaults for placement, locality delay, reuse and promotion.
+pub const DEFAULTS: [&str; 4] = ["least-allocated", "timed-delay", "local-reuse", "oldest-first"];
+
+/// The shipped policy of this name.
+pub fn find(name: &str) -> Option<&'static Shipped> {
+    ALL.iter().find(|shipped| shipped.name == name)
+}

@@ -1,0 +1,46 @@
+//! The host's columns of nodes, seen as rows.
+
+use crate::bindings::imports::types::NodeTable;
+use crate::{NodeId, Shape};
+
+/// A batch of nodes that can hold a shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Nodes<'a> {
+    table: &'a NodeTable,
+    width: usize,
+}
+
+/// One node of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a> {
+    /// What [`cluster`](crate::cluster) knows it by.
+    pub id: NodeId,
+    /// Its size, for each resource.
+    pub capacity: &'a [u64],
+    /// Capacity less the guaranteed charge. It can be less than an opportunistic shape needs.
+    pub free: &'a [u64],
+}
+
+impl<'a> Nodes<'a> {
+    #[inline]
+    pub(crate) fn new(shape: &Shape, table: &'a NodeTable) -> Self {
+        Self { table, width: shape.resources.len() }
+    }
+
+    /// Scores each node in turn. Do what depends only on the shape before this, once.
+    #[inline]
+    pub fn map(self, mut score: impl FnMut(Node<'a>) -> f64) -> Vec<f64> {
+        let NodeTable { ids, capacity, free } = self.table;
+        let rows = capacity.chunks_exact(self.width).zip(free.chunks_exact(self.width));
+        let nodes = ids.iter().zip(rows);
+        nodes.map(|(&id, (capacity, free))| score(Node { id, capacity, free })).collect()
+    }
+}
+
+impl Node<'_> {
+    /// How much of a resource would stay free with the shape placed here; never below zero.
+    #[inline]
+    pub fn left(&self, shape: &Shape, resource: usize) -> u64 {
+        self.free[resource].saturating_sub(shape.resources[resource])
+    }
+}
