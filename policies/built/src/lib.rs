@@ -21,9 +21,21 @@ macro_rules! embed {
 /// Every shipped policy, hook by hook, with each hook's default first.
 pub const ALL: &[Shipped] = embed![
     "least-allocated",
+    "best-fit",
+    "dot-product",
+    "random",
+    "spread",
+    "fgd",
     "timed-delay",
+    "no-delay",
+    "capacity-delay",
+    "fair-delay",
     "local-reuse",
+    "no-reuse",
+    "always-reuse",
     "oldest-first",
+    "most-progress",
+    "smallest-first",
 ];
 
 /// The defaults for placement, locality delay, reuse and promotion.
