@@ -1,0 +1,130 @@
+//! Loomyard's own format: a header, then a node or an app on each line. `docs/traces.md` is its
+//! reference.
+
+mod read;
+mod write;
+
+use std::collections::BTreeSet;
+
+use loomyard_core::{Execution, LabelRule, Locality, Millis, Name, Preference, Tags};
+pub(super) use read::{Take, read};
+use serde::{Deserialize, Serialize};
+pub use write::write;
+
+use crate::workload::{Outage, Promotion, ResizeKind, Size};
+
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(
+    rename_all = "lowercase",
+    expecting = "an object with one key: `loomyard`, `node` or `app`"
+)]
+enum Record {
+    /// Left untyped until its version is known.
+    Loomyard(serde_json::Value),
+    Node(NodeRecord),
+    App(AppRecord),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Header {
+    version: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    synthetic: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    resources: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    devices: Vec<String>,
+    /// How many records follow, which shows up a file that is cut off between two lines.
+    #[serde(skip_serializing_if = "is_default")]
+    records: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a node")]
+struct NodeRecord {
+    name: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    rack: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    capacity: Option<Size>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    labels: Tags,
+    #[serde(default, skip_serializing_if = "is_default")]
+    taints: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    outages: Vec<Outage>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an app")]
+struct AppRecord {
+    name: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    queue: Option<Name>,
+    #[serde(default)]
+    submit_ms: Millis,
+    #[serde(skip_serializing_if = "is_default")]
+    allocation_latency_ms: Option<Millis>,
+    stages: Vec<StageRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a stage")]
+struct StageRecord {
+    name: Name,
+    size: Size,
+    #[serde(default, skip_serializing_if = "is_default")]
+    priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    after: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    requires: Vec<LabelRule>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    prefers: Vec<Preference>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tolerates: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    tags: Tags,
+    #[serde(skip_serializing_if = "is_default")]
+    relax_locality: Option<bool>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    decline_beyond: Locality,
+    #[serde(default, skip_serializing_if = "is_default")]
+    execution: Execution,
+    #[serde(default, skip_serializing_if = "is_default")]
+    promotion: Promotion,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reuse: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    successor_of: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    launch_latency_ms: Option<Millis>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    resizes: Vec<ResizeRecord>,
+    tasks: Vec<TaskRecord>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a resize")]
+struct ResizeRecord {
+    at: f64,
+    kind: ResizeKind,
+    size: Size,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a task")]
+struct TaskRecord {
+    duration_ms: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
+    hosts: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    count: Option<u64>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,226 @@
+//! What is simulated: nodes, and apps made of stages of like tasks.
+
+mod app;
+mod hosts;
+mod size;
+mod tasks;
+
+use std::collections::BTreeSet;
+
+use loomyard_core::{Millis, Name, Resources, Tags};
+use serde::{Deserialize, Serialize};
+
+pub use app::{App, Promotion, Resize, ResizeKind, Stage};
+pub use hosts::{Host, HostId, Hosts};
+pub use size::{GPU, ResourceNames, Size};
+pub use tasks::{Task, Tasks};
+
+use crate::limits;
+
+/// The rack of a node whose rack is not known.
+pub const DEFAULT_RACK: &str = "default-rack";
+/// The queue of an app that names none.
+pub const DEFAULT_QUEUE: &str = "default";
+
+/// A cluster and the work that arrives at it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// What the indexes of every size here mean.
+    pub resources: ResourceNames,
+    /// The hosts that the trace names, whether or not they are nodes.
+    pub hosts: Hosts,
+    /// Empty if the trace lists none.
+    pub nodes: Vec<Node>,
+    /// In the order of the trace, which need not be that of their submit times.
+    apps: Vec<App>,
+    totals: Totals,
+    /// Whether it was generated and not recorded.
+    pub synthetic: bool,
+    /// The trace has no times, so it can fill a cluster but not be replayed.
+    pub untimed: bool,
+    /// What the reader supplied where the trace was silent, a sentence each.
+    pub assumptions: Vec<String>,
+}
+
+/// How much a workload holds, and how much of its trace was left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    /// Apps with at least one task.
+    pub apps: u64,
+    /// Apps with none.
+    pub skipped_apps: u64,
+    /// Tasks to run.
+    pub tasks: u64,
+    /// Tasks of the trace that never succeeded there.
+    pub skipped_tasks: u64,
+    /// Tasks that prefer some hosts.
+    pub tasks_with_replicas: u64,
+    #[serde(skip)]
+    replicas: u64,
+}
+
+/// A machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// What tasks call it.
+    pub name: Name,
+    /// Its rack.
+    pub rack: Name,
+    /// `None` leaves it to the settings.
+    pub capacity: Option<Resources>,
+    /// Its labels.
+    pub labels: Tags,
+    /// Its taints.
+    pub taints: BTreeSet<String>,
+    /// In order, and not overlapping.
+    pub outages: Vec<Outage>,
+}
+
+/// A span in which a node is down. Whatever ran on it is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outage {
+    /// When it fails.
+    pub at_ms: Millis,
+    /// When it returns, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub back_ms: Option<Millis>,
+}
+
+/// A workload, or part of one, that cannot be. The text names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Returns [`Invalid`] with a formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::workload::Invalid(format!($($message)+)).into());
+        }
+    };
+}
+pub(crate) use require;
+
+impl Workload {
+    /// The apps, in the order in which they were added.
+    pub fn apps(&self) -> &[App] {
+        &self.apps
+    }
+
+    /// The counts of apps and tasks.
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    /// Adds an app after checking it. One with no task is only counted, as skipped.
+    pub fn add_app(&mut self, mut app: App) -> Result<(), Invalid> {
+        app.check()?;
+        let tasks = app.stages.iter().map(|stage| stage.tasks.len() as u64).sum();
+        let replicas = app.stages.iter().map(|stage| stage.tasks.replica_count() as u64).sum();
+        if tasks == 0 {
+            self.totals.skipped_apps += 1;
+            return Ok(());
+        }
+        self.check_room(tasks, replicas)?;
+        require!(self.apps.len() < limits::APPS, "{}", too_many("apps", limits::APPS as u64));
+        self.totals.apps += 1;
+        self.totals.tasks += tasks;
+        self.totals.replicas += replicas;
+        app.stages.shrink_to_fit();
+        for stage in &mut app.stages {
+            stage.tasks.shrink_to_fit();
+            let placed = stage.tasks.iter().filter(|task| !task.replicas.is_empty());
+            self.totals.tasks_with_replicas += placed.count() as u64;
+        }
+        self.apps.push(app);
+        Ok(())
+    }
+
+    /// Whether this many more tasks and replicas stay within the limits.
+    pub(crate) fn check_room(&self, tasks: u64, replicas: u64) -> Result<(), Invalid> {
+        let tasks = self.totals.tasks.saturating_add(tasks);
+        require!(tasks <= limits::TASKS, "{}", too_many("tasks", limits::TASKS));
+        let replicas = self.totals.replicas.saturating_add(replicas);
+        require!(replicas <= limits::REPLICAS, "{}", too_many("replicas", limits::REPLICAS));
+        Ok(())
+    }
+
+    /// Counts a task of the trace that is not simulated.
+    pub(crate) fn skip_task(&mut self) {
+        self.totals.skipped_tasks += 1;
+    }
+
+    /// Moves the clock so that the first app arrives at 0.
+    pub(crate) fn start_at_zero(&mut self) {
+        let first = self.apps.iter().map(|app| app.submit_ms).min().unwrap_or(0);
+        self.apps.iter_mut().for_each(|app| app.submit_ms -= first);
+    }
+
+    /// Adds a node after checking it.
+    pub fn add_node(&mut self, node: Node) -> Result<(), Invalid> {
+        check_name("a node", &node.name)?;
+        check_name("a rack", &node.rack)?;
+        let mut up_since = Some(0);
+        for outage in &node.outages {
+            check_time("at_ms", outage.at_ms)?;
+            check_time("back_ms", outage.back_ms.unwrap_or(0))?;
+            require!(
+                up_since.is_some_and(|since| since <= outage.at_ms)
+                    && outage.back_ms.is_none_or(|back| outage.at_ms < back),
+                "the outages of node `{}` overlap or run backwards. List them in order, each \
+                 with `back_ms` after `at_ms`",
+                node.name
+            );
+            up_since = outage.back_ms;
+        }
+        self.hosts.declare_node(&node.name, &node.rack)?;
+        self.nodes.push(node);
+        Ok(())
+    }
+
+    /// Drops the nodes, so that others can be added. Tasks keep the hosts that they name.
+    pub fn clear_nodes(&mut self) {
+        self.nodes.clear();
+        self.hosts.forget_nodes();
+    }
+}
+
+impl Node {
+    /// A node with no labels, taints or outages.
+    pub fn new(name: impl Into<Name>, rack: impl Into<Name>, capacity: Option<Resources>) -> Self {
+        Self {
+            name: name.into(),
+            rack: rack.into(),
+            capacity,
+            labels: Tags::new(),
+            taints: BTreeSet::new(),
+            outages: Vec::new(),
+        }
+    }
+}
+
+fn too_many(what: &str, limit: u64) -> String {
+    format!("there are more than {limit} {what}, which is the limit. Use a part of the trace")
+}
+
+fn check_name(of: &str, name: &str) -> Result<(), Invalid> {
+    require!(!name.trim().is_empty(), "{of} has an empty name. Give it one");
+    require!(
+        name.len() <= limits::NAME_BYTES,
+        "{of} has a name of {} bytes, and the limit is {}. Shorten it",
+        name.len(),
+        limits::NAME_BYTES
+    );
+    Ok(())
+}
+
+pub(crate) fn check_time(what: &str, time: Millis) -> Result<(), Invalid> {
+    require!(
+        time <= limits::TIME_MS,
+        "{what} comes to {time} ms, and the limit is {} ms. Check its unit",
+        limits::TIME_MS
+    );
+    Ok(())
+}
