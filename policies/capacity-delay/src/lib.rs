@@ -79,8 +79,8 @@ mod tests {
     /// The number of the first offer that is taken, and how.
     fn first_taken(settings: &str, offer: Offer) -> (u32, DelayVerdict) {
         let policy: CapacityDelay = configure(settings).unwrap();
-        let verdicts = (1..2000).map(|offers| (offers, policy.decide(&Offer { offers, ..offer })));
-        verdicts.into_iter().find(|&(_, verdict)| verdict != SkipApp).unwrap()
+        let verdict = |offers| (offers, policy.decide(&Offer { offers, ..offer }));
+        (1..2000).map(verdict).find(|&(_, verdict)| verdict != SkipApp).unwrap()
     }
 
     fn remote(cluster_nodes: u32, locations: u32, pending: u32) -> Offer {
@@ -111,6 +111,17 @@ mod tests {
         assert_eq!(first_taken("{}", Offer { cluster_nodes: 3, ..offer(Rack) }).0, 4);
         assert_eq!(first_taken("{}", remote(50, 50, 9000)).0, 51);
         assert_eq!(first_taken(r#"{"rack-offers": 4294967295}"#, remote(50, 2, 1)).0, 51);
+    }
+
+    #[test]
+    fn by_default_no_size_of_ask_or_cluster_goes_remote_sooner() {
+        for nodes in [1, 3, 39, 40, 41, 5000] {
+            let rack = first_taken("{}", Offer { cluster_nodes: nodes, ..offer(Rack) }).0;
+            for (locations, pending) in [(1, 1), (2, 1), (4, 3), (60, 20), (6000, 1000)] {
+                let offer = remote(nodes, locations, pending);
+                assert!(first_taken("{}", offer).0 >= rack, "{offer:?}");
+            }
+        }
     }
 
     #[test]

@@ -29,11 +29,9 @@ loomyard_sdk::settings! {
 impl Policy for FairDelay {
     fn validate(&self) -> Result<(), String> {
         if ![self.node_threshold, self.rack_threshold].iter().all(|t| (0.0..=1.0).contains(t)) {
-            return Err(
-                "node-threshold and rack-threshold are shares of the cluster, from 0 to 1; \
-                        to never wait, use no-delay"
-                    .into(),
-            );
+            return Err("node-threshold and rack-threshold are shares of the cluster, \
+                        from 0 to 1; to never wait, use no-delay"
+                .into());
         }
         if self.node_ms.is_some() != self.rack_ms.is_some() {
             return Err("set both node-ms and rack-ms to wait by time, or neither".into());

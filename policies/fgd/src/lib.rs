@@ -45,13 +45,12 @@ impl Placement for Fgd {
         if shape.execution == Execution::Opportunistic {
             return nodes.map(|node| roominess(shape, node));
         }
-        let Some(typical) = gpu_resource(shape).map(|gpu| self.typical(gpu)) else {
-            return best_fit(shape, nodes);
-        };
-        if typical.is_empty() {
-            return best_fit(shape, nodes);
+        match gpu_resource(shape).map(|gpu| self.typical(gpu)) {
+            Some(typical) if !typical.is_empty() => {
+                nodes.map(|node| typical.best_placement(shape, node.id, node.free[CPU]).score)
+            }
+            _ => best_fit(shape, nodes),
         }
-        nodes.map(|node| typical.best_placement(shape, node.id, node.free[CPU]).score)
     }
 }
 

@@ -18,6 +18,7 @@ enum Fault {
     HoldForever,
     NeverPromote,
     NanRank,
+    MissingRank,
     Trap,
 }
 
@@ -61,6 +62,7 @@ impl Promotion for Misbehaving {
         let rank = match self.fault {
             Fault::NeverPromote => f64::NEG_INFINITY,
             Fault::NanRank => f64::NAN,
+            Fault::MissingRank => return Vec::new(),
             Fault::Trap => trap(),
             _ => 0.0,
         };
