@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::NodeSpec;
+
 /// Keys and values: a node's labels, or an ask's tags.
 pub type Tags = BTreeMap<String, String>;
 
@@ -47,5 +49,33 @@ impl LabelRule {
     /// The label has one of these values.
     pub fn one_of<V: Into<String>>(key: &str, values: impl IntoIterator<Item = V>) -> Self {
         Self { key: key.into(), values: values.into_iter().map(Into::into).collect(), not: false }
+    }
+
+    fn passes(&self, node: &NodeSpec) -> bool {
+        let value = node.label(&self.key);
+        self.not != value.is_some_and(|v| self.values.is_empty() || self.values.contains(v))
+    }
+}
+
+impl Class {
+    /// Whether the node meets the hard requirements.
+    #[inline]
+    pub fn allows(&self, node: &NodeSpec) -> bool {
+        (node.taints.is_empty() || node.taints.is_subset(&self.tolerates))
+            && self.requires.iter().all(|rule| rule.passes(node))
+    }
+
+    /// The percentage of the preferences' weight that the node meets.
+    pub fn preference(&self, node: &NodeSpec) -> u32 {
+        let weight = |preference: &Preference| u64::from(preference.weight);
+        let all: u64 = self.prefers.iter().map(weight).sum();
+        let met: u64 = self.prefers.iter().filter(|p| p.rule.passes(node)).map(weight).sum();
+        (100 * met).checked_div(all).unwrap_or(0) as u32
+    }
+
+    /// Every piece of text in it.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &String> {
+        let rules = self.requires.iter().chain(self.prefers.iter().map(|p| &p.rule));
+        rules.flat_map(|rule| rule.values.iter().chain([&rule.key])).chain(&self.tolerates)
     }
 }

@@ -33,7 +33,7 @@ pub enum Locality {
 }
 
 /// All that a cached placement score may know about a container.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     /// Its size.
     pub resources: Resources,

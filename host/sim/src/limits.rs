@@ -1,6 +1,7 @@
 //! How large a workload may be. `docs/traces.md` states these to users.
 
 use loomyard_core::Millis;
+pub use loomyard_core::limits::{AMOUNT, NAME_BYTES, NODES};
 
 /// Tasks in one workload.
 pub const TASKS: u64 = 50_000_000;
@@ -12,16 +13,8 @@ pub const REPLICAS_OF_TASK: usize = 1_000;
 pub const APPS: usize = 5_000_000;
 /// Stages in one app.
 pub const STAGES: usize = 10_000;
-/// Nodes, and also the hosts that tasks name.
-pub const NODES: usize = 1_000_000;
-/// Resources, CPU and memory included.
-pub const RESOURCES: usize = 16;
-/// Any amount of a resource: 16 TiB of memory, say. A million nodes of it still sum within `u64`.
-pub const AMOUNT: u64 = 1 << 44;
 /// Any time or duration: 317 years, so that milliseconds since 1970 fit.
 pub const TIME_MS: Millis = 10_000_000_000_000;
-/// Bytes in a name.
-pub const NAME_BYTES: usize = 512;
 /// Bytes in one JSON record, such as a job with all its tasks.
 pub const RECORD_BYTES: u64 = 512 << 20;
 /// Bytes in one row of a table.

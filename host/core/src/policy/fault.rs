@@ -54,6 +54,10 @@ impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), backtrace: Vec::new() }
     }
+
+    pub(crate) fn invalid(message: String) -> Self {
+        Self::new(FaultKind::InvalidAnswer, message)
+    }
 }
 
 /// The arguments of one call to a hook.

@@ -1,13 +1,13 @@
 //! The pod and node lists of Alibaba's 2023 GPU cluster trace.
 
 use bytesize::MIB;
-use loomyard_core::{LabelRule, Millis, Name, Resources, WHOLE_DEVICE};
+use loomyard_core::{GPU, LabelRule, Millis, Name, Resources, WHOLE_DEVICE};
 
 use super::table::{Header, Row};
 use super::{Failure, Format, Input, Problem};
 use crate::limits;
 use crate::workload::{
-    App, DEFAULT_QUEUE, DEFAULT_RACK, GPU, Invalid, Node, Stage, Workload, require,
+    App, DEFAULT_QUEUE, DEFAULT_RACK, Invalid, Node, Stage, Workload, require,
 };
 
 /// Every column that is read, of either list.
@@ -38,7 +38,7 @@ pub(super) fn format_of(header: &Header) -> Format {
 
 pub(super) fn read_nodes(input: Input, workload: &mut Workload) -> Result<(), Failure> {
     let header = header(&input, &["sn", "cpu_milli", "memory_mib", "gpu"])?;
-    let gpu = workload.resources.declare(GPU, true)?;
+    let gpu = workload.resources.declare(GPU, true).map_err(Invalid::from)?;
     let rack = Name::from(DEFAULT_RACK);
     header.for_each_row(input, |row| {
         let capacity = cpu_and_memory(row)?.with(gpu, row.number("gpu", MOST_GPUS)? * WHOLE_DEVICE);
@@ -54,7 +54,7 @@ pub(super) fn read_nodes(input: Input, workload: &mut Workload) -> Result<(), Fa
 /// Each pod is an app of one task.
 pub(super) fn read_pods(input: Input, workload: &mut Workload) -> Result<(), Failure> {
     let header = header(&input, &["name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"])?;
-    let gpu = workload.resources.declare(GPU, true)?;
+    let gpu = workload.resources.declare(GPU, true).map_err(Invalid::from)?;
     let (queue, stage_name) = (Name::from(DEFAULT_QUEUE), Name::from("pod"));
     let mut never_scheduled = 0;
     header.for_each_row(input, |row| {

@@ -2,17 +2,15 @@
 
 mod app;
 mod hosts;
-mod size;
 mod tasks;
 
 use std::collections::BTreeSet;
 
-use loomyard_core::{Millis, Name, Resources, Tags};
+use loomyard_core::{BadSize, Millis, Name, ResourceNames, Resources, Tags};
 use serde::{Deserialize, Serialize};
 
 pub use app::{App, Promotion, Resize, ResizeKind, Stage};
 pub use hosts::{Host, HostId, Hosts};
-pub use size::{GPU, ResourceNames, Size};
 pub use tasks::{Task, Tasks};
 
 use crate::limits;
@@ -91,6 +89,12 @@ pub struct Outage {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);
+
+impl From<BadSize> for Invalid {
+    fn from(cause: BadSize) -> Self {
+        Self(cause.0)
+    }
+}
 
 /// Returns [`Invalid`] with a formatted message unless the condition holds.
 macro_rules! require {

@@ -11,7 +11,8 @@ pub(super) use read::{Take, read};
 use serde::{Deserialize, Serialize};
 pub use write::write;
 
-use crate::workload::{Outage, Promotion, ResizeKind, Size};
+use crate::workload::{Outage, Promotion, ResizeKind};
+use loomyard_core::Size;
 
 const VERSION: u64 = 1;
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use bytesize::{ByteSize, GIB, KIB, MIB};
-use loomyard_core::{CPU, MEMORY, Resources, WHOLE_DEVICE};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Invalid, check_name, require};
-use crate::limits;
+use crate::refusal::require;
+use crate::{CPU, MEMORY, Resources, WHOLE_DEVICE, limits};
 
 /// The one device that needs no declaring.
 pub const GPU: &str = "gpu";
@@ -19,37 +18,52 @@ pub const GPU: &str = "gpu";
 pub struct Size(BTreeMap<String, Value>);
 
 /// The resources after CPU and memory, in the order of their indexes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceNames {
     extras: Vec<Extra>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Extra {
     name: String,
     is_device: bool,
 }
 
+/// A size or a resource that cannot be. The text names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadSize(pub String);
+
 const FIRST_EXTRA: usize = 2;
+
+impl<V: Into<Value>> FromIterator<(String, V)> for Size {
+    fn from_iter<I: IntoIterator<Item = (String, V)>>(amounts: I) -> Self {
+        Self(amounts.into_iter().map(|(name, amount)| (name, amount.into())).collect())
+    }
+}
 
 impl ResourceNames {
     /// The index of a resource, which is added if it is new.
-    pub fn declare(&mut self, name: &str, is_device: bool) -> Result<usize, Invalid> {
-        check_name("a resource", name)?;
+    pub fn declare(&mut self, name: &str, is_device: bool) -> Result<usize, BadSize> {
+        limits::check_name("a resource", name).map_err(|cause| BadSize(cause.to_string()))?;
         let known = self.index(name);
         let was_device = known.map_or(is_device || name == GPU, |index| self.is_device(index));
         require!(
             was_device == is_device,
-            "`{name}` is {} device. Declare it in one way everywhere",
-            if was_device { "a" } else { "not a" }
+            BadSize(format!(
+                "`{name}` is {} device. Declare it in one way everywhere",
+                if was_device { "a" } else { "not a" }
+            ))
         );
         if let Some(index) = known {
             return Ok(index);
         }
         require!(
             self.width() < limits::RESOURCES,
-            "there are more than {} resources, which is the limit. Leave some out",
-            limits::RESOURCES
+            BadSize(format!(
+                "there are more than {} resources, which is the limit. Leave some out",
+                limits::RESOURCES
+            ))
         );
         self.extras.push(Extra { name: name.into(), is_device });
         Ok(self.width() - 1)
@@ -80,36 +94,41 @@ impl ResourceNames {
         index.checked_sub(FIRST_EXTRA).is_some_and(|extra| self.extras[extra].is_device)
     }
 
+    /// The indexes of the resources that are booked device by device.
+    pub fn devices(&self) -> impl Iterator<Item = usize> {
+        (FIRST_EXTRA..).zip(&self.extras).filter(|(_, extra)| extra.is_device).map(|(i, _)| i)
+    }
+
     /// Reads a task's size. It has a fraction of one device, or whole ones.
-    pub fn task_size(&mut self, size: &Size) -> Result<Resources, Invalid> {
+    pub fn task_size(&mut self, size: &Size) -> Result<Resources, BadSize> {
         self.resolve(size, WHOLE_DEVICE, "Give a fraction of one device, or a whole number")
     }
 
     /// Reads a node's capacity. Its devices are whole.
-    pub fn capacity(&mut self, size: &Size) -> Result<Resources, Invalid> {
+    pub fn capacity(&mut self, size: &Size) -> Result<Resources, BadSize> {
         self.resolve(size, 0, "Give a whole number of devices")
     }
 
-    fn resolve(&mut self, size: &Size, split: u64, remedy: &str) -> Result<Resources, Invalid> {
+    fn resolve(&mut self, size: &Size, split: u64, remedy: &str) -> Result<Resources, BadSize> {
         let mut resources = Resources::ZERO;
         for (name, value) in &size.0 {
             let index = if name == GPU { Some(self.declare(GPU, true)?) } else { self.index(name) };
             let index = index.ok_or_else(|| {
-                Invalid(format!(
+                BadSize(format!(
                     "`{name}` is not a resource. Use `cpu`, `memory` or `gpu`, or declare it \
-                     under `resources` or `devices` in the trace's header"
+                     under `resources` or `devices`"
                 ))
             })?;
             let amount = self
                 .amount(index, value)
-                .map_err(|remedy| Invalid(format!("`{name}` is {value}. {remedy}")))?;
+                .map_err(|remedy| BadSize(format!("`{name}` is {value}. {remedy}")))?;
             require!(
                 amount <= limits::AMOUNT,
-                "`{name}` is {value}, which is past the limit. Check its unit"
+                BadSize(format!("`{name}` is {value}, which is past the limit. Check its unit"))
             );
             require!(
                 !self.is_device(index) || amount < split || amount.is_multiple_of(WHOLE_DEVICE),
-                "`{name}` is {value}. {remedy}"
+                BadSize(format!("`{name}` is {value}. {remedy}"))
             );
             resources = resources.with(index, amount);
         }

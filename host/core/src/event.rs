@@ -1,0 +1,47 @@
+//! What a driver hears of.
+
+use crate::{AppId, AskKey, ContainerId, Exit, Locality, NodeId};
+
+/// Something that happened in the books.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A new container.
+    Granted {
+        /// Its id.
+        container: ContainerId,
+        /// Whose it is.
+        app: AppId,
+        /// What it answers.
+        ask: AskKey,
+        /// Where it is.
+        node: NodeId,
+        /// How close that is to what was wanted.
+        locality: Locality,
+        /// Whether it took over a finished container's room.
+        reused: bool,
+    },
+    /// A container is gone for good.
+    Ended(ContainerId, Exit),
+    /// An app gave a container back and has its ask again.
+    Declined(ContainerId),
+    /// A node confirmed an increase.
+    Increased(ContainerId),
+    /// A granted increase came to nothing.
+    RolledBack(ContainerId),
+    /// A node confirmed a smaller size.
+    Decreased(ContainerId),
+    /// An opportunistic container is now charged.
+    Promoted(ContainerId),
+    /// A node confirmed a demotion.
+    Demoted(ContainerId),
+    /// A node is being kept for one large claim.
+    Reserved(NodeId),
+    /// A node expired, was removed or restarted.
+    NodeLost(NodeId),
+    /// An app sent nothing for too long.
+    AppExpired(AppId),
+    /// There is something for the app to collect.
+    News(AppId),
+    /// The reply to the node's next report will have new orders.
+    Orders(NodeId),
+}

@@ -1,0 +1,128 @@
+//! One ask: how many containers it wants, where, and how long it has waited.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Lane, Node};
+use crate::{AppId, AskId, AskKey, AskSpec, Execution, Locality, Millis, Name, NodeId, Reuse};
+
+/// How an ask's wait for locality stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    /// When it was last reset.
+    pub since: Millis,
+    /// Offers since then.
+    pub offers: u32,
+}
+
+/// An ask. It lives while it wants or has a container.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ask {
+    /// Its id.
+    pub id: AskId,
+    /// Its app.
+    pub app: AppId,
+    /// What its app calls it.
+    pub key: AskKey,
+    /// What it asks for, with the size rounded.
+    pub spec: AskSpec,
+    /// Containers that have not been granted.
+    pub pending: u32,
+    /// Containers that its app has not been handed. Kept apart from `pending` for the audit.
+    pub owed: u32,
+    /// The most that it was ever owed, which sets how many declines it has.
+    pub peak: u32,
+    /// How many pending containers could use each host. There are no zeros.
+    pub hosts: FxHashMap<Name, u32>,
+    /// The same for racks.
+    pub racks: FxHashMap<Name, u32>,
+    /// Its wait for locality.
+    pub wait: Wait,
+    /// The level of its latest grant.
+    pub last_granted: Option<Locality>,
+    /// Containers that it has given back.
+    pub declines: u32,
+    /// The nodes of those, and until when each is kept from it.
+    pub avoided: FxHashMap<NodeId, Millis>,
+    /// What is derived.
+    #[serde(skip)]
+    pub books: AskBooks,
+}
+
+/// The derived part of an [`Ask`].
+#[derive(Clone, Debug, Default)]
+pub struct AskBooks {
+    /// Its containers, idle ones included.
+    pub containers: u32,
+    /// Those that are granted and not yet handed over.
+    pub undelivered: u32,
+    pub(crate) kind: Option<Arc<Kind>>,
+    /// The policy is not asked again about this level, or a worse one, until this time.
+    pub(crate) deferred: Option<(Locality, Millis)>,
+}
+
+impl Ask {
+    pub(crate) fn kind(&self) -> &Arc<Kind> {
+        self.books.kind.as_ref().expect("an ask is given its kind when it enters the books")
+    }
+
+    /// The closest level that it has a wish for.
+    pub fn wanted(&self) -> Locality {
+        match (self.hosts.is_empty(), self.racks.is_empty()) {
+            (false, _) => Locality::Node,
+            (true, false) => Locality::Rack,
+            (true, true) => Locality::Any,
+        }
+    }
+
+    /// The level that a node would give it.
+    pub fn locality(&self, node: &Node) -> Locality {
+        if self.hosts.contains_key(&node.name) {
+            Locality::Node
+        } else if self.racks.contains_key(&node.spec.rack) {
+            Locality::Rack
+        } else {
+            Locality::Any
+        }
+    }
+
+    /// Where it waits, if it competes in passes.
+    pub(crate) fn lane(&self) -> Option<Lane> {
+        (self.pending > 0 && self.spec.reuse != Reuse::Only).then(|| match self.spec.execution {
+            Execution::Guaranteed => Lane::Guaranteed(self.kind().id),
+            Execution::Opportunistic => Lane::Opportunistic(self.kind().id),
+        })
+    }
+
+    pub(crate) fn wants_reuse(&self) -> bool {
+        self.pending > 0 && self.spec.reuse == Reuse::Allowed
+    }
+
+    /// Counts off one grant.
+    pub(crate) fn consume(&mut self, host: &Name, rack: &Name) {
+        self.pending -= 1;
+        for (counts, place) in [(&mut self.hosts, host), (&mut self.racks, rack)] {
+            match counts.get_mut(place) {
+                Some(1) => drop(counts.remove(place)),
+                Some(count) => *count -= 1,
+                None => {}
+            }
+        }
+    }
+
+    /// Undoes [`consume`](Self::consume), and takes up the wait where it was.
+    pub(crate) fn restore(&mut self, host: Name, rack: Name, locality: Locality, wait: Wait) {
+        self.pending += 1;
+        if locality == Locality::Node {
+            *self.hosts.entry(host).or_default() += 1;
+        }
+        if locality <= Locality::Rack {
+            *self.racks.entry(rack).or_default() += 1;
+        }
+        self.wait.since = self.wait.since.min(wait.since);
+        self.wait.offers = self.wait.offers.max(wait.offers);
+        self.books.deferred = None;
+    }
+}

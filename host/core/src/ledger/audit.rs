@@ -1,0 +1,196 @@
+//! Recomputes the books from the containers, and checks the invariants in `docs/lifecycle.md`.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+
+use rustc_hash::FxHashMap;
+
+use super::{Backlog, Claim, Container, Lane, Ledger, Node, Stage, Timer};
+use crate::policy::Load;
+use crate::{Device, NodeAgent, Resources, WHOLE_DEVICE};
+
+/// A broken invariant, which is always a bug in Loomyard.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Its number.
+    pub invariant: u8,
+    /// What was found.
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "invariant {}: {}", self.invariant, self.detail)
+    }
+}
+
+#[derive(Default)]
+struct Findings(Vec<Violation>);
+
+impl Findings {
+    fn check(&mut self, invariant: u8, holds: bool, detail: fmt::Arguments<'_>) {
+        if !holds {
+            self.0.push(Violation { invariant, detail: detail.to_string() });
+        }
+    }
+
+    fn agree<T: PartialEq + Debug>(&mut self, what: fmt::Arguments<'_>, kept: T, found: T) {
+        self.check(1, kept == found, format_args!("{what} is kept as {kept:?}, but is {found:?}"));
+    }
+}
+
+/// A charge, and the reservations beside it.
+type Totals = (Resources, Resources);
+
+impl Ledger {
+    /// Every violation that the host can see alone. It takes time in proportion to the books.
+    pub fn audit(&self) -> Vec<Violation> {
+        let mut found = Findings::default();
+        self.nodes().iter().for_each(|node| self.audit_node(node, &mut found));
+        let listed: usize = self.nodes().iter().map(|node| node.books.containers.len()).sum();
+        found.agree(format_args!("the count of containers"), listed, self.containers.len());
+        let capacity = self.nodes().iter().filter(|node| node.live).map(|node| &node.spec.capacity);
+        found.agree(format_args!("the capacity"), self.capacity(), &capacity.sum());
+        self.containers().for_each(|container| self.audit_container(container, &mut found));
+        self.audit_apps_and_queues(&mut found);
+        self.audit_asks(&mut found);
+        found.0
+    }
+
+    /// Invariant 3, as far as a node shows it: nothing there is guaranteed beyond its charge.
+    pub fn audit_agent(&self, agent: &NodeAgent) -> Vec<Violation> {
+        let mut found = Findings::default();
+        for (id, enforced) in agent.guarantees().filter(|_| self.has_registered(agent)) {
+            let live = self.container(id).filter(|container| !container.is_idle());
+            let charge = live.map(Container::charge).unwrap_or_default();
+            let detail = format_args!("container {id} has {enforced}, and is charged {charge}");
+            found.check(3, enforced.fits_in(&charge), detail);
+        }
+        found.0
+    }
+
+    /// Whether the node is registered as it now is.
+    pub fn has_registered(&self, agent: &NodeAgent) -> bool {
+        let node = self.find_node(agent.name()).filter(|node| node.live);
+        agent.epoch() == self.epoch && node.is_some_and(|n| n.incarnation == agent.incarnation())
+    }
+
+    fn audit_node(&self, node: &Node, found: &mut Findings) {
+        let (name, books) = (&node.name, &node.books);
+        let (mut charge, mut load) = (Resources::ZERO, Load::default());
+        let mut devices = BTreeMap::<Device, u64>::new();
+        let containers = books.containers.iter().filter_map(|id| self.containers.get(id));
+        for container in containers.filter(|container| container.node == node.id) {
+            charge.add(&container.charge());
+            load.containers += u32::from(!container.is_idle());
+            if !container.is_charged() {
+                load.opportunistic.add(&container.status.size);
+                load.opportunistic_running += u32::from(container.started_at.is_some());
+                load.opportunistic_queued += u32::from(container.started_at.is_none());
+            }
+            for device in &container.devices {
+                let amount = container.status.size.get(device.resource.into());
+                *devices.entry(*device).or_default() += amount.min(WHOLE_DEVICE);
+            }
+            let ordered = books.ordered.contains(&container.id);
+            let detail = format_args!("the order for container {} is not sent", container.id);
+            found.check(5, ordered == container.order().is_some(), detail);
+        }
+        let booked = (0..).zip(&books.booked).flat_map(|(resource, booked)| {
+            (0..).zip(booked).map(move |(index, amount)| (Device { resource, index }, *amount))
+        });
+        let booked = booked.filter(|(_, amount)| *amount > 0).collect();
+        found.agree(format_args!("the charge of node {name}"), &books.charge, &charge);
+        found.agree(format_args!("the load of node {name}"), &books.load, &load);
+        found.agree(format_args!("the devices of node {name}"), booked, devices);
+        let free = node.spec.capacity.saturating_sub(&charge);
+        found.agree(format_args!("the room on node {name}"), &books.free, &free);
+        let empty = books.containers.is_empty();
+        found.check(1, node.live || empty, format_args!("lost node {name} has containers"));
+        let excused = books.overdrawn == node.is_past_capacity();
+        found.check(2, excused, format_args!("node {name} is charged past its capacity"));
+        if let Some(kept) = &books.reservation {
+            let owned = self.reserved_for(kept.claim) == Some(node.id);
+            let needed = owned && self.could_use(kept.claim, node);
+            found.check(1, needed, format_args!("node {name} is reserved for nothing"));
+        }
+    }
+
+    fn audit_container(&self, container: &Container, found: &mut Findings) {
+        let Container { id, stage, status, hold, update, deadline, .. } = container;
+        let token = hold.as_ref().and_then(|hold| hold.token);
+        let issued = token.max(update.as_ref().map(|update| update.version));
+        let accounted = issued.unwrap_or(status.version) == container.version;
+        let detail = format_args!("container {id} has an unsettled version that is not on record");
+        found.check(4, accounted || container.is_idle(), detail);
+
+        let revoked = token.is_some() && issued > token;
+        let timed = match stage {
+            Stage::Allocated | Stage::Acquired => true,
+            Stage::Queued | Stage::Running => hold.is_some() && !revoked,
+            Stage::Idle { .. } => !self.agenda.finished.contains(id),
+            Stage::Proposed | Stage::Ending(_) => false,
+        };
+        let armed = |at| at > self.now && self.timers.contains(&(at, Timer::Container(*id)));
+        let detail = format_args!("container {id} is {stage} with the deadline {deadline:?}");
+        found.check(5, deadline.map_or(!timed, armed), detail);
+    }
+
+    fn audit_apps_and_queues(&self, found: &mut Findings) {
+        let mut apps = FxHashMap::<_, Totals>::default();
+        for container in self.containers() {
+            apps.entry(container.app).or_default().0.add(&container.charge());
+        }
+        for kept in self.nodes().iter().filter_map(|node| node.books.reservation.as_ref()) {
+            apps.entry(kept.app).or_default().1.add(&kept.size);
+        }
+        let mut queues = vec![Totals::default(); self.queues().len()];
+        for app in self.apps() {
+            let (charge, reserved) = apps.remove(&app.id).unwrap_or_default();
+            let kept = (&app.books.charge, &app.books.reserved);
+            found.agree(
+                format_args!("the use of app {}", app.spec.name),
+                kept,
+                (&charge, &reserved),
+            );
+            for queue in &self.queues[app.books.queue].path {
+                queues[queue.index()].0.add(&charge);
+                queues[queue.index()].1.add(&reserved);
+            }
+        }
+        found.check(1, apps.is_empty(), format_args!("apps that are gone are charged: {apps:?}"));
+        for (queue, (charge, reserved)) in self.queues().iter().zip(&queues) {
+            let (name, kept) = (&queue.name, (&queue.charge, &queue.reserved));
+            found.agree(format_args!("the use of queue `{name}`"), kept, (charge, reserved));
+            let excused = queue.overdrawn == queue.is_past_limit(self.capacity());
+            found.check(2, excused, format_args!("queue `{name}` is past its maximum"));
+        }
+    }
+
+    fn audit_asks(&self, found: &mut Findings) {
+        let mut counts = FxHashMap::<_, (u32, u32)>::default();
+        let mut backlog = Backlog::default();
+        for container in self.containers() {
+            let (all, undelivered) = counts.entry(container.ask).or_default();
+            *all += 1;
+            *undelivered += u32::from(container.is_undelivered());
+            if let Some(app) = self.app(container.app).filter(|_| container.has_claim()) {
+                let lane = Lane::Node(container.node);
+                backlog.insert(app, lane, container.priority, Claim::Change(container.id));
+            }
+        }
+        for ask in self.asks() {
+            let (id, owed, pending) = (ask.id, ask.owed, ask.pending);
+            let (all, granted) = counts.remove(&id).unwrap_or_default();
+            let kept = (ask.books.containers, ask.books.undelivered);
+            found.agree(format_args!("the containers of ask {id}"), kept, (all, granted));
+            let detail = format_args!("ask {id} is owed {owed}: {pending} wait, {granted} granted");
+            found.check(6, owed == pending + granted, detail);
+            if let Some((app, lane)) = self.app(ask.app).zip(ask.lane()) {
+                backlog.insert(app, lane, ask.spec.priority, Claim::Ask(id));
+            }
+        }
+        found.check(1, counts.is_empty(), format_args!("asks that are gone have containers"));
+        found.check(6, backlog == self.backlog, format_args!("the backlog is not what waits"));
+    }
+}

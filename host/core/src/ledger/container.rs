@@ -1,0 +1,252 @@
+//! One container, and the rule for what it is charged.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Wait;
+use crate::{
+    AppId, AskId, AskKey, ContainerId, Devices, Execution, Exit, Locality, Millis, Name, NodeId,
+    Order, Resources, Status, Version,
+};
+
+/// Where a container is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// Granted, and waiting for the cluster to commit or reject it.
+    Proposed,
+    /// Granted, and waiting for its app to collect it.
+    #[default]
+    Allocated,
+    /// Its app has the launch token.
+    Acquired,
+    /// Its node has it, and no physical room yet.
+    Queued,
+    /// Its node runs it.
+    Running,
+    /// Its node is being told to end it. It stays charged until the node confirms.
+    Ending(Exit),
+    /// It has ended, and its room is held for a successor.
+    Idle {
+        /// How it ended.
+        exit: Exit,
+        /// When.
+        since: Millis,
+    },
+}
+
+/// A change that has been asked for and not issued.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wish {
+    /// To this size.
+    Increase(Resources),
+    /// To guaranteed, wished since this time.
+    Promote(Millis),
+    /// To opportunistic.
+    Demote,
+}
+
+/// A granted increase that has not settled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// The size granted.
+    pub size: Resources,
+    /// The version of its token, once the app has collected that.
+    pub token: Option<Version>,
+}
+
+/// A change that is sent to the node until it confirms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Update {
+    /// Its version.
+    pub version: Version,
+    /// The lowest ceiling that is still unconfirmed.
+    pub ceiling: Option<Resources>,
+}
+
+/// A container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Container {
+    /// Its id.
+    pub id: ContainerId,
+    /// Its app.
+    pub app: AppId,
+    /// The ask that it answers.
+    pub ask: AskId,
+    /// Its node.
+    pub node: NodeId,
+    /// Its ask's priority when it was granted.
+    pub priority: i32,
+    /// How local it is.
+    pub locality: Locality,
+    /// Its devices, which never change.
+    pub devices: Devices,
+    /// Where it is in its life.
+    pub stage: Stage,
+
+    /// As last reported or, before that, as granted.
+    pub status: Status,
+    /// The last version issued.
+    pub version: Version,
+    /// What the host wants it to be, which the node may not have confirmed.
+    pub execution: Execution,
+    /// What waits for room, or for earlier changes to settle.
+    pub wish: Option<Wish>,
+    /// Its one unsettled increase.
+    pub hold: Option<Hold>,
+    /// What the node has yet to confirm.
+    pub update: Option<Update>,
+    /// When its grant, its token or its idle hold runs out.
+    pub deadline: Option<Millis>,
+    /// When its launch token expires.
+    pub launch_by: Millis,
+    /// The sequence number of a report that listed it.
+    pub listed_in: Option<u64>,
+
+    /// When it was granted.
+    pub granted_at: Millis,
+    /// When it was first seen running.
+    pub started_at: Option<Millis>,
+    /// Its ask's wait before this grant, which comes back if the grant does.
+    pub wait_before: Wait,
+    /// Whether the host may promote it unasked.
+    pub promotable: bool,
+    /// The ask that should inherit its room.
+    pub successor: Option<AskKey>,
+    /// How many containers have had its room in a row, itself included.
+    pub generation: u32,
+    /// In thousandths, if its app has said.
+    pub progress: Option<u16>,
+    /// What the cluster calls it, if the host did not place it.
+    pub adopted_as: Option<Name>,
+}
+
+impl Container {
+    pub(crate) fn new(id: ContainerId, ask: &super::Ask, node: NodeId, now: Millis) -> Self {
+        let spec = &ask.spec;
+        Self {
+            id,
+            app: ask.app,
+            ask: ask.id,
+            node,
+            priority: spec.priority,
+            locality: Locality::Any,
+            devices: Devices::new(),
+            stage: Stage::Allocated,
+            status: Status {
+                version: Version(0),
+                size: spec.size.clone(),
+                execution: spec.execution,
+            },
+            version: Version(0),
+            execution: spec.execution,
+            wish: None,
+            hold: None,
+            update: None,
+            deadline: None,
+            launch_by: 0,
+            listed_in: None,
+            granted_at: now,
+            started_at: None,
+            wait_before: ask.wait,
+            promotable: spec.promotable,
+            successor: None,
+            generation: 1,
+            progress: None,
+            adopted_as: None,
+        }
+    }
+
+    /// The most that its node enforces as guaranteed, or could on what has been issued.
+    pub fn charge(&self) -> Resources {
+        if self.is_charged() { self.ceiling() } else { Resources::ZERO }
+    }
+
+    /// A promotion is charged before it is sent, and a demotion until it is confirmed.
+    pub(crate) fn is_charged(&self) -> bool {
+        self.execution == Execution::Guaranteed || self.status.execution == Execution::Guaranteed
+    }
+
+    /// The largest that it is or could become.
+    pub(crate) fn ceiling(&self) -> Resources {
+        match &self.hold {
+            Some(hold) => hold.size.max(&self.status.size),
+            None => self.status.size.clone(),
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        matches!(self.stage, Stage::Idle { .. })
+    }
+
+    /// Its ask still counts it as owed to the app.
+    pub(crate) fn is_undelivered(&self) -> bool {
+        matches!(self.stage, Stage::Proposed | Stage::Allocated)
+    }
+
+    /// Its app has it, and nothing is ending it.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.stage == Stage::Acquired || self.is_launched()
+    }
+
+    pub(crate) fn is_launched(&self) -> bool {
+        matches!(self.stage, Stage::Queued | Stage::Running)
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.hold.is_none() && self.update.is_none()
+    }
+
+    /// Whether its wish competes for room now.
+    pub(crate) fn has_claim(&self) -> bool {
+        match self.wish {
+            Some(Wish::Increase(_)) => self.is_settled() && self.is_launched(),
+            Some(Wish::Promote(_)) => self.is_settled(),
+            Some(Wish::Demote) | None => false,
+        }
+    }
+
+    pub(crate) fn awaits_leftovers(&self) -> bool {
+        self.promotable && !self.is_charged() && self.is_launched() && self.is_settled()
+    }
+
+    /// What granting its increase or promoting it would add to the charge.
+    pub fn need(&self) -> Resources {
+        match &self.wish {
+            Some(Wish::Increase(size)) => size.saturating_sub(&self.status.size),
+            _ => self.status.size.clone(),
+        }
+    }
+
+    /// Issues a higher version, which revokes any token, and keeps the lowest unconfirmed ceiling.
+    pub(crate) fn issue_update(&mut self, ceiling: Option<Resources>) {
+        let earlier = self.update.take().and_then(|update| update.ceiling);
+        let ceiling = earlier.into_iter().chain(ceiling).reduce(|a, b| a.min(&b));
+        self.version.0 += 1;
+        self.update = Some(Update { version: self.version, ceiling });
+        if self.hold.is_some() {
+            self.deadline = None;
+        }
+    }
+
+    pub(crate) fn order(&self) -> Option<Order> {
+        let container = self.id;
+        if let Stage::Ending(_) = self.stage {
+            return Some(Order::Kill { container, until: self.launch_by });
+        }
+        let Update { version, ceiling } = self.update.clone()?;
+        Some(Order::Update { container, version, ceiling, execution: self.execution })
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ending(_) => f.write_str("ending"),
+            Self::Idle { .. } => f.write_str("idle"),
+            plain => plain.serialize(f),
+        }
+    }
+}

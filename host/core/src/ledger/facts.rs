@@ -1,0 +1,141 @@
+//! The books as policies read them.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Ask, Ledger, Node};
+use crate::policy::{Facts, Load};
+use crate::{AskId, AskSpec, ClassId, ContainerId, Millis, NodeId, Resources, Shape, Tags};
+
+impl Ledger {
+    /// Fixes the demand mix that policies see, as when a whole workload is known beforehand.
+    pub fn pin_demand_mix(&mut self, mix: impl IntoIterator<Item = (AskSpec, u64)>) {
+        let rounded = |spec: AskSpec| AskSpec { size: self.sizing.round(&spec.size), ..spec };
+        self.kinds.pin(mix.into_iter().map(|(spec, count)| (rounded(spec), count)));
+    }
+
+    /// Differs for each container placed, and repeats on replay.
+    pub(crate) fn seed_for(&self, ask: &Ask) -> u64 {
+        let words = [ask.id.0, self.counters.grants].map(u64::to_le_bytes);
+        xxh3_64_with_seed(words.as_flattened(), self.config.seed)
+    }
+
+    fn any_node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.all().get(id.index())
+    }
+
+    fn app_of(&self, ask: AskId) -> Option<&super::App> {
+        self.apps.get(&self.asks.get(&ask)?.app)
+    }
+}
+
+impl Facts for Ledger {
+    fn width(&self) -> usize {
+        self.names.width()
+    }
+
+    fn resource_names(&self) -> Vec<String> {
+        self.names.names().map(String::from).collect()
+    }
+
+    fn device_resources(&self) -> Vec<u32> {
+        self.names.devices().map(|index| index as u32).collect()
+    }
+
+    fn largest_node(&self) -> &Resources {
+        &self.nodes.largest
+    }
+
+    fn node_name(&self, node: NodeId) -> Option<&str> {
+        Some(&self.any_node(node)?.name)
+    }
+
+    fn node_rack(&self, node: NodeId) -> Option<&str> {
+        Some(&self.any_node(node)?.spec.rack)
+    }
+
+    fn node_label(&self, node: NodeId, key: &str) -> Option<Option<&str>> {
+        Some(self.any_node(node)?.spec.label(key))
+    }
+
+    fn node_load(&self, node: NodeId) -> Option<&Load> {
+        Some(&self.any_node(node)?.books.load)
+    }
+
+    fn node_usage(&self, node: NodeId) -> Option<Option<&Resources>> {
+        Some(self.any_node(node)?.books.usage.as_ref())
+    }
+
+    fn node_devices(&self, node: NodeId, resource: usize) -> Option<Vec<u32>> {
+        let node = self.any_node(node).filter(|_| resource < self.names.width())?;
+        let devices = self.names.is_device(resource).then(|| node.free_devices(resource));
+        Some(devices.into_iter().flatten().map(|free| free as u32).collect())
+    }
+
+    fn class_allows(&self, class: ClassId, node: NodeId) -> Option<bool> {
+        Some(self.kinds.class(class)?.allows(&self.any_node(node)?.spec))
+    }
+
+    fn class_preference(&self, class: ClassId, node: NodeId) -> Option<u32> {
+        Some(self.kinds.class(class)?.preference(&self.any_node(node)?.spec))
+    }
+
+    fn demand_mix(&self) -> &[(Shape, u64)] {
+        &self.kinds.mix
+    }
+
+    fn demand_mix_revision(&self) -> u64 {
+        self.kinds.mix_revision
+    }
+
+    fn now(&self) -> Millis {
+        self.now
+    }
+
+    fn ask_queue(&self, ask: AskId) -> Option<&str> {
+        Some(&self.app_of(ask)?.spec.queue)
+    }
+
+    fn ask_queue_share(&self, ask: AskId) -> Option<f64> {
+        Some(self.queues[self.app_of(ask)?.books.queue].fill(&self.nodes.total).0)
+    }
+
+    fn ask_app(&self, ask: AskId) -> Option<&str> {
+        Some(&self.app_of(ask)?.spec.name)
+    }
+
+    fn ask_tags(&self, ask: AskId) -> Option<&Tags> {
+        Some(&self.asks.get(&ask)?.spec.tags)
+    }
+
+    fn ask_seed(&self, ask: AskId) -> Option<u64> {
+        Some(self.seed_for(self.asks.get(&ask)?))
+    }
+
+    fn app_containers_on(
+        &self,
+        ask: AskId,
+        node: NodeId,
+        tag: Option<(&str, &str)>,
+    ) -> Option<u32> {
+        let (app, node) = (self.app_of(ask)?, self.any_node(node)?);
+        let all = app.books.nodes.get(&node.id).copied().unwrap_or(0);
+        let Some((key, value)) = tag.filter(|_| all > 0) else { return Some(all) };
+        let containers = node.books.containers.iter().map(|id| &self.containers[id]);
+        let tags = containers
+            .filter(|container| container.app == app.id && !container.is_idle())
+            .filter_map(|container| self.asks[&container.ask].spec.tags.get(key));
+        Some(tags.filter(|found| *found == value).count() as u32)
+    }
+
+    fn app_containers_near(&self, ask: AskId, node: NodeId, label: &str) -> Option<u32> {
+        let (counts, node) = (&self.app_of(ask)?.books.nodes, self.any_node(node)?);
+        let Some(value) = node.spec.label(label) else { return Some(0) };
+        let near =
+            counts.iter().filter(|(id, _)| self.nodes[**id].spec.label(label) == Some(value));
+        Some(near.map(|(_, count)| count).sum())
+    }
+
+    fn progress(&self, container: ContainerId) -> Option<Option<f64>> {
+        Some(self.containers.get(&container)?.progress.map(|done| f64::from(done) / 1000.0))
+    }
+}

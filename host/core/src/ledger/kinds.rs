@@ -1,0 +1,160 @@
+//! Shapes and classes, kept once each, and the mix of those asked for lately.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::{AskSpec, Class, ClassId, Shape};
+
+/// The most shapes in the published mix.
+const MIX_SHAPES: usize = 1024;
+/// The mix is published each time the count of asked containers doubles, from the first of these
+/// to the second. From then on the counts are halved, so that old demand fades.
+const MIX_PERIOD: (u64, u64) = (16, 1 << 16);
+
+/// Never reused, so a cache can key on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KindId(pub u64);
+
+/// A shape, with its class spelled out.
+#[derive(Debug)]
+pub(crate) struct Kind {
+    pub id: KindId,
+    pub shape: Shape,
+    pub class: Arc<Class>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Kinds {
+    kinds: FxHashMap<Shape, Arc<Kind>>,
+    class_ids: FxHashMap<Arc<Class>, ClassId>,
+    classes: FxHashMap<ClassId, Arc<Class>>,
+    plain: Arc<Class>,
+    issued_kinds: u64,
+    issued_classes: u32,
+    kept_at_sweep: usize,
+
+    asked: FxHashMap<KindId, (Arc<Kind>, u64)>,
+    asked_total: u64,
+    published_total: u64,
+    pinned: bool,
+    pub mix: Vec<(Shape, u64)>,
+    pub mix_revision: u64,
+}
+
+impl Kinds {
+    pub fn class(&self, id: ClassId) -> Option<&Class> {
+        if id == ClassId(0) { Some(&self.plain) } else { self.classes.get(&id).map(|c| &**c) }
+    }
+
+    pub fn intern(&mut self, spec: &AskSpec) -> Arc<Kind> {
+        if self.kinds.len() > 2 * self.kept_at_sweep + MIX_SHAPES {
+            self.sweep();
+        }
+        let class = self.intern_class(&spec.class);
+        let shape = Shape { resources: spec.size.clone(), execution: spec.execution, class };
+        let kind = self.kinds.entry(shape).or_insert_with_key(|shape| {
+            self.issued_kinds += 1;
+            let class = self.classes.get(&class).unwrap_or(&self.plain).clone();
+            Arc::new(Kind { id: KindId(self.issued_kinds), shape: shape.clone(), class })
+        });
+        kind.clone()
+    }
+
+    fn intern_class(&mut self, class: &Class) -> ClassId {
+        if *class == *self.plain {
+            return ClassId(0);
+        }
+        if let Some(id) = self.class_ids.get(class) {
+            return *id;
+        }
+        self.issued_classes += 1;
+        let (id, class) = (ClassId(self.issued_classes), Arc::new(class.clone()));
+        self.class_ids.insert(class.clone(), id);
+        self.classes.insert(id, class);
+        id
+    }
+
+    /// Forgets what only these tables still refer to.
+    fn sweep(&mut self) {
+        self.kinds.retain(|_, kind| Arc::strong_count(kind) > 1);
+        self.classes.retain(|_, class| Arc::strong_count(class) > 2);
+        self.class_ids.retain(|_, id| self.classes.contains_key(id));
+        self.kept_at_sweep = self.kinds.len();
+    }
+
+    /// Counts containers that have been asked for.
+    pub fn record(&mut self, kind: &Arc<Kind>, count: u64) {
+        if self.pinned {
+            return;
+        }
+        self.count(kind, count);
+        if self.asked_total >= (2 * self.published_total).max(MIX_PERIOD.0) {
+            self.publish();
+        }
+    }
+
+    /// Publishes this mix, and never another.
+    pub fn pin(&mut self, mix: impl IntoIterator<Item = (AskSpec, u64)>) {
+        self.asked.clear();
+        for (spec, count) in mix {
+            let kind = self.intern(&spec);
+            self.count(&kind, count);
+        }
+        self.pinned = true;
+        self.publish();
+    }
+
+    fn count(&mut self, kind: &Arc<Kind>, count: u64) {
+        self.asked.entry(kind.id).or_insert_with(|| (kind.clone(), 0)).1 += count;
+        self.asked_total += count;
+    }
+
+    fn publish(&mut self) {
+        let mut asked: Vec<_> = self.asked.drain().map(|(_, entry)| entry).collect();
+        asked.sort_by_key(|(kind, count)| (Reverse(*count), kind.id));
+        asked.retain(|(_, count)| *count > 0);
+        asked.truncate(MIX_SHAPES);
+        self.mix = asked.iter().map(|(kind, count)| (kind.shape.clone(), *count)).collect();
+        self.mix_revision += 1;
+
+        let fading = u32::from(self.asked_total >= MIX_PERIOD.1);
+        self.asked_total = (self.asked_total >> fading).min(MIX_PERIOD.1);
+        self.published_total = self.asked_total;
+        self.asked.extend(asked.into_iter().map(|(kind, n)| (kind.id, (kind, n >> fading))));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Resources;
+
+    fn spec(cpu: u64) -> AskSpec {
+        let mut spec = AskSpec::of(Resources::new(cpu, 1));
+        spec.class.tolerates.insert(cpu.to_string());
+        spec
+    }
+
+    #[test]
+    fn unused_shapes_and_classes_are_forgotten_and_used_ones_keep_their_ids() {
+        let mut kinds = Kinds::default();
+        let kept = kinds.intern(&spec(1));
+        (2..20_000).for_each(|cpu| drop(kinds.intern(&spec(cpu))));
+        assert!(kinds.kinds.len() < 2000 && kinds.classes.len() < 2000);
+        assert_eq!(kinds.intern(&spec(1)).id, kept.id);
+        assert_eq!(kinds.class(kept.shape.class), Some(&spec(1).class));
+    }
+
+    #[test]
+    fn the_mix_is_refreshed_rarely_and_follows_recent_demand() {
+        let mut kinds = Kinds::default();
+        let (old, new) = (kinds.intern(&spec(1)), kinds.intern(&spec(2)));
+        (0..200_000).for_each(|_| kinds.record(&old, 1));
+        assert_eq!(kinds.mix[0].0, old.shape);
+        (0..100_000).for_each(|_| kinds.record(&new, 1));
+        assert_eq!(kinds.mix[0].0, new.shape);
+        assert!(kinds.mix_revision < 25, "{}", kinds.mix_revision);
+    }
+}

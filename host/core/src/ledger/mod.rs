@@ -1,0 +1,256 @@
+//! The books: nodes, queues, apps, asks and containers.
+//!
+//! Each record has a durable part and a `books` part that is derived from the containers. Only
+//! `posting` writes the derived parts, and [`Ledger::audit`] recomputes them. The commands are in
+//! `lifecycle`.
+
+mod app;
+mod ask;
+mod audit;
+mod backlog;
+mod container;
+mod facts;
+mod kinds;
+mod node;
+mod posting;
+mod queue;
+mod reservation;
+mod room;
+mod snapshot;
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+pub use app::{App, AppBooks};
+pub use ask::{Ask, AskBooks, Wait};
+pub use audit::Violation;
+pub use backlog::Claim;
+pub(crate) use backlog::{Backlog, Lane, Turn};
+pub use container::{Container, Hold, Stage, Update, Wish};
+pub(crate) use kinds::{Kind, KindId, Kinds};
+pub(crate) use node::Nodes;
+pub use node::{Node, NodeBooks};
+pub use queue::Queue;
+pub(crate) use queue::Queues;
+pub(crate) use reservation::Patience;
+pub use reservation::Reservation;
+pub(crate) use room::Limit;
+pub use snapshot::Snapshot;
+
+use crate::config::Sizing;
+use crate::{
+    AppId, AskId, AskKey, BadConfig, Config, ContainerId, Epoch, Event, Millis, Mode, Name, NodeId,
+    QueueId, ResourceNames, Resources,
+};
+
+/// Ids count up from the epoch in their high bits, so that no epoch repeats another's.
+const EPOCH_SHIFT: u32 = 40;
+
+/// The host's truth. Policies read it and never write it.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    pub(crate) config: Config,
+    pub(crate) names: ResourceNames,
+    pub(crate) sizing: Sizing,
+    pub(crate) now: Millis,
+    pub(crate) epoch: Epoch,
+    pub(crate) counters: Counters,
+
+    pub(crate) nodes: Nodes,
+    pub(crate) queues: Queues,
+    pub(crate) apps: FxHashMap<AppId, App>,
+    pub(crate) asks: FxHashMap<AskId, Ask>,
+    pub(crate) containers: FxHashMap<ContainerId, Container>,
+
+    /// Running apps only.
+    pub(crate) app_ids: FxHashMap<Name, AppId>,
+    /// By the name that the cluster knows them by.
+    pub(crate) adopted: FxHashMap<Name, ContainerId>,
+    pub(crate) kinds: Kinds,
+    pub(crate) backlog: Backlog,
+    /// Only for claims that have been overtaken or withheld.
+    pub(crate) patience: FxHashMap<Claim, Patience>,
+    pub(crate) reserved: BTreeSet<NodeId>,
+    pub(crate) timers: BTreeSet<(Millis, Timer)>,
+    pub(crate) agenda: Agenda,
+    pub(crate) events: Vec<Event>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Counters {
+    pub apps: u64,
+    pub asks: u64,
+    pub containers: u64,
+    pub grants: u64,
+    pub digest: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    Container(ContainerId),
+    Node(NodeId),
+    App(AppId),
+    Pass,
+}
+
+/// What the next call to `schedule` has to look at.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Agenda {
+    /// Room or demand changed, so a pass makes new offers.
+    pub changed: bool,
+    /// A wait ran out, so a pass repeats the old offers.
+    pub woken: bool,
+    /// A policy skipped an offer, so the next report is a new one.
+    pub skipped: bool,
+    /// The cluster's size changed, and with it every app's share.
+    pub reranked: bool,
+    /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
+    pub stirred: BTreeSet<NodeId>,
+    /// Nodes where a policy put off a promotion until their next report.
+    pub put_off: BTreeSet<NodeId>,
+    /// Nodes that reported, in heartbeat mode.
+    pub reported: Vec<NodeId>,
+    /// Finished containers whose room the reuse hook has to decide on.
+    pub finished: BTreeSet<ContainerId>,
+}
+
+impl Ledger {
+    /// Empty books. After losing the old ones, pass a higher epoch than they had.
+    pub fn new(config: Config, mut names: ResourceNames, epoch: Epoch) -> Result<Self, BadConfig> {
+        config.check()?;
+        let first = u64::from(epoch.0) << EPOCH_SHIFT;
+        Ok(Self {
+            sizing: Sizing::new(&config, &mut names)?,
+            queues: Queues::new(&config)?,
+            config,
+            names,
+            now: 0,
+            epoch,
+            counters: Counters { apps: first, containers: first, ..Counters::default() },
+            nodes: Nodes::default(),
+            apps: FxHashMap::default(),
+            asks: FxHashMap::default(),
+            containers: FxHashMap::default(),
+            app_ids: FxHashMap::default(),
+            adopted: FxHashMap::default(),
+            kinds: Kinds::default(),
+            backlog: Backlog::default(),
+            patience: FxHashMap::default(),
+            reserved: BTreeSet::new(),
+            timers: BTreeSet::new(),
+            agenda: Agenda::default(),
+            events: Vec::new(),
+        })
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// What the indexes of every size mean.
+    pub fn names(&self) -> &ResourceNames {
+        &self.names
+    }
+
+    /// The time of the last [`advance`](Self::advance).
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    /// The epoch.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// A hash of every grant so far, in order. Equal digests mean equal decisions.
+    pub fn decision_digest(&self) -> u64 {
+        self.counters.digest
+    }
+
+    /// How many containers have been granted.
+    pub fn granted_total(&self) -> u64 {
+        self.counters.grants
+    }
+
+    /// The capacity of all live nodes.
+    pub fn capacity(&self) -> &Resources {
+        &self.nodes.total
+    }
+
+    /// The charge of all guaranteed containers and holds.
+    pub fn charge(&self) -> &Resources {
+        &self.queues[Queues::ROOT].charge
+    }
+
+    /// Every node that ever registered, by id.
+    pub fn nodes(&self) -> &[Node] {
+        self.nodes.all()
+    }
+
+    /// The node of this name.
+    pub fn find_node(&self, name: &str) -> Option<&Node> {
+        self.nodes.find(name)
+    }
+
+    /// Every queue, by id. The first is the root.
+    pub fn queues(&self) -> &[Queue] {
+        self.queues.all()
+    }
+
+    /// An app that runs, or whose containers are still ending.
+    pub fn app(&self, id: AppId) -> Option<&App> {
+        self.apps.get(&id)
+    }
+
+    /// Every such app, in no particular order.
+    pub fn apps(&self) -> impl ExactSizeIterator<Item = &App> {
+        self.apps.values()
+    }
+
+    /// An ask that wants or has a container.
+    pub fn ask(&self, app: AppId, key: AskKey) -> Option<&Ask> {
+        self.asks.get(self.apps.get(&app)?.books.asks.get(&key)?)
+    }
+
+    /// Every such ask, in no particular order.
+    pub fn asks(&self) -> impl ExactSizeIterator<Item = &Ask> {
+        self.asks.values()
+    }
+
+    /// A container that is live, or whose room is held for reuse.
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.containers.get(&id)
+    }
+
+    /// Every such container, in no particular order.
+    pub fn containers(&self) -> impl ExactSizeIterator<Item = &Container> {
+        self.containers.values()
+    }
+
+    /// Whether a report with no news could still lead to a grant.
+    pub fn awaits_heartbeats(&self) -> bool {
+        let by_heartbeat = self.config.mode == Mode::Heartbeat;
+        (by_heartbeat && (!self.backlog.is_empty() || !self.agenda.stirred.is_empty()))
+            || self.agenda.skipped
+            || !self.agenda.put_off.is_empty()
+    }
+
+    /// Moves what has happened since the last call to the end of `events`.
+    pub fn take_events(&mut self, events: &mut Vec<Event>) {
+        events.append(&mut self.events);
+    }
+
+    pub(crate) fn is_of_earlier_epoch(&self, id: ContainerId) -> bool {
+        id.0 >> EPOCH_SHIFT < u64::from(self.epoch.0)
+    }
+
+    pub(crate) fn queue_of(&self, app: AppId) -> QueueId {
+        self.apps[&app].books.queue
+    }
+
+    pub(crate) fn app_mut(&mut self, id: AppId) -> &mut App {
+        self.apps.get_mut(&id).expect("an app outlives its asks and containers")
+    }
+}

@@ -1,0 +1,199 @@
+//! Apps come, send requests, collect notices and go.
+
+use crate::ledger::{App, Container, Stage, Timer};
+use crate::refusal::require;
+use crate::{
+    AppId, AppOrder, AppSpec, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
+    Refusal, Request, limits,
+};
+
+impl Ledger {
+    /// Starts an app or, if one of that name runs in that queue, returns its id.
+    pub fn register_app(&mut self, spec: AppSpec) -> Result<AppId, Refusal> {
+        limits::check_name("an app", &spec.name)?;
+        self.check_amounts(&spec.limit)?;
+        if let Some(&id) = self.app_ids.get(&spec.name) {
+            let queue = self.apps[&id].spec.queue.clone();
+            require!(queue == spec.queue, Refusal::NameTaken { name: spec.name, queue });
+            self.app_mut(id).spec.limit = spec.limit;
+            self.agenda.changed = true;
+            self.hear_app(id);
+            return Ok(id);
+        }
+        self.queues.check_leaf(&spec.queue, self.config.create_queues)?;
+        limits::check_count("apps", self.apps.len() + 1, limits::APPS)?;
+        Ok(self.find_or_start_app(spec))
+    }
+
+    pub(crate) fn find_or_start_app(&mut self, spec: AppSpec) -> AppId {
+        if let Some(id) = self.app_ids.get(&spec.name) {
+            return *id;
+        }
+        self.counters.apps += 1;
+        let id = AppId(self.counters.apps);
+        self.insert_app(App {
+            id,
+            spec,
+            finished: false,
+            blacklist: Default::default(),
+            sequence: 0,
+            answers: Vec::new(),
+            seen: 0,
+            seen_grant: 0,
+            notices: Default::default(),
+            books: Default::default(),
+        });
+        id
+    }
+
+    pub(crate) fn insert_app(&mut self, mut app: App) {
+        app.books = Default::default();
+        app.books.queue = self.queues.find_or_make(&app.spec.queue, self.config.app_order);
+        let (id, name, finished) = (app.id, app.spec.name.clone(), app.finished);
+        self.apps.insert(id, app);
+        if !finished {
+            self.app_ids.insert(name, id);
+            self.hear_app(id);
+        }
+    }
+
+    /// Cancels an app's asks and releases its containers.
+    pub fn finish_app(&mut self, id: AppId) -> Result<(), Refusal> {
+        self.running_app(id)?;
+        self.end_app(id, Exit::Released);
+        Ok(())
+    }
+
+    pub(crate) fn end_app(&mut self, id: AppId, exit: Exit) {
+        let books = &self.apps[&id].books;
+        let on_nodes = books.nodes.keys().flat_map(|node| &self.nodes[*node].books.containers);
+        let own = on_nodes.filter(|container| self.containers[container].app == id);
+        let mut containers: Vec<_> = own.chain(&books.idle).copied().collect();
+        containers.sort_unstable();
+        containers.dedup();
+        containers.into_iter().for_each(|container| self.stop(container, exit));
+
+        let mut asks: Vec<_> = self.apps[&id].books.asks.values().copied().collect();
+        asks.sort_unstable();
+        for ask in asks {
+            self.edit_ask(ask, |ask| (ask.pending, ask.owed) = (0, 0));
+        }
+        let app = self.app_mut(id);
+        app.finished = true;
+        app.notices.clear();
+        let (name, check_at) = (app.spec.name.clone(), app.books.check_at.take());
+        check_at.map(|at| self.timers.remove(&(at, Timer::App(id))));
+        self.app_ids.remove(&name);
+        self.remove_app_if_spent(id);
+    }
+
+    /// Applies a batch, or repeats the answer if it was the last one applied.
+    pub fn submit(&mut self, id: AppId, batch: Batch) -> Result<&[Result<(), Refusal>], Refusal> {
+        let app = self.check_seen(id, batch.seen)?;
+        let expected = app.sequence + 1;
+        if batch.sequence == expected {
+            let apply = |request| self.request(id, batch.seen, request);
+            let answers = batch.requests.into_iter().map(apply).collect();
+            let app = self.app_mut(id);
+            (app.sequence, app.answers) = (expected, answers);
+        } else {
+            let repeat = batch.sequence == app.sequence && batch.sequence > 0;
+            require!(repeat, Refusal::OutOfSequence { expected });
+        }
+        self.hear_app(id);
+        Ok(&self.apps[&id].answers)
+    }
+
+    /// Applies one request, for a driver that delivers each exactly once and in order.
+    pub fn request(&mut self, id: AppId, seen: u64, request: Request) -> Result<(), Refusal> {
+        self.check_seen(id, seen)?;
+        match request {
+            Request::Ask(key, spec, demand) => self.set_ask(id, seen, key, spec, demand),
+            Request::Recount(key, demand) => self.recount(id, seen, key, demand),
+            Request::Release(container) => self.release(id, container),
+            Request::Decline(container) => self.decline(id, container),
+            Request::Change(container, version, change) => {
+                self.change(id, container, version, change)
+            }
+            Request::Successor(container, key) => self.name_successor(id, container, key),
+            Request::Progress(container, done) => {
+                self.container_in_use(id, container)?;
+                self.edit_container(container, |own| own.progress = Some(done.min(1000)));
+                Ok(())
+            }
+            Request::Blacklist(places) => self.set_blacklist(id, places),
+        }
+    }
+
+    /// Hands over new grants, which starts their timers, and returns every notice after `seen`
+    /// with its number. It also serves as the app's heartbeat.
+    pub fn collect(
+        &mut self,
+        id: AppId,
+        seen: u64,
+    ) -> Result<impl Iterator<Item = (u64, &Notice)>, Refusal> {
+        self.check_seen(id, seen)?;
+        self.hear_app(id);
+        self.app_mut(id).acknowledge(seen);
+        while let Some(&container) = self.apps[&id].books.uncollected.first() {
+            let notice = self.hand_over(container);
+            self.app_mut(id).notices.push_back(notice);
+        }
+        let app = &self.apps[&id];
+        Ok((app.seen + 1..).zip(&app.notices))
+    }
+
+    pub(crate) fn notify(&mut self, id: AppId, notice: Notice) {
+        // Under another system's custody, apps hear from that system.
+        let listens = self.config.custody == Custody::Host;
+        let app = self.app_mut(id);
+        if listens && !app.finished {
+            app.notices.push_back(notice);
+            self.events.push(Event::News(id));
+        }
+    }
+
+    fn set_blacklist(&mut self, id: AppId, places: Vec<Name>) -> Result<(), Refusal> {
+        limits::check_count("places in a blacklist", places.len(), limits::PLACES)?;
+        places.iter().try_for_each(|place| limits::check_name("a host or rack", place))?;
+        self.app_mut(id).blacklist = places.into_iter().collect();
+        for node in self.reserved.clone() {
+            self.review_reservation(node);
+        }
+        self.agenda.changed = true;
+        Ok(())
+    }
+
+    pub(crate) fn rerank_fair_apps(&mut self) {
+        let is_fair = |app: &&App| self.queues[app.books.queue].app_order == AppOrder::Fair;
+        let fair: Vec<_> = self.apps().filter(is_fair).map(|app| app.id).collect();
+        fair.into_iter().for_each(|app| self.rerank(app));
+    }
+
+    fn running_app(&self, id: AppId) -> Result<&App, Refusal> {
+        self.apps.get(&id).filter(|app| !app.finished).ok_or(Refusal::UnknownApp { app: id })
+    }
+
+    fn check_seen(&self, id: AppId, seen: u64) -> Result<&App, Refusal> {
+        let app = self.running_app(id)?;
+        require!(seen <= app.last_notice(), Refusal::SeenTooFar { last: app.last_notice() });
+        Ok(app)
+    }
+
+    /// A container that this app has been handed, and that has not ended.
+    pub(crate) fn own_container(&self, app: AppId, id: ContainerId) -> Result<&Container, Refusal> {
+        let known = |own: &&Container| own.stage != Stage::Allocated && !own.is_idle();
+        let container = self.containers.get(&id).filter(|own| own.app == app).filter(known);
+        container.ok_or(Refusal::UnknownContainer { container: id })
+    }
+
+    pub(crate) fn container_in_use(
+        &self,
+        app: AppId,
+        id: ContainerId,
+    ) -> Result<&Container, Refusal> {
+        let container = self.own_container(app, id)?;
+        require!(container.is_in_use(), Refusal::UnknownContainer { container: id });
+        Ok(container)
+    }
+}

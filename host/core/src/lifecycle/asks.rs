@@ -1,0 +1,196 @@
+//! Setting what an app wants, net of the grants that it has not seen.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::ledger::{Ask, Node, Stage, Wait};
+use crate::refusal::require;
+use crate::{
+    AppId, AskId, AskKey, AskSpec, ContainerId, Demand, Execution, Exit, Ledger, Locality, Name,
+    Notice, Refusal, Reuse, limits,
+};
+
+impl Ledger {
+    pub(crate) fn set_ask(
+        &mut self,
+        app: AppId,
+        seen: u64,
+        key: AskKey,
+        mut spec: AskSpec,
+        mut demand: Demand,
+    ) -> Result<(), Refusal> {
+        spec.size = self.normalise(&spec.size)?;
+        self.check_spec(&spec, &demand)?;
+        self.check_demand(app, seen, &demand)?;
+        let asks = &self.apps[&app].books.asks;
+        let known = asks.get(&key).copied();
+        limits::check_count("asks", asks.len() + usize::from(known.is_none()), limits::ASKS)?;
+
+        self.add_racks_of_hosts(&mut demand);
+        self.net_off_unseen(app, seen, key, &mut demand);
+        let id = known.unwrap_or_else(|| self.open_ask(app, key, spec.clone()));
+        let respecified = (self.asks[&id].spec != spec).then(|| {
+            self.uncollected(id).into_iter().for_each(|old| self.stop(old, Exit::Released));
+            (self.kinds.intern(&spec), spec)
+        });
+        self.set_demand(id, demand, |ask| {
+            ask.hosts.clear();
+            ask.racks.clear();
+            if let Some((kind, spec)) = respecified {
+                (ask.books.kind, ask.spec) = (Some(kind), spec);
+            }
+        });
+        Ok(())
+    }
+
+    pub(crate) fn recount(
+        &mut self,
+        app: AppId,
+        seen: u64,
+        key: AskKey,
+        mut demand: Demand,
+    ) -> Result<(), Refusal> {
+        self.check_demand(app, seen, &demand)?;
+        self.net_off_unseen(app, seen, key, &mut demand);
+        let Some(ask) = self.ask(app, key) else {
+            require!(demand.count == 0, Refusal::UnknownAsk { ask: key });
+            return Ok(());
+        };
+        let kept = |old: &FxHashMap<Name, u32>, new: &BTreeMap<Name, u32>| {
+            old.len() + new.keys().filter(|place| !old.contains_key(*place)).count()
+        };
+        let places = kept(&ask.hosts, &demand.hosts) + kept(&ask.racks, &demand.racks);
+        limits::check_count("places in an ask", places, limits::PLACES)?;
+        self.set_demand(ask.id, demand, |_| {});
+        Ok(())
+    }
+
+    /// A new ask that wants nothing yet. The caller gives it a demand or a container.
+    pub(crate) fn open_ask(&mut self, app: AppId, key: AskKey, spec: AskSpec) -> AskId {
+        self.counters.asks += 1;
+        let id = AskId(self.counters.asks);
+        self.insert_ask(Ask {
+            id,
+            app,
+            key,
+            spec,
+            pending: 0,
+            owed: 0,
+            peak: 0,
+            hosts: FxHashMap::default(),
+            racks: FxHashMap::default(),
+            wait: Wait::default(),
+            last_granted: None,
+            declines: 0,
+            avoided: FxHashMap::default(),
+            books: Default::default(),
+        });
+        id
+    }
+
+    fn check_spec(&self, spec: &AskSpec, demand: &Demand) -> Result<(), Refusal> {
+        limits::check_words("words in a class", spec.class.words())?;
+        limits::check_words("words in tags", spec.tags.iter().flat_map(|(k, v)| [k, v]))?;
+        require!(
+            spec.execution == Execution::Guaranteed
+                || (spec.reuse == Reuse::Named && !self.has_devices(&spec.size)),
+            Refusal::Opportunistic
+        );
+        let has_place = match spec.widest {
+            Locality::Node => !demand.hosts.is_empty(),
+            Locality::Rack => !demand.hosts.is_empty() || !demand.racks.is_empty(),
+            Locality::Any => true,
+        };
+        require!(has_place || demand.count == 0, Refusal::NowhereToRun);
+        Ok(())
+    }
+
+    fn check_demand(&self, app: AppId, seen: u64, demand: &Demand) -> Result<(), Refusal> {
+        require!(seen >= self.apps[&app].seen_grant, Refusal::StaleCount);
+        limits::check_count("containers in an ask", demand.count as usize, limits::COUNT)?;
+        let places = demand.hosts.len() + demand.racks.len();
+        limits::check_count("places in an ask", places, limits::PLACES)?;
+        let mut places = demand.hosts.keys().chain(demand.racks.keys());
+        places.try_for_each(|place| limits::check_name("a host or rack", place))
+    }
+
+    fn add_racks_of_hosts(&self, demand: &mut Demand) {
+        let mut racks = BTreeMap::<Name, u32>::new();
+        for (host, count) in &demand.hosts {
+            if let Some(node) = self.nodes.find(host) {
+                let total = racks.entry(node.spec.rack.clone()).or_default();
+                *total = total.saturating_add(*count).min(demand.count);
+            }
+        }
+        racks.append(&mut demand.racks);
+        demand.racks = racks;
+    }
+
+    /// Takes off the grants that were handed over after the app made its count.
+    fn net_off_unseen(&self, app: AppId, seen: u64, key: AskKey, demand: &mut Demand) {
+        let app = &self.apps[&app];
+        for notice in app.notices.iter().skip(seen.saturating_sub(app.seen) as usize) {
+            let node = match notice {
+                Notice::Granted(ask, _, permit) if *ask == key => &permit.node,
+                Notice::Recovered(ask, _, node) if *ask == key => node,
+                _ => continue,
+            };
+            demand.count = demand.count.saturating_sub(1);
+            self.nodes.find(node).into_iter().for_each(|node| net_off_place(demand, node));
+        }
+    }
+
+    /// Oldest first.
+    fn uncollected(&self, id: AskId) -> Vec<ContainerId> {
+        let ask = &self.asks[&id];
+        let of_app = self.apps[&ask.app].books.uncollected.iter().map(|id| &self.containers[id]);
+        let of_ask = of_app.filter(|own| own.ask == id && own.stage == Stage::Allocated);
+        of_ask.take(ask.books.undelivered as usize).map(|container| container.id).collect()
+    }
+
+    /// `demand` is net of what the app has been handed, but not of what it has yet to collect.
+    fn set_demand(&mut self, id: AskId, mut demand: Demand, prepare: impl FnOnce(&mut Ask)) {
+        let uncollected = self.uncollected(id);
+        for container in &uncollected {
+            net_off_place(&mut demand, &self.nodes[self.containers[container].node]);
+        }
+        let Ask { app, owed: owed_before, ref books, .. } = self.asks[&id];
+        let (now, granted) = (self.now, books.undelivered);
+        let pending = demand.count.saturating_sub(granted);
+        self.edit_ask(id, |ask| {
+            prepare(ask);
+            if ask.pending == 0 {
+                ask.wait = Wait { since: now, offers: 0 };
+            }
+            (ask.pending, ask.owed) = (pending, pending + granted);
+            ask.peak = ask.peak.max(ask.owed);
+            ask.books.deferred = None;
+            for (counts, new) in [(&mut ask.hosts, demand.hosts), (&mut ask.racks, demand.racks)] {
+                for (place, count) in new {
+                    if count == 0 {
+                        counts.remove(&place)
+                    } else {
+                        counts.insert(place, count)
+                    };
+                }
+            }
+        });
+        for surplus in uncollected.iter().rev().take(granted.saturating_sub(demand.count) as usize)
+        {
+            self.ask_mut(id).owed -= 1;
+            self.discard(*surplus, Exit::Released);
+        }
+        if pending > 0 {
+            let more = (pending + granted).saturating_sub(owed_before);
+            self.kinds.record(self.asks[&id].kind(), more.into());
+            self.agenda.finished.extend(&self.apps[&app].books.idle);
+            self.agenda.changed = true;
+        }
+    }
+}
+
+fn net_off_place(demand: &mut Demand, node: &Node) {
+    let rows = [demand.hosts.get_mut(&node.name), demand.racks.get_mut(&node.spec.rack)];
+    rows.into_iter().flatten().for_each(|count| *count = count.saturating_sub(1));
+}

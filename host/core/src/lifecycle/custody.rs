@@ -1,0 +1,201 @@
+//! Containers whose record is elsewhere: proposals that another system commits or rejects, and
+//! containers that the host takes in without having placed them.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use crate::ledger::{Container, Node, Stage};
+use crate::refusal::require;
+use crate::{
+    AppSpec, AskSpec, ContainerId, Custody, Device, Devices, Execution, Exit, Ledger, Name, NodeId,
+    Notice, Origin, Refusal, Resources, Row, Sighting, Status, Version, WHOLE_DEVICE, limits,
+};
+
+/// A container that the cluster has and the host did not place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Adoption {
+    /// What the cluster calls it. Adopting the same name again replaces the first.
+    pub name: Name,
+    /// Its node.
+    pub node: Name,
+    /// Its size, which is not rounded.
+    pub size: Resources,
+    /// Whether it is charged.
+    pub execution: Execution,
+    /// Whose it is. If it lists no devices, the emptiest are assumed.
+    pub origin: Origin,
+}
+
+impl Ledger {
+    /// The cluster has made a proposal real. A repeat changes nothing.
+    pub fn commit(&mut self, id: ContainerId) -> Result<(), Refusal> {
+        self.in_custody(id)?;
+        self.settle_debt(id);
+        Ok(())
+    }
+
+    /// The cluster will not make a proposal real, so its ask is restored.
+    pub fn reject(&mut self, id: ContainerId) -> Result<(), Refusal> {
+        require!(self.in_custody(id)?.stage != Stage::Running, Refusal::AlreadyCommitted);
+        self.back_off(id);
+        self.complete(id, Exit::Declined);
+        Ok(())
+    }
+
+    /// The cluster says that a container is gone.
+    pub fn ended(&mut self, id: ContainerId, exit: Exit) -> Result<(), Refusal> {
+        self.commit(id)?;
+        self.complete(id, exit);
+        Ok(())
+    }
+
+    /// Takes in a container as a fact. It never fails for want of room.
+    pub fn adopt(&mut self, adoption: Adoption) -> Result<ContainerId, Refusal> {
+        let Adoption { name, node, size, execution, origin } = adoption;
+        require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
+        limits::check_name("a container", &name)?;
+        let host = self.nodes.find(&node).filter(|host| host.live);
+        let host = host.ok_or(Refusal::UnknownNode { node })?;
+        let earlier = self.adopted.get(&name).copied().filter(|id| !self.containers[id].is_idle());
+        let id = earlier.unwrap_or(ContainerId(self.counters.containers + 1));
+        let status = Status { version: Version(0), size, execution };
+        self.check_stranger(id, &status, &origin)?;
+        let load = host.books.charge.saturating_add(&host.books.load.opportunistic);
+        self.check_amounts(&load.saturating_add(&status.size))?;
+
+        let node = host.id;
+        if let Some(replaced) = self.adopted.get(&name) {
+            let replaced = *replaced;
+            self.agenda.finished.remove(&replaced);
+            self.remove_container(replaced);
+        }
+        self.counters.containers = self.counters.containers.max(id.0);
+        self.take_in(id, node, &status, &origin, |container| container.adopted_as = Some(name));
+        Ok(id)
+    }
+
+    fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
+        require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
+        let container = self.containers.get(&id).filter(|container| !container.is_idle());
+        container.ok_or(Refusal::UnknownContainer { container: id })
+    }
+
+    /// Counts a proposal as delivered to its app.
+    pub(crate) fn settle_debt(&mut self, id: ContainerId) {
+        let (now, Container { stage, ask, .. }) = (self.now, &self.containers[&id]);
+        if *stage == Stage::Proposed {
+            self.ask_mut(*ask).owed -= 1;
+            self.edit_container(id, |own| {
+                (own.stage, own.started_at) = (Stage::Running, Some(now))
+            });
+        }
+    }
+
+    /// A node may register with containers only from before the books were lost. One of this
+    /// epoch has been given up for lost already, and must be ended first.
+    pub(crate) fn check_survivors(&self, rows: &[Row]) -> Result<(), Refusal> {
+        let (mut total, mut listed) = (Resources::ZERO, FxHashSet::default());
+        for Row { container, sighting, origin } in rows {
+            let (Sighting::Queued(status) | Sighting::Running(status)) = sighting else { continue };
+            let survivor = self.is_of_earlier_epoch(*container)
+                && !self.containers.contains_key(container)
+                && status.version.0 < u32::MAX / 2
+                && listed.insert(*container);
+            let origin = origin.as_ref().filter(|_| survivor);
+            let origin = origin.ok_or(Refusal::NeverGranted { container: *container })?;
+            self.check_stranger(*container, status, origin)?;
+            total = total.saturating_add(&status.size);
+        }
+        self.check_amounts(&total)
+    }
+
+    fn check_stranger(
+        &self,
+        container: ContainerId,
+        status: &Status,
+        origin: &Origin,
+    ) -> Result<(), Refusal> {
+        limits::check_name("an app", &origin.app)?;
+        limits::check_name("a queue", &origin.queue)?;
+        self.check_size(&status.size, WHOLE_DEVICE)?;
+        let counts = |resource: usize| status.size.get(resource).div_ceil(WHOLE_DEVICE) as usize;
+        let named = |resource| {
+            let devices = origin.devices.iter().filter(|d| usize::from(d.resource) == resource);
+            devices.filter(|device| u64::from(device.index) < limits::DEVICES).count()
+        };
+        let matching = self.names.devices().all(|resource| named(resource) == counts(resource))
+            && self.names.devices().map(counts).sum::<usize>() == origin.devices.len();
+        require!(origin.devices.is_empty() || matching, Refusal::NeverGranted { container });
+        Ok(())
+    }
+
+    pub(crate) fn recover(&mut self, node: NodeId, sequence: u64, row: &Row) {
+        let (Sighting::Queued(status) | Sighting::Running(status), Some(origin)) =
+            (&row.sighting, &row.origin)
+        else {
+            return;
+        };
+        self.take_in(row.container, node, status, origin, |container| {
+            container.listed_in = Some(sequence);
+            if matches!(row.sighting, Sighting::Queued(_)) {
+                (container.stage, container.started_at) = (Stage::Queued, None);
+            }
+        });
+        let notice = Notice::Recovered(origin.ask, row.container, self.nodes[node].name.clone());
+        self.notify(self.containers[&row.container].app, notice);
+    }
+
+    /// The app and the ask are made if they are new. An app that nobody claims expires.
+    fn take_in(
+        &mut self,
+        id: ContainerId,
+        node: NodeId,
+        status: &Status,
+        origin: &Origin,
+        adjust: impl FnOnce(&mut Container),
+    ) {
+        let Status { version, ref size, execution } = *status;
+        let app = self.find_or_start_app(AppSpec::new(origin.app.clone(), origin.queue.clone()));
+        let ask = self.ask(app, origin.ask).map(|ask| ask.id).unwrap_or_else(|| {
+            let spec =
+                AskSpec { priority: origin.priority, execution, ..AskSpec::of(size.clone()) };
+            self.open_ask(app, origin.ask, spec)
+        });
+        let devices = match execution {
+            Execution::Opportunistic => Devices::new(),
+            _ if origin.devices.is_empty() => self.emptiest_devices(&self.nodes[node], size),
+            _ => origin.devices.clone(),
+        };
+        let mut container = Container {
+            priority: origin.priority,
+            devices,
+            stage: Stage::Running,
+            status: status.clone(),
+            version,
+            execution,
+            started_at: Some(self.now),
+            promotable: false,
+            ..Container::new(id, &self.asks[&ask], node, self.now)
+        };
+        adjust(&mut container);
+        self.insert_container(container);
+        self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
+        self.queues.excuse(&self.nodes.total);
+    }
+
+    fn emptiest_devices(&self, node: &Node, size: &Resources) -> Devices {
+        let of_resource = |resource: usize| {
+            let count = size.get(resource).div_ceil(WHOLE_DEVICE) as usize;
+            let mut free: Vec<_> = node.free_devices(resource).collect();
+            free.resize(free.len().max(count), 0);
+            let mut order: Vec<u16> = (0..free.len() as u16).collect();
+            order.sort_by_key(|index| Reverse(free[usize::from(*index)]));
+            order
+                .into_iter()
+                .take(count)
+                .map(move |index| Device { resource: resource as u16, index })
+        };
+        self.names.devices().flat_map(of_resource).collect()
+    }
+}

@@ -1,0 +1,149 @@
+//! Every way in which a container ends. Room that a node could be using is never freed here
+//! without that node's word, or its loss.
+
+use crate::ledger::{Container, Stage, Timer};
+use crate::refusal::require;
+use crate::{
+    AppId, AskKey, ContainerId, Custody, Event, Execution, Exit, Ledger, Notice, Refusal, Reuse,
+};
+
+impl Ledger {
+    /// Ends a container for an operator. If its app had not collected it, the ask is restored.
+    pub fn kill(&mut self, container: ContainerId) -> Result<(), Refusal> {
+        require!(self.containers.contains_key(&container), Refusal::UnknownContainer { container });
+        self.stop(container, Exit::Killed);
+        Ok(())
+    }
+
+    pub(crate) fn release(&mut self, app: AppId, id: ContainerId) -> Result<(), Refusal> {
+        self.own_container(app, id)?;
+        self.settle_debt(id);
+        self.stop(id, Exit::Released);
+        Ok(())
+    }
+
+    pub(crate) fn decline(&mut self, app: AppId, id: ContainerId) -> Result<(), Refusal> {
+        require!(self.config.custody == Custody::Host, Refusal::WrongCustody);
+        let container = self.container_in_use(app, id)?;
+        require!(container.stage == Stage::Acquired, Refusal::AlreadyLaunched);
+        let ask = &self.asks[&container.ask];
+        let limit = self.config.declines.saturating_mul(ask.peak);
+        require!(ask.declines < limit, Refusal::TooManyDeclines { limit });
+
+        let ask = self.ask_mut(ask.id);
+        ask.declines += 1;
+        ask.owed += 1;
+        self.back_off(id);
+        self.restore_ask(id);
+        self.stop(id, Exit::Declined);
+        self.events.push(Event::Declined(id));
+        Ok(())
+    }
+
+    pub(crate) fn name_successor(
+        &mut self,
+        app: AppId,
+        id: ContainerId,
+        key: AskKey,
+    ) -> Result<(), Refusal> {
+        let container = self.container_in_use(app, id)?;
+        let ask = self.ask(app, key).filter(|ask| ask.pending > 0);
+        let spec = &ask.ok_or(Refusal::UnknownAsk { ask: key })?.spec;
+        let kinds = [container.execution, spec.execution];
+        require!(!kinds.contains(&Execution::Opportunistic), Refusal::Opportunistic);
+        let current = container.ceiling();
+        require!(spec.size.fits_in(&current), Refusal::SuccessorTooLarge { current });
+        self.edit_container(id, |container| container.successor = Some(key));
+        Ok(())
+    }
+
+    /// Starts to end a container, whatever its stage.
+    pub(crate) fn stop(&mut self, id: ContainerId, exit: Exit) {
+        let container = &self.containers[&id];
+        let stage = container.stage;
+        if container.is_undelivered() {
+            self.restore_ask(id);
+        }
+        match stage {
+            Stage::Ending(_) => {}
+            Stage::Allocated | Stage::Idle { .. } => self.discard(id, exit),
+            Stage::Proposed | Stage::Acquired | Stage::Queued | Stage::Running => {
+                self.undo_uncollected_increase(id);
+                self.edit_container(id, |container| {
+                    container.stage = Stage::Ending(exit);
+                    (container.wish, container.deadline) = (None, None);
+                });
+            }
+        }
+    }
+
+    /// Ends a container that is known to be gone. Its room is freed, or held for the reuse hook.
+    pub(crate) fn complete(&mut self, id: ContainerId, seen_as: Exit) {
+        let container = &self.containers[&id];
+        let exit = match (container.stage, seen_as) {
+            (Stage::Ending(reason), Exit::Killed) => reason,
+            _ => seen_as,
+        };
+        if container.is_undelivered() {
+            self.restore_ask(id);
+        } else if !container.is_idle() {
+            let (app, reusable) = (container.app, self.is_reusable(container, exit));
+            self.notify(app, Notice::Ended(id, exit));
+            if reusable {
+                return self.hold_for_reuse(id, exit);
+            }
+        }
+        self.discard(id, exit);
+    }
+
+    fn is_reusable(&self, container: &Container, exit: Exit) -> bool {
+        let app = &self.apps[&container.app];
+        let wanted = container.successor.is_some()
+            || !app.books.reusers.is_empty()
+            || self.asks[&container.ask].spec.reuse == Reuse::Allowed;
+        wanted
+            && !app.finished
+            && container.execution == Execution::Guaranteed
+            && matches!(exit, Exit::Succeeded | Exit::Failed | Exit::Released)
+    }
+
+    fn hold_for_reuse(&mut self, id: ContainerId, exit: Exit) {
+        let since = self.now;
+        self.edit_container(id, |container| {
+            container.stage = Stage::Idle { exit, since };
+            (container.wish, container.hold, container.update) = (None, None, None);
+            container.deadline = None;
+        });
+        self.agenda.finished.insert(id);
+        self.events.push(Event::Ended(id, exit));
+    }
+
+    /// Frees a container that no node can be running.
+    pub(crate) fn discard(&mut self, id: ContainerId, exit: Exit) {
+        if self.remove_container(id).is_idle() {
+            self.agenda.finished.remove(&id);
+        } else {
+            self.events.push(Event::Ended(id, exit));
+        }
+    }
+
+    /// Puts a container's grant back among its ask's pending ones.
+    pub(crate) fn restore_ask(&mut self, id: ContainerId) {
+        let Container { app, ask, node, locality, wait_before, .. } = self.containers[&id];
+        let (host, rack) = (self.nodes[node].name.clone(), self.nodes[node].spec.rack.clone());
+        self.edit_ask(ask, |ask| ask.restore(host, rack, locality, wait_before));
+        self.agenda.finished.extend(&self.apps[&app].books.idle);
+        self.agenda.changed = true;
+    }
+
+    /// Keeps a container's node from its ask for a while.
+    pub(crate) fn back_off(&mut self, id: ContainerId) {
+        let Container { ask, node, .. } = self.containers[&id];
+        let (now, until) = (self.now, self.now.saturating_add(self.config.backoff_ms));
+        self.edit_ask(ask, |ask| {
+            ask.avoided.retain(|_, until| *until > now);
+            ask.avoided.insert(node, until);
+        });
+        self.timers.insert((until, Timer::Pass));
+    }
+}

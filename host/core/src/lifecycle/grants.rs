@@ -1,0 +1,131 @@
+//! Committing the scheduler's decisions, and handing them to apps.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::ledger::{Claim, Container, Hold, Stage, Wait, Wish};
+use crate::{
+    AskId, ContainerId, Custody, Devices, Event, Execution, Ledger, NodeId, Notice, Origin, Permit,
+    Purpose,
+};
+
+/// Where an ask's next container goes.
+pub(crate) struct Placement {
+    pub node: NodeId,
+    pub devices: Devices,
+    /// Whether the locality wait starts afresh even if this is less local than was wanted.
+    pub resets_wait: bool,
+    /// 1, unless it inherits room.
+    pub generation: u32,
+}
+
+impl Ledger {
+    pub(crate) fn grant(&mut self, id: AskId, placement: Placement) {
+        let Placement { node, devices, resets_wait, generation } = placement;
+        self.note_served(Claim::Ask(id));
+        self.counters.containers += 1;
+        self.counters.grants += 1;
+        let (now, ask, host) = (self.now, &self.asks[&id], &self.nodes[node]);
+        let (app, key, locality) = (ask.app, ask.key, ask.locality(host));
+        let (name, rack) = (host.name.clone(), host.spec.rack.clone());
+        let (stage, deadline) = match self.config.custody {
+            Custody::Host => (Stage::Allocated, Some(now.saturating_add(self.config.collect_ms))),
+            Custody::Cluster => (Stage::Proposed, None),
+        };
+        let container = ContainerId(self.counters.containers);
+        let fresh = Container::new(container, ask, node, now);
+        self.insert_container(Container {
+            stage,
+            deadline,
+            locality,
+            devices,
+            generation,
+            ..fresh
+        });
+        self.edit_ask(id, |ask| {
+            if resets_wait || locality <= ask.wanted() {
+                ask.wait = Wait { since: now, offers: 0 };
+            }
+            ask.consume(&name, &rack);
+            ask.last_granted = Some(locality);
+            ask.books.deferred = None;
+        });
+        self.digest(container);
+        let reused = generation > 1;
+        self.events.push(Event::Granted { container, app, ask: key, node, locality, reused });
+    }
+
+    pub(crate) fn grant_increase(&mut self, id: ContainerId) {
+        let deadline = self.now.saturating_add(self.config.collect_ms);
+        self.edit_container(id, |container| {
+            if let Some(Wish::Increase(size)) = container.wish.take() {
+                container.hold = Some(Hold { size, token: None });
+                container.deadline = Some(deadline);
+            }
+        });
+        self.digest(id);
+    }
+
+    pub(crate) fn promote(&mut self, id: ContainerId) {
+        self.edit_container(id, |container| {
+            (container.wish, container.execution) = (None, Execution::Guaranteed);
+            container.issue_update(None);
+        });
+        self.digest(id);
+        self.events.push(Event::Promoted(id));
+    }
+
+    /// Adds a grant to the digest of decisions.
+    fn digest(&mut self, id: ContainerId) {
+        let container = &self.containers[&id];
+        let devices = container.devices.iter().map(|device| u64::from(device.index));
+        let (node, charge) = (u64::from(container.node.0), container.charge());
+        let words = [self.now, id.0, container.ask.0, node].into_iter();
+        let words = words.chain(charge.amounts().iter().copied()).chain(devices);
+        let mix = |digest, word: u64| xxh3_64_with_seed(&word.to_le_bytes(), digest);
+        self.counters.digest = words.fold(self.counters.digest, mix);
+    }
+
+    /// Issues the permit for a grant that its app is collecting, and starts the timer.
+    pub(crate) fn hand_over(&mut self, id: ContainerId) -> Notice {
+        let launch_by = self.now.saturating_add(self.config.launch_ms);
+        let increase_by = self.now.saturating_add(self.config.increase_ms);
+        self.edit_container(id, |container| match &mut container.hold {
+            Some(hold) => {
+                container.version.0 += 1;
+                (hold.token, container.deadline) = (Some(container.version), Some(increase_by));
+            }
+            None => {
+                (container.stage, container.launch_by) = (Stage::Acquired, launch_by);
+                container.deadline = Some(launch_by);
+            }
+        });
+        let container = &self.containers[&id];
+        let node = &self.nodes[container.node];
+        let permit = |size, deadline, purpose| Permit {
+            container: id,
+            version: container.version,
+            size,
+            deadline,
+            epoch: self.epoch,
+            node: node.name.clone(),
+            incarnation: node.incarnation,
+            purpose,
+        };
+        if let Some(hold) = &container.hold {
+            return Notice::Increase(permit(hold.size.clone(), increase_by, Purpose::Increase));
+        }
+        let (app, key) = (&self.apps[&container.app].spec, self.asks[&container.ask].key);
+        let origin = Origin {
+            app: app.name.clone(),
+            queue: app.queue.clone(),
+            ask: key,
+            priority: container.priority,
+            devices: container.devices.clone(),
+        };
+        let purpose = Purpose::Launch(container.execution, origin);
+        let permit = permit(container.status.size.clone(), launch_by, purpose);
+        let notice = Notice::Granted(key, container.locality, permit);
+        self.ask_mut(container.ask).owed -= 1;
+        notice
+    }
+}

@@ -1,0 +1,98 @@
+//! Nodes join, change and leave.
+
+use crate::ledger::Node;
+use crate::{Event, Exit, Ledger, Name, NodeId, NodeSpec, Refusal, Report, Resources, limits};
+
+/// Measured use is kept in this many steps of capacity, so that noise does not void cached scores.
+const USAGE_STEPS: u64 = 20;
+
+impl Ledger {
+    /// Closes a node to new grants, or opens it again. What runs there is left alone.
+    pub fn cordon(&mut self, name: &Name, cordoned: bool) -> Result<(), Refusal> {
+        let id = self.node_id(name)?;
+        self.redescribe(id, |node| node.cordoned = cordoned);
+        Ok(())
+    }
+
+    /// Treats a node as lost now, as its expiry would.
+    pub fn remove_node(&mut self, name: &Name) -> Result<(), Refusal> {
+        self.lose_node(self.node_id(name)?);
+        Ok(())
+    }
+
+    fn node_id(&self, name: &Name) -> Result<NodeId, Refusal> {
+        let node = self.nodes.find(name).map(|node| node.id);
+        node.ok_or_else(|| Refusal::UnknownNode { node: name.clone() })
+    }
+
+    pub(crate) fn check_node_spec(&self, spec: &NodeSpec) -> Result<(), Refusal> {
+        limits::check_name("a rack", &spec.rack)?;
+        let labels = spec.labels.iter().flat_map(|(key, value)| [key, value]);
+        limits::check_words("words in labels and taints", labels.chain(&spec.taints))?;
+        self.check_size(&spec.capacity, 0)
+    }
+
+    /// Registers an incarnation. Whatever an earlier one had is lost.
+    pub(crate) fn join(&mut self, report: &Report, spec: &NodeSpec) -> NodeId {
+        let id = self.node_id(&report.node).unwrap_or(NodeId(self.nodes().len() as u32));
+        let joined = |cordoned| Node {
+            id,
+            name: report.node.clone(),
+            spec: spec.clone(),
+            spec_sequence: report.sequence,
+            incarnation: report.incarnation,
+            live: true,
+            cordoned,
+            books: Default::default(),
+        };
+        if id.index() == self.nodes().len() {
+            self.nodes.add(joined(false), self.config.seed);
+            self.node_changed(id);
+        } else {
+            self.lose_node(id);
+            self.redescribe(id, |node| {
+                *node = Node { books: std::mem::take(&mut node.books), ..joined(node.cordoned) };
+            });
+        }
+        id
+    }
+
+    pub(crate) fn lose_node(&mut self, id: NodeId) {
+        if !self.nodes[id].live {
+            return;
+        }
+        self.events.push(Event::NodeLost(id));
+        for container in self.nodes[id].books.containers.clone() {
+            self.complete(container, Exit::Lost);
+        }
+        self.redescribe(id, |node| (node.live, node.books.usage) = (false, None));
+        self.agenda.put_off.remove(&id);
+        self.agenda.stirred.remove(&id);
+    }
+
+    pub(crate) fn redescribe(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
+        self.nodes.redescribe(id, edit);
+        self.node_changed(id);
+    }
+
+    fn node_changed(&mut self, id: NodeId) {
+        self.review_reservation(id);
+        self.queues.excuse(&self.nodes.total);
+        self.agenda.reranked = true;
+        self.stir(id);
+    }
+
+    pub(crate) fn set_usage(&mut self, id: NodeId, usage: &Resources) {
+        let node = &mut self.nodes[id];
+        let stepped = node.spec.capacity.amounts().iter().enumerate().map(|(i, &capacity)| {
+            let steps = (usage.get(i).min(capacity) * USAGE_STEPS + capacity / 2) / capacity.max(1);
+            capacity * steps / USAGE_STEPS
+        });
+        let stepped = Some(stepped.collect());
+        if node.books.usage != stepped {
+            node.books.usage = stepped;
+            self.nodes.touch(id);
+            self.agenda.woken = true;
+        }
+    }
+}

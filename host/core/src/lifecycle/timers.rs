@@ -1,0 +1,98 @@
+//! The clock. Timers wait in one ordered set, so those that are not due cost nothing.
+
+use crate::ledger::{Stage, Timer};
+use crate::{AppId, ContainerId, Custody, Event, Exit, Ledger, Millis, NodeId, Notice};
+
+impl Ledger {
+    /// When [`advance`](Self::advance) next has something to do.
+    pub fn next_deadline(&self) -> Option<Millis> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    /// Moves the clock forward, never back, and fires the timers that are due, in order.
+    pub fn advance(&mut self, now: Millis) {
+        while let Some(&(at, timer)) = self.timers.first().filter(|(at, _)| *at <= now) {
+            self.timers.pop_first();
+            self.now = self.now.max(at);
+            match timer {
+                Timer::Container(id) => self.expire_grant(id),
+                Timer::Node(id) => self.check_node(id),
+                Timer::App(id) => self.check_app(id),
+                Timer::Pass => self.agenda.woken = true,
+            }
+        }
+        self.now = self.now.max(now);
+    }
+
+    fn expire_grant(&mut self, id: ContainerId) {
+        match self.containers[&id].stage {
+            Stage::Idle { .. } => {
+                self.edit_container(id, |container| container.deadline = None);
+                self.agenda.finished.insert(id);
+            }
+            Stage::Queued | Stage::Running => self.expire_increase(id),
+            _ => self.stop(id, Exit::Expired),
+        }
+    }
+
+    fn expire_increase(&mut self, id: ContainerId) {
+        if self.undo_uncollected_increase(id) {
+            self.edit_container(id, |container| container.demote_if_due());
+            let container = &self.containers[&id];
+            self.notify(container.app, Notice::Changed(id, container.status.clone()));
+        } else {
+            // The node's clock may be behind, or its report late. The hold stays until it confirms.
+            self.edit_container(id, |container| container.issue_update(None));
+        }
+    }
+
+    /// A heartbeat only notes the time. The timer is moved when it fires.
+    pub(crate) fn hear_node(&mut self, id: NodeId) {
+        let (now, expiry) = (self.now, self.expiry(self.config.node_expiry_ms));
+        let node = &mut self.nodes[id];
+        node.books.heard_at = now;
+        if let Some(expiry) = expiry.filter(|_| node.live && !node.books.watched) {
+            node.books.watched = true;
+            self.timers.insert((now.saturating_add(expiry), Timer::Node(id)));
+        }
+    }
+
+    fn check_node(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id];
+        let due = node.books.heard_at.saturating_add(self.config.node_expiry_ms);
+        node.books.watched = node.live && due > self.now;
+        if node.books.watched {
+            self.timers.insert((due, Timer::Node(id)));
+        } else {
+            self.lose_node(id);
+        }
+    }
+
+    pub(crate) fn hear_app(&mut self, id: AppId) {
+        let (now, expiry) = (self.now, self.expiry(self.config.app_expiry_ms));
+        let books = &mut self.app_mut(id).books;
+        books.heard_at = now;
+        if let Some(expiry) = expiry.filter(|_| books.check_at.is_none()) {
+            self.watch_app(id, now.saturating_add(expiry));
+        }
+    }
+
+    fn check_app(&mut self, id: AppId) {
+        let due = self.apps[&id].books.heard_at.saturating_add(self.config.app_expiry_ms);
+        if due > self.now {
+            self.watch_app(id, due);
+        } else {
+            self.events.push(Event::AppExpired(id));
+            self.end_app(id, Exit::Killed);
+        }
+    }
+
+    fn watch_app(&mut self, id: AppId, due: Millis) {
+        self.app_mut(id).books.check_at = Some(due);
+        self.timers.insert((due, Timer::App(id)));
+    }
+
+    fn expiry(&self, setting: Millis) -> Option<Millis> {
+        (setting > 0 && self.config.custody == Custody::Host).then_some(setting)
+    }
+}

@@ -1,0 +1,55 @@
+//! How much the books take. `docs/configuration.md` states these to users.
+
+use crate::Refusal;
+use crate::refusal::require;
+
+/// Nodes, lost ones included.
+pub const NODES: usize = 1_000_000;
+/// Any amount of a resource: 16 TiB of memory, say. A million nodes of it still sum within `u64`.
+pub const AMOUNT: u64 = 1 << 44;
+/// Resources, CPU and memory included.
+pub const RESOURCES: usize = 16;
+/// Devices of one kind on one node.
+pub const DEVICES: u64 = 1024;
+/// Containers on one node.
+pub const CONTAINERS_ON_NODE: usize = 65_536;
+/// Queues.
+pub const QUEUES: usize = 10_000;
+/// Levels of queues below the root.
+pub const QUEUE_DEPTH: usize = 16;
+/// Apps at one time.
+pub const APPS: usize = 5_000_000;
+/// Asks of one app at one time.
+pub const ASKS: usize = 1_000_000;
+/// Containers that one ask wants.
+pub const COUNT: usize = 50_000_000;
+/// Hosts and racks in one ask or one blacklist.
+pub const PLACES: usize = 2 * NODES;
+/// Words in a node's labels and taints, in an ask's tags, or in its class.
+pub const WORDS: usize = 4096;
+/// Bytes in a name or a word.
+pub const NAME_BYTES: usize = 512;
+
+pub(crate) fn check_count(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {
+    require!(count <= limit, Refusal::TooMany { what: what.into(), limit });
+    Ok(())
+}
+
+/// Refuses a name that is blank or too long.
+pub fn check_name(of: &str, name: &str) -> Result<(), Refusal> {
+    require!(
+        name.len() <= NAME_BYTES && !name.trim().is_empty(),
+        Refusal::BadName { of: of.into() }
+    );
+    Ok(())
+}
+
+pub(crate) fn check_words<'a>(
+    what: &str,
+    words: impl IntoIterator<Item = &'a String>,
+) -> Result<(), Refusal> {
+    words.into_iter().zip(1..).try_for_each(|(word, count)| {
+        check_count(what, count, WORDS)?;
+        check_count("bytes in a label, taint or tag", word.len(), NAME_BYTES)
+    })
+}

@@ -1,0 +1,160 @@
+//! Between an app and the host.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AskKey, Class, ContainerId, Execution, Exit, Locality, Name, Permit, Resources, Tags, Version,
+};
+
+/// Who an app is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AppSpec {
+    /// Unique among running apps, so that registering twice is harmless.
+    pub name: Name,
+    /// The path of its queue.
+    pub queue: Name,
+    /// Its charge and reservations may not pass this. A zero sets no limit for that resource.
+    pub limit: Resources,
+}
+
+impl AppSpec {
+    /// An app with no limit of its own.
+    pub fn new(name: impl Into<Name>, queue: impl Into<Name>) -> Self {
+        Self { name: name.into(), queue: queue.into(), limit: Resources::ZERO }
+    }
+}
+
+/// Whether an ask may take over its app's finished containers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reuse {
+    /// Only those that name it as their successor.
+    #[default]
+    Named,
+    /// Any that the policy picks.
+    Allowed,
+    /// As `Named`, and it gets containers in no other way.
+    Only,
+}
+
+/// What each container of an ask is like.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AskSpec {
+    /// Its size, before rounding.
+    pub size: Resources,
+    /// Lower goes first within the app.
+    pub priority: i32,
+    /// Whether it starts out guaranteed.
+    pub execution: Execution,
+    /// What it needs and likes in a node.
+    pub class: Class,
+    /// For policies to read.
+    pub tags: Tags,
+    /// How far locality may relax.
+    pub widest: Locality,
+    /// Whether it may inherit room.
+    pub reuse: Reuse,
+    /// Whether the host may promote it, unasked, into room that is left over.
+    pub promotable: bool,
+}
+
+impl AskSpec {
+    /// Plain guaranteed containers of one size.
+    pub fn of(size: Resources) -> Self {
+        Self { size, ..Self::default() }
+    }
+}
+
+/// How many more containers an app wants, going by the grants that it has seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Demand {
+    /// In all.
+    pub count: u32,
+    /// How many of them could use each host.
+    pub hosts: BTreeMap<Name, u32>,
+    /// How many of them could use each rack.
+    pub racks: BTreeMap<Name, u32>,
+}
+
+impl Demand {
+    /// Containers that can run anywhere.
+    pub fn anywhere(count: u32) -> Self {
+        Self { count, ..Self::default() }
+    }
+}
+
+/// A change to a live container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    /// Replaces any increase that still waits. To the current size, it only cancels that.
+    Increase(Resources),
+    /// Revokes any increase. Room is freed when the node confirms.
+    Decrease(Resources),
+    /// To guaranteed.
+    Promote,
+    /// To opportunistic.
+    Demote,
+}
+
+/// One thing that an app wants.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Request {
+    /// Makes or replaces an ask. The racks of its hosts are wanted too, unless it lists them.
+    Ask(AskKey, AskSpec, Demand),
+    /// Sets an ask's total and the listed hosts and racks. The others keep their counts.
+    Recount(AskKey, Demand),
+    /// Ends a container. Its ask is not restored.
+    Release(ContainerId),
+    /// Gives back a container that was never launched, and restores its ask.
+    Decline(ContainerId),
+    /// Changes a container, if it is at the given version.
+    Change(ContainerId, Option<Version>, Change),
+    /// Names the ask that should inherit a container's room when it ends.
+    Successor(ContainerId, AskKey),
+    /// Reports how far a container has got, in thousandths.
+    Progress(ContainerId, u16),
+    /// Keeps new containers off these hosts and racks, in place of the last list.
+    Blacklist(Vec<Name>),
+}
+
+/// Requests that take effect once, however often they are delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    /// Counts from 1. Send the next only when this one has been answered.
+    pub sequence: u64,
+    /// The number of the last notice that the requests take into account.
+    pub seen: u64,
+    /// Applied in order. Each is refused or not by itself.
+    pub requests: Vec<Request>,
+}
+
+/// A container as its node last reported it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The last change that the node applied.
+    pub version: Version,
+    /// What the node enforces.
+    pub size: Resources,
+    /// How the node treats it.
+    pub execution: Execution,
+}
+
+/// One thing that the host tells an app. Notices are numbered from 1, and repeated until seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Notice {
+    /// A new container, and the permit to launch it.
+    Granted(AskKey, Locality, Permit),
+    /// An increase, and the permit to apply it.
+    Increase(Permit),
+    /// A change has settled, one way or the other.
+    Changed(ContainerId, Status),
+    /// A container is gone for good.
+    Ended(ContainerId, Exit),
+    /// After the host lost its books, this node turned out to have a container of the app's.
+    Recovered(AskKey, ContainerId, Name),
+}

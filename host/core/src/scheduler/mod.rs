@@ -1,0 +1,98 @@
+//! The decisions: who is served next, and what the policies say about it.
+
+mod delay;
+mod offer;
+mod pass;
+mod policies;
+mod promotion;
+mod reuse;
+mod scores;
+mod search;
+mod tree;
+
+use std::mem::take;
+use std::sync::Arc;
+
+pub use policies::{FaultTally, Policies};
+
+use crate::ledger::Lane;
+use crate::policy::Policy;
+use crate::{Ledger, Mode, NodeId};
+use pass::Pass;
+use scores::ScoreCache;
+
+/// The books, and the policies that decide over them.
+pub struct Scheduler {
+    /// Shared with a policy for the length of one call, and otherwise unshared.
+    ledger: Arc<Ledger>,
+    policies: Policies,
+    scores: ScoreCache,
+}
+
+impl Scheduler {
+    /// A scheduler over these books, with the native policy for every hook.
+    pub fn new(ledger: Ledger) -> Self {
+        let (policies, scores) = Default::default();
+        Self { ledger: Arc::new(ledger), policies, scores }
+    }
+
+    /// The books.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The books, to apply commands to.
+    pub fn ledger_mut(&mut self) -> &mut Ledger {
+        Arc::make_mut(&mut self.ledger)
+    }
+
+    /// Which policies serve, and how they have failed.
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    /// Gives each policy the hooks that it exports, from the next decision on.
+    pub fn install(&mut self, set: impl IntoIterator<Item = Box<dyn Policy>>) {
+        set.into_iter().for_each(|policy| self.policies.install(policy));
+        let ledger = self.ledger_mut();
+        ledger.asks.values_mut().for_each(|ask| ask.books.deferred = None);
+        take(&mut ledger.agenda.put_off).into_iter().for_each(|node| ledger.stir(node));
+        ledger.agenda.woken = true;
+    }
+
+    /// Makes every decision that the commands and timers since the last call allow.
+    pub fn schedule(&mut self) {
+        if self.ledger.agenda.reranked {
+            self.ledger_mut().agenda.reranked = false;
+            self.ledger_mut().rerank_fair_apps();
+        }
+        self.decide_reuse();
+        if !self.ledger.agenda.reported.is_empty() {
+            for node in take(&mut self.ledger_mut().agenda.reported) {
+                self.ledger_mut().agenda.stirred.remove(&node);
+                self.serve_guaranteed(&[node], Pass::over_node(node, self.ledger.config()));
+            }
+        }
+        // A second round follows only when the first gave up a reservation.
+        while self.ledger.agenda.changed || self.ledger.agenda.woken {
+            let continuous = self.ledger.config.mode == Mode::Continuous;
+            let agenda = &mut self.ledger_mut().agenda;
+            let fresh = take(&mut agenda.changed);
+            (agenda.woken, agenda.skipped) = (false, false);
+            if continuous {
+                let stirred = Vec::from_iter(take(&mut agenda.stirred));
+                self.serve_guaranteed(&stirred, Pass::over_cluster(fresh));
+            }
+            // Placing by load needs a view of all nodes, in either mode.
+            self.run(Pass::over_cluster(fresh), [Lane::OPPORTUNISTIC]);
+        }
+    }
+
+    /// Reservations, then claims in their turn, then promotions into what is left.
+    fn serve_guaranteed(&mut self, stirred: &[NodeId], pass: Pass) {
+        stirred.iter().for_each(|node| self.fill_reservation(*node));
+        let pinned = stirred.iter().map(|node| Lane::Node(*node)..=Lane::Node(*node));
+        self.run(pass, pinned.chain([Lane::GUARANTEED]));
+        stirred.iter().for_each(|node| self.promote_into_leftovers(*node));
+    }
+}

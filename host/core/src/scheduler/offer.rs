@@ -1,0 +1,145 @@
+//! One claim's turn.
+
+use super::Scheduler;
+use super::search::{Found, Search};
+use crate::ledger::{Claim, Limit, Wish};
+use crate::lifecycle::Placement;
+use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, native};
+use crate::{AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, WHOLE_DEVICE};
+
+/// What is on offer.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// One node, or else all of them.
+    pub only: Option<NodeId>,
+    /// False when only a timer led to this, so that it does not count as a new offer.
+    pub fresh: bool,
+}
+
+pub(super) enum Outcome {
+    Granted {
+        node: NodeId,
+        /// It wanted a host or a rack, and has neither.
+        remote: bool,
+    },
+    NoRoom {
+        /// No other claim of that shape would find any.
+        for_anyone: bool,
+    },
+    /// No claim of that shape in that queue may be granted.
+    QueueFull,
+    /// It waits, and so do its app's less urgent claims.
+    HoldsApp,
+    Passed,
+}
+
+impl Scheduler {
+    pub(super) fn offer(&mut self, claim: Claim, terms: Terms) -> Outcome {
+        match claim {
+            Claim::Ask(id) => self.offer_ask(id, terms),
+            Claim::Change(id) => self.offer_change(id),
+        }
+    }
+
+    fn offer_ask(&mut self, id: AskId, terms: Terms) -> Outcome {
+        let (claim, ask) = (Claim::Ask(id), &self.ledger.asks[&id]);
+        let (wanted, guaranteed) = (ask.wanted(), ask.spec.execution == Execution::Guaranteed);
+        match self.ledger.check_claim(claim, &self.ledger.apps[&ask.app], &ask.spec.size) {
+            Err(Limit::Queue) if guaranteed => return Outcome::QueueFull,
+            Err(Limit::App) if guaranteed => return Outcome::Passed,
+            _ => {}
+        }
+        let search = Search::new(&self.ledger, ask, terms.only);
+        let (node, locality, refused) = match search.run(&mut self.policies, &mut self.scores) {
+            Found::Node { node, locality, refused } => (node, locality, refused),
+            Found::Nothing { for_anyone } => return Outcome::NoRoom { for_anyone },
+        };
+        if refused && !self.overrule(claim, |scheduler| scheduler.score_question(id, node)) {
+            return Outcome::Passed;
+        }
+        let mut resets_wait = false;
+        if guaranteed && locality > wanted && !self.ledger.is_overruled(claim) {
+            match self.weigh_delay(id, node, locality, terms.fresh) {
+                Ok(resets) => resets_wait = resets,
+                Err(waiting) => return waiting,
+            }
+        }
+        let devices = self.choose_devices(id, node);
+        self.ledger_mut().grant(id, Placement { node, devices, resets_wait, generation: 1 });
+        Outcome::Granted { node, remote: locality == Locality::Any && wanted < Locality::Any }
+    }
+
+    fn offer_change(&mut self, id: ContainerId) -> Outcome {
+        let (claim, container) = (Claim::Change(id), &self.ledger.containers[&id]);
+        let (app, node, need) =
+            (&self.ledger.apps[&container.app], container.node, container.need());
+        if self.ledger.check_claim(claim, app, &need).is_err() {
+            // Room freed on any other node could let it go ahead.
+            self.ledger_mut().agenda.stirred.insert(node);
+            return Outcome::Passed;
+        }
+        if !self.ledger.can_charge(&self.ledger.nodes[node], &need, Some(claim)) {
+            return Outcome::NoRoom { for_anyone: false };
+        }
+        if let Some(Wish::Increase(_)) = container.wish {
+            self.ledger_mut().grant_increase(id);
+        } else if !self.promote_requested(node, app.books.queue) {
+            return Outcome::Passed;
+        }
+        Outcome::Granted { node, remote: false }
+    }
+
+    /// For a claim that a policy keeps from room: whether it has been kept long enough.
+    pub(super) fn overrule(
+        &mut self,
+        claim: Claim,
+        question: impl FnOnce(&Self) -> Question,
+    ) -> bool {
+        if self.ledger.is_overruled(claim) {
+            return true;
+        }
+        let overruled = self.ledger_mut().note_withheld(claim);
+        if overruled {
+            let limit = self.ledger.config.starvation_ms;
+            let message = format!("it kept work waiting for {limit} ms while a node had room");
+            let fault = Fault::new(FaultKind::Starvation, message);
+            self.policies.blame(&self.ledger, fault, question(self));
+        }
+        overruled
+    }
+
+    fn score_question(&self, ask: AskId, node: NodeId) -> Question {
+        let mut nodes = NodeTable::default();
+        nodes.push(&self.ledger.nodes[node], self.ledger.names.width());
+        Question::Score { shape: self.ledger.asks[&ask].kind().shape.clone(), nodes }
+    }
+
+    /// The node has room, so it has devices that fit.
+    pub(super) fn choose_devices(&mut self, ask: AskId, node: NodeId) -> Devices {
+        let (ledger, policies) = (&self.ledger, &mut self.policies);
+        let (shape, host) = (&ledger.asks[&ask].kind().shape, &ledger.nodes[node]);
+        let mut devices = Devices::new();
+        for resource in ledger.names.devices() {
+            let need = shape.resources.get(resource);
+            let device = |index| Device { resource: resource as u16, index: index as u16 };
+            if need.is_multiple_of(WHOLE_DEVICE) {
+                let untouched =
+                    (0..).zip(host.free_devices(resource)).filter(|d| d.1 == WHOLE_DEVICE);
+                devices.extend(untouched.take((need / WHOLE_DEVICE) as usize).map(|d| device(d.0)));
+                continue;
+            }
+            let chosen = policies.info(Hook::Placement).chooses_devices.then(|| {
+                let question = || Question::Device { shape: shape.clone(), node, resource };
+                policies.consult(Hook::Placement, ledger, Some(ask), question, |policy, context| {
+                    let index = policy.choose_device(context, shape, node, resource)?;
+                    let room = host.free_devices(resource).nth(index as usize).unwrap_or(0);
+                    let lacking = || Fault::invalid(format!("device {index} has no room"));
+                    (room >= need).then_some(index).ok_or_else(lacking)
+                })
+            });
+            let fallback = || native::choose_device(&**ledger, shape, node, resource);
+            devices.push(device(chosen.flatten().unwrap_or_else(fallback)));
+        }
+        devices
+    }
+}

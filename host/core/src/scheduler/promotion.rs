@@ -1,0 +1,104 @@
+//! The promotion hook.
+
+use std::collections::BTreeSet;
+
+use super::Scheduler;
+use super::policies::check_scores;
+use crate::ledger::{Claim, Container, Wish};
+use crate::policy::{Candidate, Hook, MAX_CANDIDATES, Question, native};
+use crate::{Ledger, NodeId, QueueId};
+
+impl Scheduler {
+    /// Promotes one of a queue's requested candidates on a node, unless the policy says not now.
+    pub(super) fn promote_requested(&mut self, node: NodeId, queue: QueueId) -> bool {
+        self.promote_best(node, self.ledger.candidates(node, queue, false))
+    }
+
+    pub(super) fn promote_into_leftovers(&mut self, node: NodeId) {
+        let ledger = &self.ledger;
+        let hopeful = ledger.with_room_to_promote(node).filter(|own| own.awaits_leftovers());
+        let mut queues: BTreeSet<_> = hopeful.map(|own| ledger.queue_of(own.app)).collect();
+        while let Some(queue) =
+            self.ledger.queues.neediest(queues.iter().copied(), self.ledger.capacity())
+        {
+            if !self.promote_best(node, self.ledger.candidates(node, queue, true)) {
+                queues.remove(&queue);
+            }
+        }
+        if self.ledger.with_room_to_promote(node).any(|own| !self.ledger.is_within_limits(own)) {
+            self.ledger_mut().agenda.stirred.insert(node);
+        }
+    }
+
+    fn promote_best(&mut self, node: NodeId, candidates: Vec<Candidate>) -> bool {
+        if candidates.is_empty() {
+            return false;
+        }
+        let free = self.ledger.nodes[node].books.free.clone();
+        let question =
+            || Question::Promotion { node, free: free.clone(), candidates: candidates.clone() };
+        let ranks = self.policies.consult(
+            Hook::Promotion,
+            &self.ledger,
+            None,
+            question,
+            |policy, context| {
+                let ranks = policy.rank_promotions(context, node, &free, &candidates)?;
+                check_scores(&ranks, candidates.len()).map(|()| ranks)
+            },
+        );
+        let ranks = ranks.unwrap_or_else(|| native::rank_promotions(&*self.ledger, &candidates));
+        let willing = candidates.iter().zip(ranks).filter(|(_, rank)| *rank > f64::NEG_INFINITY);
+        let best = willing.reduce(|best, next| if next.1 > best.1 { next } else { best });
+        let chosen = best.map(|(candidate, _)| candidate.container).or_else(|| {
+            let mut requested = candidates.iter().filter(|c| c.requested).map(|c| c.container);
+            requested.find(|id| self.overrule(Claim::Change(*id), |_| question()))
+        });
+        match chosen {
+            Some(container) => self.ledger_mut().promote(container),
+            None => drop(self.ledger_mut().agenda.put_off.insert(node)),
+        }
+        chosen.is_some()
+    }
+}
+
+fn requested_since(container: &Container) -> Option<u64> {
+    match container.wish {
+        Some(Wish::Promote(since)) if container.has_claim() => Some(since),
+        _ => None,
+    }
+}
+
+impl Ledger {
+    /// Oldest first.
+    fn with_room_to_promote(&self, node: NodeId) -> impl Iterator<Item = &Container> {
+        let node = &self.nodes[node];
+        let containers = node.books.containers.iter().map(|id| &self.containers[id]);
+        containers
+            .take_while(|_| node.books.suitors > 0)
+            .filter(|own| requested_since(own).is_some() || own.awaits_leftovers())
+            .filter(|own| self.can_charge(node, &own.status.size, Some(Claim::Change(own.id))))
+    }
+
+    fn is_within_limits(&self, container: &Container) -> bool {
+        let app = &self.apps[&container.app];
+        self.check_claim(Claim::Change(container.id), app, &container.status.size).is_ok()
+    }
+
+    fn candidates(&self, node: NodeId, queue: QueueId, unasked_too: bool) -> Vec<Candidate> {
+        self.with_room_to_promote(node)
+            .filter(|own| unasked_too || requested_since(own).is_some())
+            .filter(|own| self.queue_of(own.app) == queue && self.is_within_limits(own))
+            .take(MAX_CANDIDATES)
+            .map(|own| Candidate {
+                container: own.id,
+                ask: own.ask,
+                resources: own.status.size.clone(),
+                priority: own.priority,
+                requested: requested_since(own).is_some(),
+                waited_ms: self.now - requested_since(own).unwrap_or(own.granted_at),
+                running_ms: own.started_at.map(|at| self.now - at),
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! The reuse hook, and the bounds that the host puts on it.
+
+use super::Scheduler;
+use crate::ledger::{Ask, Container, Lane, Stage};
+use crate::lifecycle::Placement;
+use crate::policy::{
+    Fault, Finished, Hook, MAX_SUCCESSORS, Question, ReuseVerdict, Successor, native,
+};
+use crate::{ContainerId, Execution, Exit, Ledger, Resources};
+
+/// How many of an app's asks are looked at for one finished container, most urgent first.
+const ASKS_EXAMINED: usize = 16 * MAX_SUCCESSORS;
+
+impl Scheduler {
+    pub(super) fn decide_reuse(&mut self) {
+        while let Some(&id) = self.ledger.agenda.finished.first() {
+            self.ledger_mut().agenda.finished.remove(&id);
+            self.decide_room(id);
+        }
+    }
+
+    fn decide_room(&mut self, id: ContainerId) {
+        let (container, config) = (&self.ledger.containers[&id], &self.ledger.config);
+        let Some(finished) = self.ledger.reusable(container) else {
+            return drop(self.ledger_mut().remove_container(id));
+        };
+        let contended_limit = config.contended_idle_ms.min(config.idle_ms);
+        let limit = if finished.contended { contended_limit } else { config.idle_ms };
+        let successors = self.ledger.successors(container);
+        match self.ask_reuse_policy(&finished, &successors) {
+            ReuseVerdict::Inherit(index) => {
+                let (ask, node) = (successors[index as usize].ask, finished.node);
+                self.ledger_mut().remove_container(id);
+                let (devices, generation) =
+                    (self.choose_devices(ask, node), finished.generation.saturating_add(1));
+                let placement = Placement { node, devices, resets_wait: false, generation };
+                self.ledger_mut().grant(ask, placement);
+            }
+            ReuseVerdict::HoldMs(hold) if finished.idle_ms < limit => {
+                // Another app may start to wait at any time, so look again that often.
+                let hold = hold.min(limit - finished.idle_ms).min(contended_limit).max(1);
+                let until = self.ledger.now.saturating_add(hold);
+                self.ledger_mut().edit_container(id, |container| container.deadline = Some(until));
+            }
+            ReuseVerdict::HoldMs(_) | ReuseVerdict::Free => {
+                self.ledger_mut().remove_container(id);
+            }
+        }
+    }
+
+    fn ask_reuse_policy(&mut self, finished: &Finished, successors: &[Successor]) -> ReuseVerdict {
+        let question =
+            || Question::Reuse { finished: finished.clone(), successors: successors.to_vec() };
+        let verdict =
+            self.policies.consult(Hook::Reuse, &self.ledger, None, question, |policy, context| {
+                match policy.choose_successor(context, finished, successors)? {
+                    ReuseVerdict::Inherit(index) if index as usize >= successors.len() => {
+                        let count = successors.len();
+                        Err(Fault::invalid(format!("it named successor {index} of {count}")))
+                    }
+                    verdict => Ok(verdict),
+                }
+            });
+        verdict.unwrap_or_else(|| native::choose_successor(&*self.ledger, finished, successors))
+    }
+}
+
+impl Ledger {
+    /// The question for the policy, unless the host's own rules free the room.
+    ///
+    /// While nothing is past a limit, anything no larger than the container fits in its place.
+    fn reusable(&self, container: &Container) -> Option<Finished> {
+        let Stage::Idle { exit, since } = container.stage else { return None };
+        let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
+        let contended = self.is_contended(container);
+        let allowed = self.can_charge(node, &Resources::ZERO, None)
+            && self.check_limits(app, &Resources::ZERO).is_ok()
+            && !(contended && container.generation >= self.config.reuse_chain);
+        allowed.then(|| Finished {
+            container: container.id,
+            ask: container.ask,
+            node: container.node,
+            resources: container.status.size.clone(),
+            succeeded: exit != Exit::Failed,
+            ran_ms: container.started_at.map_or(0, |at| since - at),
+            idle_ms: self.now - since,
+            generation: container.generation,
+            contended,
+        })
+    }
+
+    /// Goes by the first other app in each lane, so that it costs no more than a pass.
+    fn is_contended(&self, container: &Container) -> bool {
+        let pinned = Lane::Node(container.node);
+        let heads = self.backlog.heads(Lane::GUARANTEED).chain(self.backlog.heads(pinned..=pinned));
+        let mut others = heads.filter_map(|(lane, queue, turn)| match turn.app == container.app {
+            true => self.backlog.after_app(lane, queue, turn),
+            false => Some(turn),
+        });
+        others.any(|turn| self.could_use(turn.claim, &self.nodes[container.node]))
+    }
+
+    fn successors(&self, container: &Container) -> Vec<Successor> {
+        let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
+        let named = container.successor.and_then(|key| self.ask(app.id, key));
+        let is_named = |ask: &Ask| named.is_some_and(|named| named.id == ask.id);
+        let allowed = app.books.reusers.iter().take(ASKS_EXAMINED).map(|(_, id)| &self.asks[id]);
+        let mut successors: Vec<_> =
+            (named.into_iter().chain(allowed.filter(|ask| !is_named(ask))))
+                .filter(|ask| ask.pending > 0 && ask.spec.execution == Execution::Guaranteed)
+                .filter(|ask| ask.spec.size.fits_in(&container.status.size))
+                .filter(|ask| ask.spec.class.allows(&node.spec) && self.accepts(ask, app, node))
+                .map(|ask| Successor {
+                    ask: ask.id,
+                    resources: ask.spec.size.clone(),
+                    priority: ask.spec.priority,
+                    locality: ask.locality(node),
+                    wanted: ask.wanted(),
+                    waited_ms: self.now - ask.wait.since,
+                    requested: is_named(ask),
+                })
+                .collect();
+        successors.sort_by_key(|next| (!next.requested, next.priority, next.locality));
+        successors.truncate(MAX_SUCCESSORS);
+        successors
+    }
+}

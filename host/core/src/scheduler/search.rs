@@ -1,0 +1,207 @@
+//! Finding the best node for an ask: the closest level that has room, then the highest score.
+
+use std::sync::Arc;
+
+use super::policies::Policies;
+use super::scores::{Faulted, ScoreCache, Scorer, Trees};
+use super::tree::{Rank, Tree};
+use crate::ledger::{App, Ask, Claim, Node};
+use crate::policy::{Hook, ScoreScope};
+use crate::{Ledger, Locality, NodeId};
+
+/// How many nodes of a level are scored for a policy whose scores cannot be cached.
+const SAMPLE: usize = 100;
+/// A step of a descent costs about as much as reading this many leaves.
+const STEP_COST: usize = 8;
+
+pub(super) enum Found {
+    Node {
+        node: NodeId,
+        locality: Locality,
+        /// The policy refused every node that has room. This is the closest of them.
+        refused: bool,
+    },
+    Nothing {
+        /// The shape fits nowhere, whatever the ask's own rules.
+        for_anyone: bool,
+    },
+}
+
+pub(super) struct Search<'a> {
+    ledger: &'a Arc<Ledger>,
+    ask: &'a Ask,
+    app: &'a App,
+    only: Option<NodeId>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(ledger: &'a Arc<Ledger>, ask: &'a Ask, only: Option<NodeId>) -> Self {
+        Self { ledger, ask, app: &ledger.apps[&ask.app], only }
+    }
+
+    pub fn run(&self, policies: &mut Policies, cache: &mut ScoreCache) -> Found {
+        let (scope, revision) =
+            (policies.info(Hook::Placement).score_scope, policies.placement_revision());
+        let (ledger, ask, kind) = (self.ledger, self.ask.id, &**self.ask.kind());
+        let buffers = &mut cache.buffers;
+        let mut scorer = Scorer { ledger, ask, kind, policies: Some(policies), buffers };
+        let found = match scope {
+            _ if self.only.is_some() => self.scan(&mut scorer),
+            ScoreScope::Ask => self.sample(&mut scorer),
+            ScoreScope::Shape if Trees::most(ledger) == 0 => self.scan(&mut scorer),
+            ScoreScope::Shape => {
+                cache.trees.refresh(&mut scorer, revision).and_then(|tree| self.descend(tree))
+            }
+        };
+        found.unwrap_or_else(|Faulted| {
+            scorer.policies = None;
+            self.scan(&mut scorer).unwrap_or(Found::Nothing { for_anyone: false })
+        })
+    }
+
+    /// Scores every node. The other two ways must pick what this picks, or sample from it.
+    fn scan(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
+        let Some(only) = self.only else {
+            let best = |level| self.best_of(scorer, self.at_level(level), usize::MAX);
+            return self.closest(best, || self.fits_nowhere());
+        };
+        let node = &self.ledger.nodes[only];
+        let best = self.best_of(scorer, std::iter::once(node), 1)?;
+        Ok(best
+            .map_or_else(|| Found::Nothing { for_anyone: !self.has_room(node) }, |b| self.found(b)))
+    }
+
+    fn sample(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
+        let seed = self.ledger.seed_for(self.ask);
+        let best = |level| {
+            let mut pool: Vec<_> = match level {
+                Locality::Node => return self.best_of(scorer, self.at_level(level), usize::MAX),
+                Locality::Rack => self.at_level(level).collect(),
+                Locality::Any => Vec::new(),
+            };
+            pool.sort_unstable_by_key(|node| node.id);
+            let all = self.ledger.nodes();
+            let count = if level == Locality::Any { all.len() } else { pool.len() };
+            let shuffled = || scatter(count, seed).map(|i| pool.get(i).copied().unwrap_or(&all[i]));
+            match self.best_of(scorer, shuffled(), SAMPLE)? {
+                // A policy that takes only a few nodes must get to see them.
+                Some(best) if best.is_refusal() => self.best_of(scorer, shuffled(), usize::MAX),
+                best => Ok(best),
+            }
+        };
+        self.closest(best, || self.fits_nowhere())
+    }
+
+    /// Walks down from the best node while that is cheaper than reading the wanted nodes' leaves.
+    fn descend(&self, tree: &Tree) -> Result<Found, Faulted> {
+        let best = |level| {
+            let steps = match level {
+                Locality::Node => self.ask.hosts.len() / STEP_COST,
+                Locality::Rack => self.ask.racks.len() * STEP_COST,
+                Locality::Any => usize::MAX,
+            };
+            for (rank, step) in tree.descending().zip(0..) {
+                if step == steps {
+                    let leaves = self.at_level(level).filter(|node| self.accepts(node));
+                    let best = leaves.map(|node| tree.get(node.id)).max();
+                    return Ok(best.filter(|best| *best != Rank::NO_ROOM));
+                }
+                let node = &self.ledger.nodes[rank.node()];
+                if self.is_at_level(node, level) && self.accepts(node) {
+                    return Ok(Some(rank));
+                }
+            }
+            Ok(None)
+        };
+        self.closest(best, || tree.is_empty())
+    }
+
+    fn closest(
+        &self,
+        mut best_at: impl FnMut(Locality) -> Result<Option<Rank>, Faulted>,
+        fits_nowhere: impl FnOnce() -> bool,
+    ) -> Result<Found, Faulted> {
+        let mut refused = None;
+        let levels = [Locality::Node, Locality::Rack, Locality::Any].into_iter();
+        for level in
+            levels.filter(|level| (self.ask.wanted()..=self.ask.spec.widest).contains(level))
+        {
+            match best_at(level)? {
+                Some(best) if !best.is_refusal() => return Ok(self.found(best)),
+                best => refused = refused.or(best),
+            }
+        }
+        Ok(refused.map_or_else(|| Found::Nothing { for_anyone: fits_nowhere() }, |r| self.found(r)))
+    }
+
+    fn best_of(
+        &self,
+        scorer: &mut Scorer<'_>,
+        nodes: impl Iterator<Item = &'a Node>,
+        most: usize,
+    ) -> Result<Option<Rank>, Faulted> {
+        let mut best = None;
+        let usable = nodes.filter(|node| self.has_room(node) && self.accepts(node));
+        scorer.score(usable.take(most), |rank| best = best.max(Some(rank)))?;
+        Ok(best)
+    }
+
+    fn at_level(&self, level: Locality) -> Box<dyn Iterator<Item = &'a Node> + 'a> {
+        let (nodes, ask) = (&self.ledger.nodes, self.ask);
+        match level {
+            Locality::Node => Box::new(ask.hosts.keys().filter_map(|host| nodes.find(host))),
+            Locality::Rack => Box::new(ask.racks.keys().flat_map(|rack| nodes.in_rack(rack))),
+            Locality::Any => Box::new(nodes.all().iter()),
+        }
+    }
+
+    fn is_at_level(&self, node: &Node, level: Locality) -> bool {
+        match level {
+            Locality::Node => self.ask.hosts.contains_key(&node.name),
+            Locality::Rack => self.ask.racks.contains_key(&node.spec.rack),
+            Locality::Any => true,
+        }
+    }
+
+    /// A reserved node is offered to its claim alone, and by itself.
+    fn has_room(&self, node: &Node) -> bool {
+        self.ledger.has_room(node, self.ask.kind(), self.only.map(|_| Claim::Ask(self.ask.id)))
+    }
+
+    fn accepts(&self, node: &Node) -> bool {
+        self.ledger.accepts(self.ask, self.app, node)
+    }
+
+    fn fits_nowhere(&self) -> bool {
+        !self.ledger.nodes().iter().any(|node| self.has_room(node))
+    }
+
+    fn found(&self, rank: Rank) -> Found {
+        let locality = self.ask.locality(&self.ledger.nodes[rank.node()]);
+        Found::Node { node: rank.node(), locality, refused: rank.is_refusal() }
+    }
+}
+
+/// Every index below `count` once, from a seeded start and with a seeded stride.
+fn scatter(count: usize, seed: u64) -> impl Iterator<Item = usize> {
+    fn coprime(a: usize, b: usize) -> bool {
+        if b == 0 { a == 1 } else { coprime(b, a % b) }
+    }
+    let [start, first] = [seed >> 32, seed & 0xffff_ffff].map(|bits| bits as usize % count.max(1));
+    let stride = (first..=count).find(|stride| coprime(*stride, count)).unwrap_or(1);
+    (0..count).map(move |step| (start + step * stride) % count)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn scattering_visits_every_index_once() {
+        for (count, seed) in
+            (0..200).flat_map(|n| [0, 7, u64::MAX, 0x1234_5678_9abc].map(|s| (n, s)))
+        {
+            let mut visited: Vec<_> = super::scatter(count, seed).collect();
+            visited.sort_unstable();
+            assert!(visited.into_iter().eq(0..count), "count {count}, seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What an app shows to a node to launch or grow a container.
+//!
+//! The books issue unsigned [`Permit`]s and hold no secret. Whoever hands one to an app signs it.
+
+use std::fmt;
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+use crate::{ContainerId, Epoch, Execution, Millis, Name, Origin, Resources, Version};
+
+/// What a permit is for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// Starting the container.
+    Launch(Execution, Origin),
+    /// Growing it.
+    Increase,
+}
+
+/// The host's word that a container may have a size on a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permit {
+    /// The container.
+    pub container: ContainerId,
+    /// The version that using this gives it.
+    pub version: Version,
+    /// The size that using this gives it.
+    pub size: Resources,
+    /// It is refused from this time on.
+    pub deadline: Millis,
+    /// It is refused in any other epoch.
+    pub epoch: Epoch,
+    /// The node.
+    pub node: Name,
+    /// It is refused once the node has restarted, since the node then forgets what was revoked.
+    pub incarnation: u64,
+    /// What it is for.
+    pub purpose: Purpose,
+}
+
+/// A signed permit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    /// What it allows.
+    pub permit: Permit,
+    /// HMAC-SHA-256 under the node's key.
+    pub signature: [u8; 32],
+}
+
+/// The host's secret, from which each node's key is derived.
+#[derive(Clone)]
+pub struct Keyring(Hmac<Sha256>);
+
+/// Signs for one node only, so a node cannot forge another's tokens.
+#[derive(Clone)]
+pub struct NodeKey(Hmac<Sha256>);
+
+fn keyed(key: &[u8]) -> Hmac<Sha256> {
+    Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
+}
+
+impl Keyring {
+    /// A keyring with this secret.
+    pub fn new(secret: &[u8]) -> Self {
+        Self(keyed(secret))
+    }
+
+    /// The key to give to a node.
+    pub fn node_key(&self, node: &str) -> NodeKey {
+        NodeKey(keyed(&self.0.clone().chain_update(node).finalize().into_bytes()))
+    }
+
+    /// Signs a permit for the node that it names.
+    pub fn sign(&self, permit: Permit) -> Token {
+        let signature = self.node_key(&permit.node).mac(&permit).finalize().into_bytes().into();
+        Token { permit, signature }
+    }
+}
+
+impl NodeKey {
+    pub(crate) fn verifies(&self, token: &Token) -> bool {
+        self.mac(&token.permit).verify_slice(&token.signature).is_ok()
+    }
+
+    fn mac(&self, permit: &Permit) -> Hmac<Sha256> {
+        self.0.clone().chain_update(serde_json::to_vec(permit).expect("a permit is plain data"))
+    }
+}
+
+impl fmt::Debug for NodeKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NodeKey(..)")
+    }
+}
