@@ -109,6 +109,11 @@ impl ResourceNames {
         self.resolve(size, 0, "Give a whole number of devices")
     }
 
+    /// Reads a total, which may have any amount of a device.
+    pub fn amounts(&mut self, size: &Size) -> Result<Resources, BadSize> {
+        self.resolve(size, u64::MAX, "")
+    }
+
     fn resolve(&mut self, size: &Size, split: u64, remedy: &str) -> Result<Resources, BadSize> {
         let mut resources = Resources::ZERO;
         for (name, value) in &size.0 {

@@ -136,7 +136,7 @@ impl Default for Config {
             max_size: Size::default(),
             collect_ms: 600_000,
             launch_ms: 600_000,
-            increase_ms: 600_000,
+            increase_ms: 60_000,
             node_expiry_ms: 600_000,
             app_expiry_ms: 600_000,
             reserve_after: 32,

@@ -1,1 +1,21 @@
-//! Internal to Loomyard: runs policy components on wasmtime.
+//! Runs policy components on wasmtime. **Internal**: depend on the `loomyard` crate instead.
+//!
+//! [`Sandbox::load_set`] turns text such as `best-fit+timed-delay:node-ms=500` into checked,
+//! compiled policies. Each [`Loaded::instantiate`] gives the core one that is metered and capped.
+
+mod bindings;
+mod contract;
+mod error;
+mod guest;
+mod imports;
+mod limits;
+mod load;
+mod policy;
+mod set;
+mod state;
+mod wasi;
+
+pub use error::{LoadError, Problem};
+pub use limits::{Allowance, SandboxConfig};
+pub use load::{Loaded, PolicySet, Sandbox};
+pub use set::{PolicyRef, Source};

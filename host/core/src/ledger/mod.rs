@@ -18,7 +18,7 @@ mod reservation;
 mod room;
 mod snapshot;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
@@ -110,7 +110,7 @@ pub(crate) struct Agenda {
     /// Nodes where a policy put off a promotion until their next report.
     pub put_off: BTreeSet<NodeId>,
     /// Nodes that reported, in heartbeat mode.
-    pub reported: Vec<NodeId>,
+    pub reported: VecDeque<NodeId>,
     /// Finished containers whose room the reuse hook has to decide on.
     pub finished: BTreeSet<ContainerId>,
 }
@@ -204,7 +204,12 @@ impl Ledger {
         self.apps.get(&id)
     }
 
-    /// Every such app, in no particular order.
+    /// The running app of this name.
+    pub fn find_app(&self, name: &str) -> Option<&App> {
+        self.apps.get(self.app_ids.get(name)?)
+    }
+
+    /// Every app, in no particular order.
     pub fn apps(&self) -> impl ExactSizeIterator<Item = &App> {
         self.apps.values()
     }

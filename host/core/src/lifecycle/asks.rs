@@ -185,7 +185,9 @@ impl Ledger {
             let more = (pending + granted).saturating_sub(owed_before);
             self.kinds.record(self.asks[&id].kind(), more.into());
             self.agenda.finished.extend(&self.apps[&app].books.idle);
-            self.agenda.changed = true;
+            // A mere correction of places may free the ask to go, but is no new offer.
+            self.agenda.changed |= more > 0;
+            self.agenda.woken = true;
         }
     }
 }

@@ -53,7 +53,7 @@ impl Ledger {
 
     fn offer_node(&mut self, id: NodeId) {
         if self.config.mode == Mode::Heartbeat {
-            self.agenda.reported.push(id);
+            self.agenda.reported.push_back(id);
         }
         self.agenda.changed |= self.agenda.skipped;
         if self.agenda.put_off.remove(&id) {

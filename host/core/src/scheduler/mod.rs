@@ -21,6 +21,8 @@ use crate::{Ledger, Mode, NodeId};
 use pass::Pass;
 use scores::ScoreCache;
 
+type Between<'a> = &'a mut dyn FnMut(&mut Ledger);
+
 /// The books, and the policies that decide over them.
 pub struct Scheduler {
     /// Shared with a policy for the length of one call, and otherwise unshared.
@@ -62,37 +64,51 @@ impl Scheduler {
 
     /// Makes every decision that the commands and timers since the last call allow.
     pub fn schedule(&mut self) {
-        if self.ledger.agenda.reranked {
-            self.ledger_mut().agenda.reranked = false;
-            self.ledger_mut().rerank_fair_apps();
-        }
-        self.decide_reuse();
-        if !self.ledger.agenda.reported.is_empty() {
-            for node in take(&mut self.ledger_mut().agenda.reported) {
+        self.schedule_with(&mut |_| {});
+    }
+
+    /// As [`schedule`](Self::schedule), and lets the driver apply commands after each grant, as a
+    /// simulated app that answers at once does.
+    pub fn schedule_with(&mut self, between: Between<'_>) {
+        loop {
+            let agenda = &self.ledger.agenda;
+            if agenda.reranked {
+                self.ledger_mut().agenda.reranked = false;
+                self.ledger_mut().rerank_fair_apps();
+            } else if let Some(&container) = agenda.finished.first() {
+                self.decide_reuse(container);
+                between(self.ledger_mut());
+            } else if let Some(&node) = agenda.reported.front() {
+                self.ledger_mut().agenda.reported.pop_front();
                 self.ledger_mut().agenda.stirred.remove(&node);
-                self.serve_guaranteed(&[node], Pass::over_node(node, self.ledger.config()));
+                let pass = Pass::over_node(node, self.ledger.config());
+                self.serve_guaranteed(&[node], pass, between);
+            } else if agenda.changed || agenda.woken {
+                self.serve_cluster(between);
+            } else {
+                return;
             }
-        }
-        // A second round follows only when the first gave up a reservation.
-        while self.ledger.agenda.changed || self.ledger.agenda.woken {
-            let continuous = self.ledger.config.mode == Mode::Continuous;
-            let agenda = &mut self.ledger_mut().agenda;
-            let fresh = take(&mut agenda.changed);
-            (agenda.woken, agenda.skipped) = (false, false);
-            if continuous {
-                let stirred = Vec::from_iter(take(&mut agenda.stirred));
-                self.serve_guaranteed(&stirred, Pass::over_cluster(fresh));
-            }
-            // Placing by load needs a view of all nodes, in either mode.
-            self.run(Pass::over_cluster(fresh), [Lane::OPPORTUNISTIC]);
         }
     }
 
+    fn serve_cluster(&mut self, between: Between<'_>) {
+        let continuous = self.ledger.config.mode == Mode::Continuous;
+        let agenda = &mut self.ledger_mut().agenda;
+        let fresh = take(&mut agenda.changed);
+        (agenda.woken, agenda.skipped) = (false, false);
+        if continuous {
+            let stirred = Vec::from_iter(take(&mut agenda.stirred));
+            self.serve_guaranteed(&stirred, Pass::over_cluster(fresh), between);
+        }
+        // Placing by load needs a view of all nodes, in either mode.
+        self.run(Pass::over_cluster(fresh), [Lane::OPPORTUNISTIC], between);
+    }
+
     /// Reservations, then claims in their turn, then promotions into what is left.
-    fn serve_guaranteed(&mut self, stirred: &[NodeId], pass: Pass) {
+    fn serve_guaranteed(&mut self, stirred: &[NodeId], pass: Pass, between: Between<'_>) {
         stirred.iter().for_each(|node| self.fill_reservation(*node));
         let pinned = stirred.iter().map(|node| Lane::Node(*node)..=Lane::Node(*node));
-        self.run(pass, pinned.chain([Lane::GUARANTEED]));
+        self.run(pass, pinned.chain([Lane::GUARANTEED]), between);
         stirred.iter().for_each(|node| self.promote_into_leftovers(*node));
     }
 }

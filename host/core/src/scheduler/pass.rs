@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Scheduler;
 use super::offer::{Outcome, Terms};
+use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane, Turn};
 use crate::{AppId, Config, NodeId, QueueId};
 
@@ -64,6 +64,7 @@ impl Scheduler {
         &mut self,
         mut pass: Pass,
         lanes: impl IntoIterator<Item = RangeInclusive<Lane>>,
+        between: Between<'_>,
     ) {
         if self.ledger.backlog.is_empty() {
             return;
@@ -79,7 +80,11 @@ impl Scheduler {
             // A grant in another lane may have met this claim, or moved its app.
             let mut next = self.ledger.backlog.at_or_after(lane, queue, turn);
             if next == Some(turn) {
+                let grants_left = pass.grants_left;
                 next = self.serve(&mut pass, lane, queue, turn);
+                if pass.grants_left < grants_left {
+                    between(self.ledger_mut());
+                }
             }
             pass.push(lane, queue, next);
         }

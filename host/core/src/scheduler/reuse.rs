@@ -12,14 +12,8 @@ use crate::{ContainerId, Execution, Exit, Ledger, Resources};
 const ASKS_EXAMINED: usize = 16 * MAX_SUCCESSORS;
 
 impl Scheduler {
-    pub(super) fn decide_reuse(&mut self) {
-        while let Some(&id) = self.ledger.agenda.finished.first() {
-            self.ledger_mut().agenda.finished.remove(&id);
-            self.decide_room(id);
-        }
-    }
-
-    fn decide_room(&mut self, id: ContainerId) {
+    pub(super) fn decide_reuse(&mut self, id: ContainerId) {
+        self.ledger_mut().agenda.finished.remove(&id);
         let (container, config) = (&self.ledger.containers[&id], &self.ledger.config);
         let Some(finished) = self.ledger.reusable(container) else {
             return drop(self.ledger_mut().remove_container(id));

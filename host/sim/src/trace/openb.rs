@@ -6,9 +6,7 @@ use loomyard_core::{GPU, LabelRule, Millis, Name, Resources, WHOLE_DEVICE};
 use super::table::{Header, Row};
 use super::{Failure, Format, Input, Problem};
 use crate::limits;
-use crate::workload::{
-    App, DEFAULT_QUEUE, DEFAULT_RACK, Invalid, Node, Stage, Workload, require,
-};
+use crate::workload::{App, DEFAULT_QUEUE, DEFAULT_RACK, Invalid, Node, Stage, Workload, require};
 
 /// Every column that is read, of either list.
 pub(super) const COLUMNS: &[&str] = &[

@@ -1,0 +1,135 @@
+//! Results as people read them.
+
+use comfy_table::{ContentArrangement, Table, presets};
+use loomyard_sim::printable;
+use loomyard_sim::summary::{Lifecycle, Spread, Summary};
+
+/// Columns with no rules between them. Cells may hold text from a file or a policy.
+pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
+    rows: impl IntoIterator<Item = R>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| printable(cell.as_ref())));
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+pub fn count(number: impl Into<u128>) -> String {
+    indicatif::HumanCount(number.into() as u64).to_string()
+}
+
+pub fn duration(ms: f64) -> String {
+    match ms {
+        ..1000.0 => format!("{ms:.0} ms"),
+        ..600_000.0 => format!("{:.1} s", ms / 1000.0),
+        ..36_000_000.0 => format!("{:.1} min", ms / 60_000.0),
+        _ => format!("{:.1} h", ms / 3_600_000.0),
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+fn spread(&Spread { mean, p50, p95, max }: &Spread) -> String {
+    let [mean, p50, p95, max] = [mean, p50 as f64, p95 as f64, max as f64].map(duration);
+    format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
+}
+
+fn join(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// The summary of a replay or, if `filled`, of a fill.
+pub fn summary(summary: &Summary, filled: bool) -> String {
+    let Summary { trace, tasks, .. } = summary;
+    let totals = trace.totals;
+    let mut rows = vec![
+        (
+            if trace.synthetic { "Synthetic trace" } else { "Trace" },
+            format!(
+                "{} tasks in {} apps ({} tasks and {} apps skipped), on {} nodes in {} racks",
+                count(totals.tasks),
+                count(totals.apps),
+                count(totals.skipped_tasks),
+                count(totals.skipped_apps),
+                count(trace.nodes as u64),
+                count(trace.racks as u64)
+            ),
+        ),
+        ("Policies", join(summary.policies.values().cloned())),
+    ];
+    let (done, unplaced) = (count(tasks.completed), count(tasks.unplaced));
+    if filled {
+        rows.push(("Tasks", format!("{done} placed, {unplaced} found no room")));
+    } else {
+        let again = count(tasks.restarted);
+        rows.push(("Tasks", format!("{done} completed, {unplaced} unplaced, {again} restarts")));
+        rows.extend(timings(summary));
+    }
+    let allocated = summary.allocated_pct.iter().map(|(name, pct)| format!("{name} {pct:.2}%"));
+    rows.push(("Allocated", join(allocated)));
+    rows.extend(lifecycle(&summary.lifecycle));
+    rows.extend(troubles(summary));
+    rows.push(("Digest", format!("{} (seed {})", summary.decision_digest, summary.seed)));
+    rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
+
+    let mut last = "";
+    table(rows.into_iter().map(|(label, text)| {
+        [if std::mem::replace(&mut last, label) == label { "" } else { label }.to_owned(), text]
+    }))
+}
+
+fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::new();
+    let counts = &summary.locality;
+    let wishful = counts.node + counts.rack + counts.any;
+    if wishful > 0 {
+        let [node, rack, any] = [counts.node, counts.rack, counts.any].map(|n| percent(n, wishful));
+        let of = count(wishful);
+        rows.push(("Locality", format!("{node} node, {rack} rack, {any} remote, of {of} tasks")));
+    }
+    rows.push(("Task wait", spread(&summary.task_wait_ms)));
+    rows.push(("App time", spread(&summary.app_time_ms)));
+    rows.push(("Makespan", duration(summary.makespan_ms as f64)));
+    rows
+}
+
+/// Only what took place.
+fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
+    let losing = |ms| format!(", losing {} of work", duration(ms as f64));
+    let parts = [
+        (counts.increases, "increases".into()),
+        (counts.decreases, "decreases".into()),
+        (counts.rollbacks, "rollbacks".into()),
+        (counts.promotions, "promotions".into()),
+        (counts.reuses, "reuses".into()),
+        (counts.declines, "declines".into()),
+        (counts.reservations, "reservations".into()),
+        (counts.evictions, format!("evictions{}", losing(counts.evicted_work_ms))),
+        (counts.nodes_lost, format!("node failures{}", losing(counts.lost_work_ms))),
+    ];
+    let parts = parts.into_iter().filter(|(number, _)| *number > 0);
+    let text = join(parts.map(|(number, what)| format!("{} {what}", count(number))));
+    (!text.is_empty()).then_some(("Lifecycle", text))
+}
+
+fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
+    let unplaced = summary.unplaced.iter().map(|left| {
+        let (tasks, stage, app) = (count(left.tasks), &left.stage, &left.app);
+        ("Unplaced", format!("{tasks} of stage `{stage}` in app `{app}`: {}", left.reason))
+    });
+    let faults = summary.faults.iter().map(|fault| {
+        let ejected = if fault.ejected { ", and was ejected" } else { "" };
+        let (policy, count, kind, message) =
+            (&fault.policy, fault.count, fault.kind, &fault.message);
+        ("Faults", format!("`{policy}` had {count} of kind {kind}{ejected}: {message}"))
+    });
+    let violations = summary.violations.iter().map(|violation| ("Audit", violation.clone()));
+    let no_faults = summary.faults.is_empty().then(|| ("Faults", "none".into()));
+    let clean = summary.violations.is_empty().then(|| ("Audit", "clean".into()));
+    unplaced.chain(faults).chain(no_faults).chain(violations).chain(clean).collect()
+}

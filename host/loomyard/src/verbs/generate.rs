@@ -1,0 +1,62 @@
+//! `loomyard generate`
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use loomyard_sim::synthetic::{Mix, Recipe, generate};
+use loomyard_sim::trace;
+
+use super::Common;
+use crate::show::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the apps do
+    #[arg(long, default_value = "mapreduce", value_parser = mix())]
+    mix: Mix,
+    /// How many nodes there are, each of 8 CPU and 32 GiB
+    #[arg(long, value_name = "N", default_value_t = Recipe::default().nodes)]
+    cluster_size: usize,
+    /// How many apps arrive
+    #[arg(long, value_name = "N", default_value_t = Recipe::default().apps)]
+    apps: usize,
+    /// The mean number of tasks in an app's main stage
+    #[arg(long, value_name = "N", default_value_t = Recipe::default().tasks)]
+    tasks: usize,
+    /// The CPU time that arrives, as a share of what the cluster has
+    #[arg(long, value_name = "SHARE", default_value_t = Recipe::default().load)]
+    load: f64,
+    /// The same options and seed always give the same trace
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Write here, and not to standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+fn mix() -> impl TypedValueParser<Value = Mix> {
+    PossibleValuesParser::new(["mapreduce", "lifecycle"])
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
+impl Args {
+    pub fn run(self, common: &Common) -> Result<()> {
+        let Self { mix, cluster_size: nodes, apps, tasks, load, seed, output } = self;
+        let workload = generate(&Recipe { seed, mix, nodes, apps, tasks, load })?;
+        let write = |to: &mut dyn Write| {
+            let mut to = BufWriter::new(to);
+            trace::write(&workload, &mut to).and_then(|()| to.flush())
+        };
+        let Some(path) = output else { return Ok(write(&mut io::stdout().lock())?) };
+        File::create(&path)
+            .and_then(|mut file| write(&mut file))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let totals = workload.totals();
+        let (tasks, apps) = (count(totals.tasks), count(totals.apps));
+        common
+            .print(&totals, || format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))
+    }
+}

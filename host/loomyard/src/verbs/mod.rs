@@ -1,0 +1,42 @@
+//! One module for each verb, and what they share.
+
+pub mod bench;
+pub mod demo;
+pub mod generate;
+pub mod policy;
+pub mod scenario;
+pub mod simulate;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::config::Config;
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// A TOML file with [scheduler], [simulator] and [sandbox] settings
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Common {
+    fn config(&self) -> Result<Config> {
+        Config::read(self.config.as_deref())
+    }
+
+    fn print(&self, result: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        let shown = if self.json { serde_json::to_string_pretty(result)? } else { text() };
+        Ok(writeln!(io::stdout(), "{shown}")?)
+    }
+}
+
+fn require_clean_audit(violations: u64) -> Result<()> {
+    ensure!(violations == 0, "the audit found {violations} violations, which is a bug in Loomyard");
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! The WIT's types, and their conversions to and from the core's.
+
+use loomyard_core::policy;
+use loomyard_core::{Execution, Locality, Resources, Shape};
+use wasmtime::component::{ComponentType, Lower};
+
+wasmtime::component::bindgen!({
+    world: "full-policy",
+    imports: { default: trappable },
+});
+
+pub use exports::loomyard::policy::{locality_delay as delay, manifest, promotion, reuse};
+pub use loomyard::policy::{asks, cluster, log, types};
+
+/// A `shape` that borrows, because one is lowered for every placement.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub struct ShapeRef<'a> {
+    resources: &'a [u64],
+    execution: types::Execution,
+    class: u32,
+}
+
+/// A `node-table` that borrows.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub struct TableRef<'a> {
+    ids: &'a [u32],
+    capacity: &'a [u64],
+    free: &'a [u64],
+}
+
+impl<'a> ShapeRef<'a> {
+    pub fn new(shape: &Shape, padded: &'a [u64]) -> Self {
+        Self { resources: padded, execution: shape.execution.into(), class: shape.class.0 }
+    }
+}
+
+impl<'a> From<&'a policy::NodeTable> for TableRef<'a> {
+    fn from(table: &'a policy::NodeTable) -> Self {
+        Self { ids: &table.ids, capacity: &table.capacity, free: &table.free }
+    }
+}
+
+pub fn amounts(size: &Resources, width: usize) -> Vec<u64> {
+    size.padded(width).collect()
+}
+
+pub fn shape(shape: &Shape, width: usize) -> types::Shape {
+    let resources = amounts(&shape.resources, width);
+    types::Shape { resources, execution: shape.execution.into(), class: shape.class.0 }
+}
+
+pub fn finished(finished: &policy::Finished, width: usize) -> reuse::Finished {
+    reuse::Finished {
+        container: finished.container.0,
+        ask: finished.ask.0,
+        node: finished.node.0,
+        resources: amounts(&finished.resources, width),
+        succeeded: finished.succeeded,
+        ran_ms: finished.ran_ms,
+        idle_ms: finished.idle_ms,
+        generation: finished.generation,
+        contended: finished.contended,
+    }
+}
+
+pub fn successor(successor: &policy::Successor, width: usize) -> reuse::Successor {
+    reuse::Successor {
+        ask: successor.ask.0,
+        resources: amounts(&successor.resources, width),
+        priority: successor.priority,
+        locality: successor.locality.into(),
+        wanted: successor.wanted.into(),
+        waited_ms: successor.waited_ms,
+        requested: successor.requested,
+    }
+}
+
+pub fn candidate(candidate: &policy::Candidate, width: usize) -> promotion::Candidate {
+    promotion::Candidate {
+        container: candidate.container.0,
+        ask: candidate.ask.0,
+        resources: amounts(&candidate.resources, width),
+        priority: candidate.priority,
+        requested: candidate.requested,
+        waited_ms: candidate.waited_ms,
+        running_ms: candidate.running_ms,
+    }
+}
+
+impl From<&policy::Offer> for delay::Offer {
+    fn from(offer: &policy::Offer) -> Self {
+        Self {
+            ask: offer.ask.0,
+            node: offer.node.0,
+            offered: offer.offered.into(),
+            wanted: offer.wanted.into(),
+            last_granted: offer.last_granted.map(Into::into),
+            waited_ms: offer.waited_ms,
+            offers: offer.offers,
+            pending: offer.pending,
+            locations: offer.locations,
+            cluster_nodes: offer.cluster_nodes,
+            declines: offer.declines,
+        }
+    }
+}
+
+impl From<Execution> for types::Execution {
+    fn from(execution: Execution) -> Self {
+        match execution {
+            Execution::Guaranteed => Self::Guaranteed,
+            Execution::Opportunistic => Self::Opportunistic,
+        }
+    }
+}
+
+impl From<Locality> for types::Locality {
+    fn from(locality: Locality) -> Self {
+        match locality {
+            Locality::Node => Self::Node,
+            Locality::Rack => Self::Rack,
+            Locality::Any => Self::Any,
+        }
+    }
+}
+
+impl From<manifest::ScoreScope> for policy::ScoreScope {
+    fn from(scope: manifest::ScoreScope) -> Self {
+        match scope {
+            manifest::ScoreScope::Shape => Self::Shape,
+            manifest::ScoreScope::Ask => Self::Ask,
+        }
+    }
+}
+
+impl From<delay::Verdict> for policy::DelayVerdict {
+    fn from(verdict: delay::Verdict) -> Self {
+        match verdict {
+            delay::Verdict::Accept => Self::Accept,
+            delay::Verdict::AcceptAndReset => Self::AcceptAndReset,
+            delay::Verdict::WaitMs(wait) => Self::WaitMs(wait),
+            delay::Verdict::Skip => Self::Skip,
+            delay::Verdict::SkipApp => Self::SkipApp,
+        }
+    }
+}
+
+impl From<reuse::Verdict> for policy::ReuseVerdict {
+    fn from(verdict: reuse::Verdict) -> Self {
+        match verdict {
+            reuse::Verdict::Inherit(index) => Self::Inherit(index),
+            reuse::Verdict::Free => Self::Free,
+            reuse::Verdict::HoldMs(hold) => Self::HoldMs(hold),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Checks what a component imports and exports, before any of its code runs.
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::{Engine, component::HasSelf};
+
+use crate::bindings::FullPolicy;
+use crate::state::State;
+use crate::{Problem, wasi};
+
+const PACKAGE: &str = "loomyard:policy/";
+const IMPORTS: [&str; 4] = ["types", "cluster", "asks", "log"];
+const EXPORTS: [&str; 6] =
+    ["manifest", "placement", "device-choice", "locality-delay", "reuse", "promotion"];
+const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
+
+/// The full name of one of the package's interfaces. A later 1.x matches it too.
+pub fn interface(name: &str) -> String {
+    format!("{PACKAGE}{name}@1.0.0")
+}
+
+pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<InstancePre<State>, Problem> {
+    match bytes {
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => return Err(Problem::CoreModule),
+        [0, b'a', b's', b'm', ..] => {}
+        _ => return Err(Problem::NotWasm),
+    }
+    let component = Component::from_binary(engine, bytes)
+        .map_err(|error| Problem::Invalid(error.root_cause().to_string()))?;
+    let mut linker = Linker::new(engine);
+    FullPolicy::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(mistyped)?;
+    let ty = component.component_type();
+    for (name, _) in ty.exports(engine) {
+        is_ours(name, &EXPORTS)?;
+    }
+    for (name, import) in ty.imports(engine) {
+        match import.ty {
+            ComponentItem::ComponentInstance(items) if is_wasi(name) => {
+                wasi::define(&mut linker, name, &items).map_err(mistyped)?;
+            }
+            _ if is_ours(name, &IMPORTS)? => {}
+            _ => return Err(Problem::UnknownImport(name.into())),
+        }
+    }
+    linker.instantiate_pre(&component).map_err(mistyped)
+}
+
+pub fn mistyped(error: wasmtime::Error) -> Problem {
+    Problem::Mistyped(format!("{error:#}"))
+}
+
+/// Whether a name is in this package. One that this host does not know is refused.
+fn is_ours(name: &str, known: &[&str]) -> Result<bool, Problem> {
+    let Some(rest) = name.strip_prefix(PACKAGE) else { return Ok(false) };
+    match rest.split_once('@') {
+        Some((interface, version))
+            if known.contains(&interface)
+                && version.starts_with("1.")
+                && !version.contains('-') =>
+        {
+            Ok(true)
+        }
+        _ => Err(Problem::WrongVersion(name.into())),
+    }
+}
+
+fn is_wasi(name: &str) -> bool {
+    let package = name.strip_prefix("wasi:").and_then(|rest| rest.split_once('/'));
+    package.is_some_and(|(package, rest)| WASI.contains(&package) && rest.contains("@0.2."))
+}

@@ -1,0 +1,70 @@
+//! Why a policy cannot be loaded.
+
+use std::io;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use loomyard_core::policy::{Fault, Hook};
+
+/// A policy, as the user wrote it, and what is wrong with it.
+#[derive(Debug, thiserror::Error)]
+#[error("policy `{policy}`: {problem}")]
+pub struct LoadError {
+    /// Its name or path.
+    pub policy: String,
+    /// The cause.
+    pub problem: Problem,
+}
+
+/// What is wrong with a policy. Each message ends with what to do.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum Problem {
+    #[error("{0}. Write NAME or FILE.wasm, then `:key=value,...` or `:@FILE.json`, joined by `+`")]
+    Syntax(String),
+    #[error("no such policy is shipped. {0} `loomyard policy list`, or give the path of a .wasm")]
+    NotShipped(String),
+    #[error("cannot read {}: {cause}. Check the path", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is larger than the limit of {limit}. Make it smaller", path.display())]
+    TooLarge { path: PathBuf, limit: ByteSize },
+    #[error("{}: {cause}. Give a JSON object of settings", path.display())]
+    SettingsFile { path: PathBuf, cause: serde_json::Error },
+    #[error("this is not WebAssembly. Give the .wasm file that building the policy wrote")]
+    NotWasm,
+    #[error(
+        "this is a core module, not a component. Link it with `wasm-component-ld`, or wrap it with \
+         `wasm-tools component new`"
+    )]
+    CoreModule,
+    #[error("the component is damaged or invalid: {0}. Build or copy it again")]
+    Invalid(String),
+    #[error(
+        "it was built for `{0}`, and this host speaks loomyard:policy@1.0.0. Rebuild it against \
+         this version's WIT, or upgrade Loomyard"
+    )]
+    WrongVersion(String),
+    #[error(
+        "it imports `{0}`, and a policy may import only loomyard:policy and WASI 0.2. Remove what \
+         needs that import"
+    )]
+    UnknownImport(String),
+    #[error("it does not export {0}. Build it against one of the worlds in loomyard:policy")]
+    MissingExport(&'static str),
+    #[error("it does not match loomyard:policy@1.0.0: {0}. Rebuild it against this version's WIT")]
+    Mistyped(String),
+    #[error("it refused its settings: {0}. `loomyard policy inspect` shows the valid ones")]
+    BadSettings(String),
+    #[error("it failed while starting ({0}). Fix it, or raise its limits under [sandbox]")]
+    Faulted(Fault),
+    #[error("`describe` returned {0}. Correct the policy's manifest")]
+    BadManifest(&'static str),
+    #[error("`{other}` in the same set also fills the {hook} hook. Keep one of them")]
+    Clash { other: String, hook: Hook },
+}
+
+impl Problem {
+    pub(crate) fn of(self, policy: impl ToString) -> LoadError {
+        LoadError { policy: policy.to_string(), problem: self }
+    }
+}

@@ -1,0 +1,142 @@
+//! One running instance of a component.
+
+use std::sync::Arc;
+
+use loomyard_core::policy::{Context, Fault, FaultKind};
+use wasmtime::component::{ComponentNamedList, Instance, InstancePre, Lift, Lower, TypedFunc};
+use wasmtime::{Store, Trap, WasmBacktrace};
+
+use crate::bindings::{ShapeRef, TableRef, delay, manifest, promotion, reuse};
+use crate::limits::{self, Budget};
+use crate::state::State;
+use crate::{Problem, contract};
+
+/// How much of a policy's own text is kept in a message.
+const QUOTED_BYTES: usize = 1024;
+
+/// All that it takes to start an instance.
+pub struct Blueprint {
+    pub label: Arc<str>,
+    pub code: InstancePre<State>,
+    pub settings: String,
+    pub budget: Budget,
+}
+
+type Hook<Params, Answer> = Option<TypedFunc<Params, (Answer,)>>;
+
+/// The hooks that it exports. The lifetimes shorten at each call.
+#[derive(Clone, Copy)]
+pub struct Hooks<'a> {
+    pub score: Hook<(ShapeRef<'a>, TableRef<'a>), Vec<f64>>,
+    pub device: Hook<(ShapeRef<'a>, u32, u32), u32>,
+    pub delay: Hook<(delay::Offer,), delay::Verdict>,
+    pub reuse: Hook<(reuse::Finished, Vec<reuse::Successor>), reuse::Verdict>,
+    pub promotion: Hook<(u32, Vec<u64>, Vec<promotion::Candidate>), Vec<f64>>,
+}
+
+pub struct Guest {
+    pub store: Store<State>,
+    pub hooks: Hooks<'static>,
+    describe: TypedFunc<(), (manifest::Info,)>,
+}
+
+impl Guest {
+    /// Instantiates, probes each hook, and configures.
+    pub fn start(blueprint: &Blueprint) -> Result<Self, Problem> {
+        let Blueprint { label, code, settings, budget } = blueprint;
+        let mut store = Store::new(code.engine(), State::new(label.clone(), budget.memory_bytes));
+        store.limiter(|state| state);
+        store.set_hostcall_fuel(limits::TRANSFER_BYTES);
+        let fuel = budget.for_start();
+        let instance = metered(&mut store, None, None, fuel, |store| code.instantiate(store))
+            .map_err(Problem::Faulted)?;
+
+        let no_manifest = || Problem::MissingExport("`manifest`");
+        let configure =
+            probe(&mut store, instance, "manifest", "configure")?.ok_or_else(no_manifest)?;
+        let describe =
+            probe(&mut store, instance, "manifest", "describe")?.ok_or_else(no_manifest)?;
+        let hooks = Hooks {
+            score: probe(&mut store, instance, "placement", "score")?,
+            device: probe(&mut store, instance, "device-choice", "choose")?,
+            delay: probe(&mut store, instance, "locality-delay", "decide")?,
+            reuse: probe(&mut store, instance, "reuse", "choose")?,
+            promotion: probe(&mut store, instance, "promotion", "rank")?,
+        };
+        let (configured,): (Result<(), String>,) = metered(&mut store, None, None, fuel, |store| {
+            configure.call(store, (settings.as_str(),))
+        })
+        .map_err(Problem::Faulted)?;
+        configured.map_err(|refusal| Problem::BadSettings(quote(&refusal).into()))?;
+        Ok(Self { store, hooks, describe })
+    }
+
+    pub fn describe(&mut self, budget: &Budget) -> Result<manifest::Info, Problem> {
+        let describe = |store: &mut _| self.describe.call(store, ());
+        let described = metered(&mut self.store, None, None, budget.for_start(), describe);
+        Ok(described.map_err(Problem::Faulted)?.0)
+    }
+}
+
+/// An absent interface is `None`. One that is present must be whole and rightly typed.
+fn probe<Params, Results>(
+    store: &mut Store<State>,
+    instance: Instance,
+    interface: &str,
+    function: &str,
+) -> Result<Option<TypedFunc<Params, Results>>, Problem>
+where
+    Params: ComponentNamedList + Lower,
+    Results: ComponentNamedList + Lift,
+{
+    let name = contract::interface(interface);
+    let Some(exported) = instance.get_export_index(&mut *store, None, &name) else {
+        return Ok(None);
+    };
+    let index = instance.get_export_index(&mut *store, Some(&exported), function);
+    let index =
+        index.ok_or_else(|| Problem::Mistyped(format!("`{interface}` lacks `{function}`")))?;
+    let typed = instance.get_typed_func(store, index);
+    typed.map(Some).map_err(|e| contract::mistyped(e.context(format!("`{interface}.{function}`"))))
+}
+
+/// Runs guest code with a fresh allowance, and names whatever goes wrong.
+pub fn metered<T>(
+    store: &mut Store<State>,
+    context: Option<Context>,
+    cached_for: Option<&[u32]>,
+    fuel: u64,
+    run: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+) -> Result<T, Fault> {
+    store.data_mut().begin(context, cached_for, fuel);
+    let outcome = store.set_fuel(fuel).and_then(|()| run(store));
+    store.data_mut().end();
+    outcome.map_err(|error| diagnose(&error, fuel, store.data().log.last_words()))
+}
+
+fn diagnose(error: &wasmtime::Error, fuel: u64, last_words: Option<&str>) -> Fault {
+    let mut fault = match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>()) {
+        (Some(fault), _) => fault.clone(),
+        (_, Some(Trap::OutOfFuel)) => {
+            Fault::new(FaultKind::OutOfFuel, format!("it used up the call's fuel of {fuel}"))
+        }
+        (_, Some(Trap::StackOverflow)) => {
+            Fault::new(FaultKind::StackOverflow, "it recursed too deeply")
+        }
+        (_, Some(trap)) => {
+            Fault::new(FaultKind::Trap, last_words.map_or(trap.to_string(), |w| quote(w).into()))
+        }
+        // What it passed or returned broke the component model's rules, or was too large.
+        _ => Fault::new(FaultKind::InvalidAnswer, error.root_cause().to_string()),
+    };
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    fault.backtrace.extend(frames.iter().map(|frame| match frame.func_name() {
+        Some(name) => quote(&format!("{:#}", rustc_demangle::demangle(name))).into(),
+        None => format!("function {}", frame.func_index()),
+    }));
+    fault
+}
+
+fn quote(text: &str) -> &str {
+    &text[..text.floor_char_boundary(QUOTED_BYTES)]
+}

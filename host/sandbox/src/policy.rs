@@ -1,0 +1,120 @@
+//! The core's `Policy` trait, answered by a component.
+
+use std::sync::Arc;
+
+use loomyard_core::policy::{
+    Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer, Policy,
+    Reads, ReuseVerdict, ScoreScope, Successor,
+};
+use loomyard_core::{NodeId, Resources, Shape, limits};
+use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
+
+use crate::bindings::{self, ShapeRef};
+use crate::guest::{Blueprint, Guest, Hooks, metered};
+
+pub struct Sandboxed {
+    blueprint: Arc<Blueprint>,
+    info: Info,
+    /// Started at the first call, and again at the first after a fault.
+    guest: Option<Guest>,
+}
+
+impl Sandboxed {
+    pub fn new(blueprint: Arc<Blueprint>, info: Info) -> Self {
+        Self { blueprint, info, guest: None }
+    }
+
+    /// `nodes` lists those that a placement call is about.
+    fn call<'a, Params, Answer>(
+        &mut self,
+        hook: impl FnOnce(&Hooks<'a>) -> Option<TypedFunc<Params, (Answer,)>>,
+        (context, nodes, rows): (Context, Option<&[u32]>, usize),
+        params: Params,
+    ) -> Result<Answer, Fault>
+    where
+        Params: ComponentNamedList + Lower,
+        Answer: Lift + 'static,
+    {
+        let guest = match &mut self.guest {
+            Some(guest) => guest,
+            stopped => stopped.insert(Guest::start(&self.blueprint).map_err(|problem| {
+                Fault::new(FaultKind::Trap, format!("it could not be started: {problem}"))
+            })?),
+        };
+        let hook = hook(&guest.hooks).expect("the core calls only the hooks that `info` lists");
+        let cached_for = nodes.filter(|_| self.info.score_scope == ScoreScope::Shape);
+        let fuel = self.blueprint.budget.for_rows(rows);
+        let run = |store: &mut _| hook.call(store, params);
+        Ok(metered(&mut guest.store, Some(context), cached_for, fuel, run)?.0)
+    }
+}
+
+/// On the stack, since a shape is lowered for every placement.
+fn padded(shape: &Shape) -> [u64; limits::RESOURCES] {
+    std::array::from_fn(|index| shape.resources.get(index))
+}
+
+impl Policy for Sandboxed {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn score(
+        &mut self,
+        context: Context,
+        shape: &Shape,
+        nodes: &NodeTable,
+        scores: &mut Vec<f64>,
+    ) -> Result<Reads, Fault> {
+        let amounts = &padded(shape)[..context.facts.width()];
+        let params = (ShapeRef::new(shape, amounts), nodes.into());
+        *scores =
+            self.call(|hooks| hooks.score, (context, Some(&nodes.ids), nodes.ids.len()), params)?;
+        Ok(self.guest.as_ref().map(|guest| guest.store.data().reads).unwrap_or_default())
+    }
+
+    fn choose_device(
+        &mut self,
+        context: Context,
+        shape: &Shape,
+        node: NodeId,
+        resource: usize,
+    ) -> Result<u32, Fault> {
+        let amounts = &padded(shape)[..context.facts.width()];
+        let params = (ShapeRef::new(shape, amounts), node.0, resource as u32);
+        self.call(|hooks| hooks.device, (context, Some(&[node.0]), 1), params)
+    }
+
+    fn decide_delay(&mut self, context: Context, offer: &Offer) -> Result<DelayVerdict, Fault> {
+        self.call(|hooks| hooks.delay, (context, None, 1), (offer.into(),)).map(Into::into)
+    }
+
+    fn choose_successor(
+        &mut self,
+        context: Context,
+        finished: &Finished,
+        successors: &[Successor],
+    ) -> Result<ReuseVerdict, Fault> {
+        let width = context.facts.width();
+        let rows = successors.iter().map(|successor| bindings::successor(successor, width));
+        let params = (bindings::finished(finished, width), rows.collect());
+        self.call(|hooks| hooks.reuse, (context, None, successors.len()), params).map(Into::into)
+    }
+
+    fn rank_promotions(
+        &mut self,
+        context: Context,
+        node: NodeId,
+        free: &Resources,
+        candidates: &[Candidate],
+    ) -> Result<Vec<f64>, Fault> {
+        let width = context.facts.width();
+        let rows = candidates.iter().map(|candidate| bindings::candidate(candidate, width));
+        let params = (node.0, bindings::amounts(free, width), rows.collect());
+        self.call(|hooks| hooks.promotion, (context, None, candidates.len()), params)
+    }
+
+    fn reset(&mut self) {
+        self.guest = None;
+    }
+}

@@ -1,0 +1,131 @@
+//! How policies are written: `best-fit+timed-delay:node-ms=500` or `mine.wasm:@settings.json`.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use serde_json::{Map, Value};
+
+use crate::{LoadError, Problem, limits};
+
+pub(crate) const NATIVE: &str = "native";
+
+/// Where a policy's code comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The host's own fallback.
+    Native,
+    /// A shipped policy.
+    Shipped(&'static str),
+    /// A component file.
+    File(PathBuf),
+}
+
+/// A policy, with its settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyRef {
+    /// Its code.
+    pub source: Source,
+    /// What is passed to its `configure`.
+    pub settings: Map<String, Value>,
+}
+
+impl PolicyRef {
+    /// Reads one policy, and its settings file if it names one. Paths start from `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, LoadError> {
+        let text = text.trim();
+        // A path may itself hold a colon.
+        let code_end = text.find(".wasm:").map(|at| at + ".wasm".len());
+        let code_end = code_end.or_else(|| text.find(':').filter(|_| !text.ends_with(".wasm")));
+        let (code, settings) = text.split_at(code_end.unwrap_or(text.len()));
+        let read = || {
+            let source = source(code.trim_end(), folder)?;
+            let settings = settings.get(1..).unwrap_or_default().trim();
+            let settings = match settings.strip_prefix('@') {
+                Some(path) => settings_file(&folder.join(path))?,
+                None => inline_settings(settings)?,
+            };
+            Ok(Self { source, settings })
+        };
+        read().map_err(|problem: Problem| problem.of(code))
+    }
+}
+
+impl Source {
+    /// The key of its limits in the configuration.
+    pub(crate) fn short_name(&self) -> String {
+        match self {
+            Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            named => named.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Native => f.write_str(NATIVE),
+            Self::Shipped(name) => f.write_str(name),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+fn source(code: &str, folder: &Path) -> Result<Source, Problem> {
+    if code.is_empty() {
+        return Err(Problem::Syntax("a policy in the set has no name".into()));
+    }
+    if code.contains('*') {
+        return Err(Problem::Syntax("`*` is reserved for weights".into()));
+    }
+    let name = code.to_lowercase();
+    if name == NATIVE {
+        return Ok(Source::Native);
+    }
+    if let Some(shipped) = loomyard_shipped::find(&name) {
+        return Ok(Source::Shipped(shipped.name));
+    }
+    if code.contains(['.', '/', '\\']) {
+        return Ok(Source::File(folder.join(code)));
+    }
+    let names = loomyard_shipped::ALL.iter().map(|shipped| shipped.name).chain([NATIVE]);
+    let nearest = names.map(|known| (strsim::damerau_levenshtein(known, &name), known)).min();
+    Err(Problem::NotShipped(match nearest.filter(|(distance, _)| *distance <= 3) {
+        Some((_, known)) => format!("Did you mean `{known}`? If not, see"),
+        None => "See".into(),
+    }))
+}
+
+/// A value that reads as JSON is that, and any other is text.
+fn inline_settings(text: &str) -> Result<Map<String, Value>, Problem> {
+    let mut settings = Map::new();
+    for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+        let (key, value) = (setting.split_once('='))
+            .ok_or_else(|| Problem::Syntax(format!("the setting `{setting}` has no value")))?;
+        let (key, value) = (key.trim(), value.trim());
+        let value = serde_json::from_str(value).unwrap_or_else(|_| value.into());
+        if settings.insert(key.into(), value).is_some() {
+            return Err(Problem::Syntax(format!("`{key}` is set twice")));
+        }
+    }
+    Ok(settings)
+}
+
+fn settings_file(path: &Path) -> Result<Map<String, Value>, Problem> {
+    let bytes = read_file(path, limits::SETTINGS_BYTES)?;
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    serde_json::from_slice(json).map_err(|cause| Problem::SettingsFile { path: path.into(), cause })
+}
+
+pub(crate) fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Problem::Unreadable { path: path.into(), cause })?;
+    if bytes.len() as u64 > limit {
+        return Err(Problem::TooLarge { path: path.into(), limit: ByteSize(limit) });
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,196 @@
+//! What the host keeps beside one instance: the call in hand, its allowances and its log.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use loomyard_core::policy::{Context, Facts, Fault, FaultKind, Reads};
+use loomyard_core::{AskId, NodeId};
+use wasmtime::{ResourceLimiter, Result};
+
+use crate::limits;
+use crate::wasi::Inert;
+
+/// What a plain import costs, in fuel. Imports draw on a second tank the size of the call's own.
+const IMPORT_FUEL: u64 = 100;
+
+pub fn fault(kind: FaultKind, message: impl Into<String>) -> wasmtime::Error {
+    wasmtime::Error::new(Fault::new(kind, message))
+}
+
+pub struct State {
+    /// None in `manifest`.
+    context: Option<Context>,
+    /// Whether the answer will be cached, so that it may depend only on `batch`.
+    cached: bool,
+    batch: Vec<u32>,
+    batch_sorted: bool,
+    pub reads: Reads,
+    import_fuel: u64,
+
+    pub log: Log,
+    pub wasi: Inert,
+    memory_cap: usize,
+    memory_used: usize,
+    elements_used: usize,
+}
+
+impl State {
+    pub fn new(name: Arc<str>, memory_cap: usize) -> Self {
+        Self {
+            context: None,
+            cached: false,
+            batch: Vec::new(),
+            batch_sorted: false,
+            reads: Reads::default(),
+            import_fuel: 0,
+            log: Log { policy: name, ..Log::default() },
+            wasi: Inert::default(),
+            memory_cap,
+            memory_used: 0,
+            elements_used: 0,
+        }
+    }
+
+    /// `cached_for` lists the nodes of a call under the shape scope.
+    pub fn begin(&mut self, context: Option<Context>, cached_for: Option<&[u32]>, fuel: u64) {
+        (self.context, self.cached, self.import_fuel) = (context, cached_for.is_some(), fuel);
+        self.batch.clear();
+        self.batch.extend(cached_for.unwrap_or_default());
+        (self.batch_sorted, self.reads) = (false, Reads::default());
+        self.log.printed = 0;
+    }
+
+    /// Lets go of the books.
+    pub fn end(&mut self) {
+        self.context = None;
+        self.log.flush();
+    }
+
+    /// Pays for an import that is `weight` times as much work as a plain one.
+    pub fn pay(&mut self, weight: usize) -> Result<()> {
+        let left = self.import_fuel.checked_sub(IMPORT_FUEL * weight as u64);
+        self.import_fuel =
+            left.ok_or_else(|| fault(FaultKind::OutOfFuel, "it called imports too often"))?;
+        Ok(())
+    }
+
+    /// The facts of `cluster` that concern no one node.
+    pub fn cluster(&mut self) -> Result<&dyn Facts> {
+        self.pay(1)?;
+        let facts = self.context.as_ref().map(|context| &*context.facts);
+        facts.ok_or_else(|| fault(FaultKind::OutOfScope, "`manifest` may not read the cluster"))
+    }
+
+    /// Reads a fact about one node.
+    pub fn node<T>(
+        &mut self,
+        id: u32,
+        read: impl FnOnce(&dyn Facts, NodeId) -> Option<T>,
+    ) -> Result<T> {
+        if !self.batch_sorted {
+            self.batch.sort_unstable();
+            self.batch_sorted = true;
+        }
+        if self.cached && self.batch.binary_search(&id).is_err() {
+            let message = format!("it asked about node {id}, which it was not scoring");
+            return Err(fault(FaultKind::OutOfScope, message));
+        }
+        read(self.cluster()?, NodeId(id)).ok_or_else(unknown_id)
+    }
+
+    /// The facts of `asks`.
+    pub fn asks(&mut self) -> Result<&dyn Facts> {
+        if self.cached {
+            let message = "it read `asks`, which needs the score scope `ask`";
+            return Err(fault(FaultKind::OutOfScope, message));
+        }
+        self.cluster()
+    }
+
+    /// Reads a fact about one ask.
+    pub fn ask<T>(
+        &mut self,
+        id: u64,
+        read: impl FnOnce(&dyn Facts, AskId) -> Option<T>,
+    ) -> Result<T> {
+        read(self.asks()?, AskId(id)).ok_or_else(unknown_id)
+    }
+
+    pub fn current_ask(&self) -> Option<AskId> {
+        self.context.as_ref()?.ask
+    }
+}
+
+pub fn unknown_id() -> wasmtime::Error {
+    fault(FaultKind::OutOfScope, "it passed an id or an index that names nothing")
+}
+
+/// Growth past a cap traps, so that the fault is named and not left to the guest's allocator.
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(desired - current);
+        if self.memory_used > self.memory_cap {
+            let message = format!("it grew past its cap of {}", ByteSize(self.memory_cap as u64));
+            return Err(fault(FaultKind::OutOfMemory, message));
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        self.elements_used = self.elements_used.saturating_add(desired - current);
+        if self.elements_used > limits::ELEMENTS {
+            return Err(fault(FaultKind::OutOfMemory, "its tables grew past their cap"));
+        }
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        limits::PARTS
+    }
+
+    fn tables(&self) -> usize {
+        limits::PARTS
+    }
+
+    fn memories(&self) -> usize {
+        limits::PARTS
+    }
+}
+
+/// What a policy prints. Whole lines go to `tracing`, under the target `policy`.
+#[derive(Default)]
+pub struct Log {
+    policy: Arc<str>,
+    printed: usize,
+    unfinished: Vec<u8>,
+    last: String,
+}
+
+impl Log {
+    pub fn print(&mut self, bytes: &[u8]) -> Result<()> {
+        self.printed += bytes.len();
+        if self.printed > limits::LOG_BYTES {
+            let message =
+                format!("it printed over {} in one call", ByteSize(limits::LOG_BYTES as u64));
+            return Err(fault(FaultKind::LogFlood, message));
+        }
+        self.unfinished.extend(bytes);
+        if bytes.ends_with(b"\n") {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        if !self.unfinished.is_empty() {
+            self.last = String::from_utf8_lossy(&self.unfinished).trim_end().into();
+            self.unfinished.clear();
+            tracing::info!(target: "policy", policy = &*self.policy, line = self.last);
+        }
+    }
+
+    /// The last thing printed in this call. Before a trap, that is usually its cause.
+    pub fn last_words(&self) -> Option<&str> {
+        (self.printed > 0).then_some(&self.last)
+    }
+}

@@ -1,0 +1,202 @@
+//! Steps that an app takes at the host.
+
+use loomyard_core::{
+    AppSpec, AskSpec, Batch, Change, Class, ContainerId, Demand, Execution, LabelRule, Locality,
+    Mode, Name, Notice, Preference, Request,
+};
+
+use crate::stage::{Client, Named, Stage};
+use crate::words::{self, Words};
+use crate::{Done, Step, Stop, nodes};
+
+pub const STEPS: &[(&str, Step)] = &[
+    ("app", app),
+    ("finish", finish),
+    ("ask", ask),
+    ("recount", recount),
+    ("collect", collect),
+    ("name", name),
+    ("start", start),
+    ("blacklist", blacklist),
+    ("release", |stage, words| about(stage, words, |id, _| Ok(Request::Release(id)))),
+    ("decline", |stage, words| about(stage, words, |id, _| Ok(Request::Decline(id)))),
+    ("increase", |stage, words| change(stage, words, |words| words.size().map(Change::Increase))),
+    ("decrease", |stage, words| change(stage, words, |words| words.size().map(Change::Decrease))),
+    ("promote", |stage, words| change(stage, words, |_| Ok(Change::Promote))),
+    ("demote", |stage, words| change(stage, words, |_| Ok(Change::Demote))),
+    ("successor", successor),
+    ("progress", progress),
+];
+
+fn app(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let name = words.next("an app")?;
+    let limit = words.option("limit").map(words::size).transpose()?.unwrap_or_default();
+    let spec = AppSpec { limit, ..AppSpec::new(name, words.option("queue").unwrap_or("default")) };
+    let id = stage.ledger()?.register_app(spec)?;
+    let seen = stage.clients.get(name).filter(|known| known.id == id).map_or(0, |known| known.seen);
+    stage.clients.insert(name.into(), Client { id, seen });
+    Ok(())
+}
+
+fn finish(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let id = stage.client(words.next("an app")?)?.id;
+    Ok(stage.ledger()?.finish_app(id)?)
+}
+
+/// `as=` sends it for another app, `batch=` in a numbered batch, and `seen=` with an older view.
+fn send(stage: &mut Stage<'_>, words: &mut Words<'_>, app: &str, request: Request) -> Done {
+    let Client { id, seen } = *stage.client(words.option("as").unwrap_or(app))?;
+    let (seen, sequence) = (words.value("seen")?.unwrap_or(seen), words.value("batch")?);
+    words.finish()?;
+    let Some(sequence) = sequence else { return Ok(stage.ledger()?.request(id, seen, request)?) };
+    let answers = stage.ledger()?.submit(id, Batch { sequence, seen, requests: vec![request] })?;
+    Ok(answers.iter().cloned().collect::<Result<(), _>>()?)
+}
+
+fn about(
+    stage: &mut Stage<'_>,
+    words: &mut Words<'_>,
+    request: impl FnOnce(ContainerId, &mut Words<'_>) -> Result<Request, Stop>,
+) -> Done {
+    let container = stage.container(words)?;
+    let request = request(container.id, words)?;
+    send(stage, words, &container.app, request)
+}
+
+fn change(
+    stage: &mut Stage<'_>,
+    words: &mut Words<'_>,
+    change: fn(&mut Words<'_>) -> Result<Change, Stop>,
+) -> Done {
+    about(stage, words, |id, words| {
+        Ok(Request::Change(id, words.value("version")?, change(words)?))
+    })
+}
+
+fn successor(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let (container, key) = (stage.container(words)?, stage.ask_key(words.next("an ask")?));
+    send(stage, words, &container.app, Request::Successor(container.id, key))
+}
+
+fn progress(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    about(stage, words, |id, words| {
+        let share: f64 = words::value("share", words.next("a share from 0 to 1")?)?;
+        Ok(Request::Progress(id, (share * 1000.0).round() as u16))
+    })
+}
+
+fn blacklist(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let app = words.next("an app")?;
+    let places = words.remaining().into_iter().map(Name::from).collect();
+    send(stage, words, app, Request::Blacklist(places))
+}
+
+fn ask(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let (app, name) = (words.next("an app")?, words.next("a name for the ask")?);
+    let request = Request::Ask(stage.ask_key(name), spec(words)?, demand(words)?);
+    send(stage, words, app, request)
+}
+
+fn recount(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let (app, name) = (words.next("an app")?, words.next("an ask")?);
+    let request = Request::Recount(stage.ask_key(name), demand(words)?);
+    send(stage, words, app, request)
+}
+
+fn spec(words: &mut Words<'_>) -> Result<AskSpec, Stop> {
+    let (opportunistic, promotable) = (words.flag("opportunistic"), words.flag("promotable"));
+    let rule = |(key, values): (&str, &str)| LabelRule {
+        not: key.starts_with('!'),
+        ..LabelRule::one_of(key.trim_start_matches('!'), values.split_terminator('|'))
+    };
+    let class = Class {
+        requires: words.pairs("requires").map(rule).collect(),
+        tolerates: words.pairs("tolerates").map(|(taint, _)| taint.into()).collect(),
+        prefers: words.pairs("prefers").map(|p| Preference { weight: 1, rule: rule(p) }).collect(),
+    };
+    Ok(AskSpec {
+        size: words.size()?,
+        priority: words.value("priority")?.unwrap_or(0),
+        execution: if opportunistic { Execution::Opportunistic } else { Execution::Guaranteed },
+        class,
+        tags: words.pairs("tags").map(|(key, value)| (key.into(), value.into())).collect(),
+        widest: words.value("widest")?.unwrap_or_default(),
+        reuse: words.value("reuse")?.unwrap_or_default(),
+        promotable,
+    })
+}
+
+fn demand(words: &mut Words<'_>) -> Result<Demand, Stop> {
+    let mut places = |key| {
+        let count = |text: &str| if text.is_empty() { Ok(1) } else { words::value("count", text) };
+        words
+            .pairs(key)
+            .map(|(place, text)| Ok((place.into(), count(text)?)))
+            .collect::<Result<_, Stop>>()
+    };
+    let (hosts, racks) = (places("hosts")?, places("racks")?);
+    Ok(Demand { count: words.value("count")?.unwrap_or(1), hosts, racks })
+}
+
+/// With `unseen`, the reply is lost on its way to the app.
+fn collect(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let (unseen, app) = (words.flag("unseen"), words.next("an app")?);
+    hand_over(stage, app, !unseen)?;
+    bind(stage, app, &words.remaining())
+}
+
+fn hand_over(stage: &mut Stage<'_>, app: &str, arrives: bool) -> Done {
+    let Client { id, seen } = *stage.client(app)?;
+    let mail = stage.ledger()?.collect(id, seen)?.map(|(number, notice)| (number, notice.clone()));
+    for (number, notice) in mail.filter(|_| arrives).collect::<Vec<_>>() {
+        stage.client(app)?.seen = number;
+        if let Notice::Granted(.., permit) | Notice::Increase(permit) = notice {
+            stage.permits.push(permit);
+        }
+    }
+    Ok(())
+}
+
+fn name(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let app = words.next("an app")?;
+    bind(stage, app, &words.remaining())
+}
+
+/// Names an app's new containers, oldest first. There must be exactly as many as there are names.
+fn bind(stage: &mut Stage<'_>, app: &str, names: &[&str]) -> Done {
+    let id = stage.client(app)?.id;
+    let known: Vec<_> = stage.containers.values().map(|named| named.id).collect();
+    let ledger = stage.ledger()?;
+    let new = ledger.containers().filter(|own| own.app == id && !known.contains(&own.id));
+    let mut new: Vec<_> =
+        new.map(|own| (own.id, ledger.nodes()[own.node.0 as usize].name.to_string())).collect();
+    new.sort();
+    if new.len() != names.len() {
+        let nodes: Vec<_> = new.iter().map(|(_, node)| node.as_str()).collect();
+        let actual = format!("{}, on [{}]", new.len(), nodes.join(", "));
+        return Err(Stop::mismatch(format!("{} new containers", names.len()), actual));
+    }
+    for (name, (id, node)) in names.iter().zip(new) {
+        stage.containers.insert((*name).into(), Named { id, app: app.into(), node });
+    }
+    Ok(())
+}
+
+/// Asks for one container, collects it, launches it and has its node report.
+fn start(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let (app, name) = (words.next("an app")?, words.next("a name for the container")?);
+    let (mut spec, mut demand, on) = (spec(words)?, Demand::anywhere(1), words.option("on"));
+    if let Some(node) = on {
+        (spec.widest, demand.hosts) = (Locality::Node, [(node.into(), 1)].into());
+    }
+    let request = Request::Ask(stage.ask_key(name), spec, demand);
+    send(stage, words, app, request)?;
+    if let Some(node) = on.filter(|_| stage.config.mode == Mode::Heartbeat) {
+        nodes::exchange(stage, node)?;
+    }
+    stage.settle()?;
+    hand_over(stage, app, true)?;
+    bind(stage, app, &[name])?;
+    stage.perform(&format!("launch {name}"))?;
+    nodes::exchange(stage, &stage.named(name)?.node)
+}

@@ -1,0 +1,220 @@
+//! Steps that check.
+
+use loomyard_core::ledger::Wish;
+use loomyard_core::policy::Hook;
+use loomyard_core::{Event, Ledger, Resources, Sighting};
+
+use crate::stage::{Named, Stage};
+use crate::words::{self, Words};
+use crate::{Done, Step, Stop};
+
+pub const STEPS: &[(&str, Step)] = &[("expect", expect), ("refused", refused)];
+
+/// What can be checked of one thing, by name.
+#[derive(Default)]
+struct Facts(Vec<(String, Fact)>);
+
+enum Fact {
+    Size(Resources),
+    Text(String),
+}
+
+impl Facts {
+    fn size(&mut self, key: &str, size: &Resources) -> &mut Self {
+        self.0.push((key.into(), Fact::Size(size.clone())));
+        self
+    }
+
+    fn text(&mut self, key: impl ToString, text: impl ToString) -> &mut Self {
+        self.0.push((key.to_string(), Fact::Text(text.to_string())));
+        self
+    }
+
+    fn maybe(&mut self, key: &str, text: Option<impl ToString>) -> &mut Self {
+        self.text(key, text.map_or("none".into(), |text| text.to_string()))
+    }
+}
+
+/// The step must be turned down by this rule, and leave the books as they were.
+fn refused(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let rest = words.take_rest();
+    let (rule, step) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    let (rule, step) = (rule.trim_end_matches(':'), step.trim());
+    if step.to_lowercase().starts_with("refused") {
+        return Err(Stop::mismatch("a step that can be refused", "`refused` again"));
+    }
+    let books = |stage: &mut Stage<'_>| -> Result<_, Stop> {
+        Ok(serde_json::to_value(stage.ledger()?.snapshot()).unwrap_or_default())
+    };
+    let before = books(stage)?;
+    match stage.perform(step) {
+        Ok(()) => Err(Stop::mismatch(rule, "no refusal")),
+        Err(Stop::Refused(actual, why)) if !actual.eq_ignore_ascii_case(rule) => {
+            Err(Stop::mismatch(rule, format!("{actual}: {why}")))
+        }
+        // A batch is taken, and numbered, even when its request is refused.
+        Err(Stop::Refused(..)) if step.contains("batch=") || books(stage)? == before => Ok(()),
+        Err(Stop::Refused(..)) => Err(Stop::mismatch("a refusal that changes nothing", "a change")),
+        Err(mismatch) => Err(mismatch),
+    }
+}
+
+fn expect(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let mut facts = Facts::default();
+    match words.next("what to check")? {
+        "cluster" => of_cluster(stage, &mut facts)?,
+        "node" => of_node(stage, words.next("a node")?, &mut facts)?,
+        "queue" => of_queue(stage.ledger()?, words.next("a queue")?, &mut facts)?,
+        "app" => of_app(stage, words.next("an app")?, &mut facts)?,
+        "ask" => of_ask(stage, words.next("an app")?, words.next("an ask")?, &mut facts)?,
+        name => of_container(stage, &stage.named(name)?, &mut facts)?,
+    }
+    let wanted = words.all_options();
+    let (mut differs, mut actual) = (wanted.is_empty(), Vec::new());
+    for (key, expected) in &wanted {
+        let fact = facts.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
+        let (same, shown) = match fact.map(|(_, fact)| fact) {
+            Some(Fact::Size(size)) => (*size == words::size(expected)?, words::show_size(size)),
+            Some(Fact::Text(text)) => (text.eq_ignore_ascii_case(expected), text.clone()),
+            None => {
+                let known: Vec<_> = facts.0.iter().map(|(name, _)| name.as_str()).collect();
+                return Err(Stop::mismatch(format!("one of {}", known.join(", ")), key));
+            }
+        };
+        differs |= !same;
+        actual.push(format!("{key}={shown}"));
+    }
+    let expected = wanted.iter().map(|(key, value)| format!("{key}={value}"));
+    let expected = expected.reduce(|all, next| format!("{all} {next}"));
+    let mismatch = || Stop::mismatch(expected.unwrap_or("key=value".into()), actual.join(" "));
+    if differs { Err(mismatch()) } else { Ok(()) }
+}
+
+fn of_cluster(stage: &mut Stage<'_>, facts: &mut Facts) -> Done {
+    let count = |counted: fn(&Event) -> bool| stage.events.iter().filter(|e| counted(e)).count();
+    facts
+        .text("increases", count(|event| matches!(event, Event::Increased(_))))
+        .text("rollbacks", count(|event| matches!(event, Event::RolledBack(_))))
+        .text("reuses", count(|event| matches!(event, Event::Granted { reused: true, .. })));
+    let scheduler = stage.scheduler()?;
+    let (ledger, policies) = (scheduler.ledger(), scheduler.policies());
+    let root = &ledger.queues()[0];
+    let of_asks = ledger
+        .asks()
+        .flat_map(|ask| std::iter::repeat_n(ask.spec.size.clone(), ask.pending as usize));
+    let wishing =
+        ledger.containers().filter(|own| own.wish.as_ref().is_some_and(|w| *w != Wish::Demote));
+    let pending = of_asks.chain(wishing.map(|container| container.need()));
+    let last_fault = policies.faults().max_by_key(|tally| tally.latest.at);
+    facts
+        .size("capacity", ledger.capacity())
+        .size("charge", ledger.charge())
+        .size("free", &ledger.capacity().saturating_sub(ledger.charge()))
+        .size("reserved", &root.reserved)
+        .size("used", &root.used())
+        .size("pending", &pending.fold(Resources::ZERO, |sum, size| sum.saturating_add(&size)))
+        .text("containers", ledger.containers().len())
+        .text("apps", ledger.apps().len())
+        .text("faults", policies.fault_count())
+        .maybe("fault", last_fault.map(|tally| tally.latest.fault.kind));
+    Hook::ALL.into_iter().for_each(|hook| _ = facts.text(hook, &policies.info(hook).name));
+    Ok(())
+}
+
+fn of_node(stage: &mut Stage<'_>, name: &str, facts: &mut Facts) -> Done {
+    let agent = &stage.machine(name)?.agent;
+    let queued = agent.containers().filter(|(_, seen)| matches!(seen, Sighting::Queued(_))).count();
+    facts.text("queued", queued).text("running", agent.containers().count() - queued);
+    let node = stage.ledger()?.find_node(name);
+    facts.text("live", node.is_some_and(|node| node.live));
+    if let Some(books) = node.map(|node| &node.books) {
+        let reserved = books.reservation.as_ref().map(|kept| kept.size.clone());
+        facts
+            .size("charge", &books.charge)
+            .size("free", &books.free)
+            .size("reserved", &reserved.unwrap_or_default())
+            .size("usage", &books.usage.clone().unwrap_or_default())
+            .text("containers", books.load.containers)
+            .text(
+                "opportunistic",
+                books.load.opportunistic_queued + books.load.opportunistic_running,
+            )
+            .text("overdrawn", books.overdrawn);
+    }
+    Ok(())
+}
+
+fn of_queue(ledger: &Ledger, name: &str, facts: &mut Facts) -> Done {
+    let queue = ledger.queues().iter().find(|queue| *queue.name == *name);
+    let queue = queue.ok_or_else(|| Stop::mismatch("a queue that exists", name))?;
+    facts
+        .size("charge", &queue.charge)
+        .size("reserved", &queue.reserved)
+        .size("used", &queue.used());
+    Ok(())
+}
+
+fn of_app(stage: &mut Stage<'_>, name: &str, facts: &mut Facts) -> Done {
+    let ledger = stage.ledger()?;
+    let app = ledger.find_app(name);
+    facts.text("running", app.is_some());
+    if let Some(app) = app {
+        facts
+            .size("charge", &app.books.charge)
+            .size("reserved", &app.books.reserved)
+            .size("headroom", &ledger.headroom(app.id).unwrap_or_default())
+            .text("containers", app.books.nodes.values().sum::<u32>());
+    }
+    Ok(())
+}
+
+fn of_ask(stage: &mut Stage<'_>, app: &str, name: &str, facts: &mut Facts) -> Done {
+    let (app, key) = (stage.client(app)?.id, stage.ask_key(name));
+    let ledger = stage.ledger()?;
+    let ask = ledger.ask(app, key);
+    facts.text("pending", ask.map_or(0, |ask| ask.pending));
+    facts.text("uncollected", ask.map_or(0, |ask| ask.books.undelivered));
+    if let Some(ask) = ask {
+        facts
+            .size("size", &ask.spec.size)
+            .text("wanted", ask.wanted())
+            .text("offers", ask.wait.offers)
+            .text("waited-ms", ledger.now() - ask.wait.since)
+            .text("declines", ask.declines)
+            .maybe("last-granted", ask.last_granted);
+    }
+    Ok(())
+}
+
+fn of_container(stage: &mut Stage<'_>, named: &Named, facts: &mut Facts) -> Done {
+    let exit = stage.events.iter().find_map(|event| match event {
+        Event::Ended(id, exit) if *id == named.id => Some(*exit),
+        _ => None,
+    });
+    facts.text("node", &named.node).maybe("exit", exit);
+    let seen = stage.machine(&named.node)?.agent.containers().find(|(id, _)| *id == named.id);
+    match seen.map(|(_, sighting)| sighting) {
+        Some(Sighting::Queued(status)) => {
+            facts.text("on-node", "queued").size("enforced", &status.size)
+        }
+        Some(Sighting::Running(status)) => {
+            facts.text("on-node", "running").size("enforced", &status.size)
+        }
+        _ => facts.text("on-node", "absent").size("enforced", &Resources::ZERO),
+    };
+    let Some(container) = stage.ledger()?.container(named.id) else {
+        facts.text("stage", "gone").size("charge", &Resources::ZERO);
+        return Ok(());
+    };
+    let devices = container.devices.iter().map(|device| device.index.to_string());
+    facts
+        .text("stage", container.stage)
+        .size("size", &container.status.size)
+        .size("charge", &container.charge())
+        .text("version", container.version)
+        .text("execution", container.execution)
+        .text("locality", container.locality)
+        .text("generation", container.generation)
+        .maybe("devices", devices.reduce(|all, next| format!("{all},{next}")));
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Steps that an operator, the clock or a surrounding cluster takes.
+
+use loomyard_core::{
+    Adoption, Config, Custody, Epoch, Execution, Exit, Ledger, Origin, QueueConfig,
+};
+use serde_json::Value;
+
+use crate::stage::{Named, Stage};
+use crate::words::{self, Words};
+use crate::{Done, Step, Stop};
+
+pub const STEPS: &[(&str, Step)] = &[
+    ("config", config),
+    ("queue", queue),
+    ("policy", policy),
+    ("wait", wait),
+    ("restart", restart),
+    ("rebuild", rebuild),
+    ("cordon", |stage, words| Ok(stage.ledger()?.cordon(&words.next("a node")?.into(), true)?)),
+    ("uncordon", |stage, words| {
+        Ok(stage.ledger()?.cordon(&words.next("a node")?.into(), false)?)
+    }),
+    ("remove", |stage, words| Ok(stage.ledger()?.remove_node(&words.next("a node")?.into())?)),
+    ("kill", |stage, words| on_container(stage, words, Ledger::kill)),
+    ("commit", |stage, words| on_container(stage, words, Ledger::commit)),
+    ("reject", |stage, words| on_container(stage, words, Ledger::reject)),
+    ("ended", |stage, words| {
+        on_container(stage, words, |books, id| books.ended(id, Exit::Succeeded))
+    }),
+    ("adopt", adopt),
+];
+
+fn on_container(
+    stage: &mut Stage<'_>,
+    words: &mut Words<'_>,
+    command: fn(&mut Ledger, loomyard_core::ContainerId) -> Result<(), loomyard_core::Refusal>,
+) -> Done {
+    let container = stage.container(words)?;
+    Ok(command(stage.ledger()?, container.id)?)
+}
+
+fn settings<'a>(stage: &'a mut Stage<'_>) -> Result<&'a mut Config, Stop> {
+    match stage.scheduler {
+        None => Ok(&mut stage.config),
+        Some(_) => Err(Stop::mismatch("settings before every other step", "a later one")),
+    }
+}
+
+fn config(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let config = settings(stage)?;
+    let custody = words.value::<Custody>("custody")?.unwrap_or(config.custody);
+    let seed = words.value("seed")?.unwrap_or(config.seed);
+    let invalid = |error| Stop::mismatch("a setting of [scheduler]", error);
+    let mut fields = serde_json::to_value(&config).map_err(invalid)?;
+    for (key, text) in words.all_options() {
+        let key = key.to_lowercase().replace('-', "_");
+        fields[&key] = match words::json(text) {
+            Value::String(_) if key.ends_with("_ms") => words::duration(text)?.into(),
+            _ if key.contains("size") => {
+                serde_json::to_value(words::written_size(text)).map_err(invalid)?
+            }
+            value => value,
+        };
+    }
+    *config = Config { custody, seed, ..serde_json::from_value(fields).map_err(invalid)? };
+    Ok(())
+}
+
+fn queue(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    settings(stage)?.queues.push(QueueConfig {
+        name: words.next("a queue")?.into(),
+        guaranteed: words.value("guaranteed")?,
+        max: words.value("max")?,
+        app_order: words.value("order")?,
+    });
+    Ok(())
+}
+
+fn policy(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let set = words.take_rest();
+    stage.install(Some(set))?;
+    stage.sets.push(set.into());
+    Ok(())
+}
+
+/// Timers fire at their own times, and the scheduler runs after each.
+fn wait(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let until = stage.ledger()?.now().saturating_add(words::duration(words.take_rest())?);
+    while let Some(due) = stage.ledger()?.next_deadline().filter(|due| *due < until) {
+        stage.ledger()?.advance(due);
+        stage.settle()?;
+    }
+    stage.ledger()?.advance(until);
+    Ok(())
+}
+
+/// The snapshot goes through text, so that only what is durable survives.
+fn restart(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
+    let stored = serde_json::to_string(&stage.ledger()?.snapshot());
+    let snapshot = stored.and_then(|text| serde_json::from_str(&text));
+    let snapshot = snapshot.map_err(|error| Stop::mismatch("books that can be stored", error))?;
+    stage.start(Ledger::restore(stage.config.clone(), snapshot))
+}
+
+fn rebuild(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
+    let (now, Epoch(epoch)) = (stage.ledger()?.now(), stage.ledger()?.epoch());
+    stage.start(Ledger::new(stage.config.clone(), words::names(), Epoch(epoch + 1)))?;
+    stage.ledger()?.advance(now);
+    Ok(())
+}
+
+fn adopt(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+    let opportunistic = words.flag("opportunistic");
+    let (app, name) = (words.next("an app")?, words.next("a container")?);
+    let (size, node) = (words.size()?, words.option("on").unwrap_or_default());
+    let origin = Origin {
+        app: app.into(),
+        queue: words.option("queue").unwrap_or("default").into(),
+        ask: stage.ask_key(name),
+        priority: 0,
+        devices: Default::default(),
+    };
+    let execution = if opportunistic { Execution::Opportunistic } else { Execution::Guaranteed };
+    let adoption = Adoption { name: name.into(), node: node.into(), size, execution, origin };
+    let id = stage.ledger()?.adopt(adoption)?;
+    stage.containers.insert(name.into(), Named { id, app: app.into(), node: node.into() });
+    Ok(())
+}

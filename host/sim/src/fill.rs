@@ -1,0 +1,126 @@
+//! The packing experiment: offer every task once, let nothing end, and see how full the cluster
+//! gets. The method is that of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023).
+
+use std::iter::repeat_n;
+
+use loomyard_core::policy::Policy;
+use loomyard_core::{
+    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Execution, GPU, Locality, MEMORY, Mode,
+    Report, Request, Resources,
+};
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::summary::Summary;
+use crate::workload::Stage;
+use crate::{Setup, SetupError, limits};
+
+impl Setup<'_> {
+    /// Offers tasks until their demand is `ratio` times the capacity. `progress` is told how
+    /// many of how many have been offered.
+    pub fn fill(
+        &self,
+        ratio: f64,
+        seed: u64,
+        policies: Vec<Box<dyn Policy>>,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Summary, SetupError> {
+        let config = Config {
+            seed,
+            custody: Custody::Cluster,
+            mode: Mode::Continuous,
+            queues: Vec::new(),
+            create_queues: true,
+            reserved_share: 0.0,
+            // No task is offered again, so a policy that refuses one is overruled at once.
+            starvation_ms: 0,
+            ..self.scheduler.clone()
+        };
+        let (mut scheduler, mut summary) = self.start(config, policies)?;
+        let ledger = scheduler.ledger_mut();
+        for (node, spec) in &self.nodes {
+            let (node, spec) = (node.name.clone(), Some(spec.clone()));
+            let report = Report { node, spec, complete: true, ..Report::default() };
+            ledger.report(&report).map_err(|refusal| SetupError::Node(report.node, refusal))?;
+        }
+        let stages = || self.workload.apps().iter().flat_map(|app| &app.stages);
+        ledger.pin_demand_mix(stages().map(|stage| (as_pod(stage), stage.tasks.len() as u64)));
+        let app =
+            ledger.register_app(AppSpec::new("fill", "default")).expect("the names are valid");
+
+        let capacity = ledger.capacity().clone();
+        let pods: Vec<_> = stages().flat_map(|stage| repeat_n(stage, stage.tasks.len())).collect();
+        let scarce = self.scarce_resource(&pods, &capacity)?;
+        let pods = arrivals(pods, scarce, ratio * capacity.get(scarce) as f64, seed)?;
+        let mut events = Vec::new();
+        for (number, pod) in (0..).zip(&pods) {
+            let ask = Request::Ask(AskKey(number), as_pod(pod), Demand::anywhere(1));
+            if scheduler.ledger_mut().request(app, 0, ask).is_ok() {
+                scheduler.schedule();
+            }
+            let (ledger, drop_it) =
+                (scheduler.ledger_mut(), Request::Recount(AskKey(number), Demand::anywhere(0)));
+            ledger.request(app, 0, drop_it).expect("any ask can be set to nothing");
+            ledger.take_events(&mut events);
+            events.clear();
+            progress(number + 1, pods.len() as u64);
+        }
+
+        let ledger = scheduler.ledger();
+        summary.tasks.completed = ledger.granted_total();
+        summary.tasks.unplaced = pods.len() as u64 - ledger.granted_total();
+        summary.set_allocated(ledger, &capacity, |i| ledger.charge().get(i) as f64);
+        let resource = self.names.names().nth(scarce).unwrap_or_default();
+        summary.assumptions.push(format!(
+            "{} tasks, drawn at random, ask for {ratio} times the cluster's {resource}. Each is \
+             offered once, as guaranteed work that can run anywhere, and none ends.",
+            pods.len()
+        ));
+        summary.close(&scheduler);
+        Ok(summary)
+    }
+
+    fn scarce_resource(&self, pods: &[&Stage], capacity: &Resources) -> Result<usize, SetupError> {
+        let contested = |i: &usize| capacity.get(*i) > 0 && pods.iter().any(|p| p.size.get(*i) > 0);
+        let scarce = self.names.index(GPU).into_iter().chain([CPU, MEMORY]).find(contested);
+        scarce.ok_or_else(|| SetupError::Fill("the nodes have nothing that tasks ask for".into()))
+    }
+}
+
+fn as_pod(stage: &Stage) -> AskSpec {
+    AskSpec { execution: Execution::Guaranteed, widest: Locality::Any, ..stage.ask_spec() }
+}
+
+/// Shuffles the pods, then removes some or appends random copies, to just under the demand.
+fn arrivals(
+    mut pods: Vec<&Stage>,
+    resource: usize,
+    demand: f64,
+    seed: u64,
+) -> Result<Vec<&Stage>, SetupError> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    pods.shuffle(&mut random);
+    let need = |pod: &Stage| pod.size.get(resource) as f64;
+    let (listed, mut total) = (pods.len(), pods.iter().map(|pod| need(pod)).sum::<f64>());
+    if demand / total * listed as f64 > limits::TASKS as f64 {
+        let cause = format!("that takes over {} tasks. Give a lower ratio", limits::TASKS);
+        return Err(SetupError::Fill(cause));
+    }
+    if total > demand {
+        while total > demand
+            && let Some(last) = pods.pop()
+        {
+            total -= need(last);
+        }
+        return Ok(pods);
+    }
+    loop {
+        let copy = pods[random.random_range(..listed)];
+        total += need(copy);
+        if total > demand {
+            return Ok(pods);
+        }
+        pods.push(copy);
+    }
+}

@@ -1,0 +1,98 @@
+//! What is going to happen, in order of time and then of planning.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use loomyard_core::{AppId, ContainerId, Millis};
+use rand::{RngExt, SeedableRng};
+use rand_distr::Exp1;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::tasks::Milestone;
+use crate::{Heartbeats, Setup};
+
+/// Apps and nodes are named by their place in the workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Happening {
+    Arrival(usize),
+    Collect(AppId),
+    Milestone(ContainerId, Milestone),
+    Heartbeat(usize),
+    Failure(usize),
+    /// The host gives up on this incarnation of a node.
+    Expiry(usize, u64),
+    Return(usize),
+}
+
+pub struct Agenda {
+    /// Latest first. They stay out of the heap, which then grows only with what is running.
+    arrivals: Vec<(Millis, usize)>,
+    planned: BinaryHeap<Reverse<(Millis, u64, Happening)>>,
+    count: u64,
+    heartbeats: usize,
+    random: Xoshiro256PlusPlus,
+    spacing: (Heartbeats, Millis),
+    phases: Vec<Millis>,
+}
+
+impl Agenda {
+    pub fn new(setup: &Setup<'_>, seed: u64) -> Self {
+        let submits = setup.workload.apps().iter().map(|app| app.submit_ms);
+        let mut arrivals: Vec<_> = submits.zip(0..).collect();
+        arrivals.sort_unstable_by_key(|arrival| Reverse(*arrival));
+        let (mut random, period) =
+            (Xoshiro256PlusPlus::seed_from_u64(seed), setup.settings.heartbeat_ms);
+        let phases = setup.nodes.iter().map(|_| random.random_range(..period)).collect();
+        let spacing = (setup.settings.heartbeats, period);
+        Self {
+            arrivals,
+            planned: BinaryHeap::new(),
+            count: 0,
+            heartbeats: 0,
+            random,
+            spacing,
+            phases,
+        }
+    }
+
+    pub fn plan(&mut self, at: Millis, happening: Happening) {
+        self.count += 1;
+        self.planned.push(Reverse((at, self.count, happening)));
+    }
+
+    /// Plans a node's first heartbeat after now.
+    pub fn plan_heartbeat(&mut self, now: Millis, node: usize) {
+        let gap = match self.spacing {
+            (Heartbeats::Periodic, period) => period - (now + self.phases[node]) % period,
+            (Heartbeats::Random, mean) => {
+                (self.random.sample::<f64, _>(Exp1) * mean as f64).ceil() as Millis
+            }
+        };
+        self.heartbeats += 1;
+        self.plan(now + gap, Happening::Heartbeat(node));
+    }
+
+    pub fn has_arrivals(&self) -> bool {
+        !self.arrivals.is_empty()
+    }
+
+    /// Whether anything but heartbeats is to come.
+    pub fn has_work(&self) -> bool {
+        self.has_arrivals() || self.planned.len() > self.heartbeats
+    }
+
+    pub fn next_at(&self) -> Option<Millis> {
+        let planned = self.planned.peek().map(|Reverse((at, ..))| *at);
+        planned.into_iter().chain(self.arrivals.last().map(|(at, _)| *at)).min()
+    }
+
+    /// What ends at a moment does so before what arrives then.
+    pub fn pop_due(&mut self, now: Millis) -> Option<Happening> {
+        if self.planned.peek().is_some_and(|Reverse((at, ..))| *at <= now) {
+            let Reverse((.., happening)) = self.planned.pop()?;
+            self.heartbeats -= usize::from(matches!(happening, Happening::Heartbeat(_)));
+            return Some(happening);
+        }
+        self.arrivals.pop_if(|(at, _)| *at <= now).map(|(_, app)| Happening::Arrival(app))
+    }
+}

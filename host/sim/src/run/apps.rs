@@ -1,0 +1,242 @@
+//! Simulated apps: they ask for their stages in order, and give containers to tasks.
+
+use std::collections::BTreeSet;
+
+use loomyard_core::{
+    AppId, AppSpec, AskKey, AskSpec, Demand, Ledger, Locality, Millis, Notice, Permit, Refusal,
+    Request, Reuse,
+};
+
+use super::World;
+use super::agenda::Happening;
+use super::backlog::Backlog;
+use crate::summary::Unplaced;
+use crate::workload::App;
+
+pub struct AppRun<'a> {
+    pub plan: &'a App,
+    pub stages: Vec<Phase<'a>>,
+    /// The number of the last notice that it has seen.
+    pub seen: u64,
+    collecting: bool,
+}
+
+pub enum Phase<'a> {
+    Blocked,
+    Open(Box<StageRun<'a>>),
+    Done,
+}
+
+pub struct StageRun<'a> {
+    pub backlog: Backlog<'a>,
+    /// Tasks that have been given a container and have not finished.
+    pub running: u32,
+    pub opened_at: Millis,
+    /// Which tasks have started before, so that only a first wait is counted.
+    pub started: Vec<bool>,
+    /// While its tasks come only as successors: the nodes where one has been named.
+    pub heirs: Option<BTreeSet<usize>>,
+}
+
+impl<'a> AppRun<'a> {
+    pub fn stage(&mut self, index: usize) -> Option<&mut StageRun<'a>> {
+        match &mut self.stages[index] {
+            Phase::Open(stage) => Some(stage),
+            Phase::Blocked | Phase::Done => None,
+        }
+    }
+
+    fn is_done(&self, stage: usize) -> bool {
+        matches!(self.stages[stage], Phase::Done)
+    }
+}
+
+impl<'a> World<'a> {
+    pub(super) fn app(&mut self, id: AppId) -> &mut AppRun<'a> {
+        self.apps.get_mut(&id).expect("an app runs until its last task is settled")
+    }
+
+    pub(super) fn request(
+        &mut self,
+        ledger: &mut Ledger,
+        app: AppId,
+        request: Request,
+    ) -> Result<(), Refusal> {
+        ledger.request(app, self.app(app).seen, request)
+    }
+
+    pub(super) fn submit(&mut self, ledger: &mut Ledger, index: usize) {
+        let plan = &self.setup.workload.apps()[index];
+        let mut name = plan.name.clone();
+        while ledger.find_app(&name).is_some() {
+            name = format!("{}#{index}", &name[..name.floor_char_boundary(400)]).into();
+        }
+        match ledger.register_app(AppSpec::new(name, plan.queue.clone())) {
+            Ok(id) => {
+                let stages = plan.stages.iter().map(|_| Phase::Blocked).collect();
+                self.apps.insert(id, AppRun { plan, stages, seen: 0, collecting: false });
+                self.open_stages(ledger, id);
+            }
+            Err(refusal) => (0..plan.stages.len()).for_each(|stage| {
+                self.note_unplaced(
+                    plan,
+                    stage,
+                    plan.stages[stage].tasks.len(),
+                    refusal.to_string(),
+                );
+            }),
+        }
+    }
+
+    fn note_unplaced(&mut self, plan: &App, stage: usize, tasks: usize, reason: String) {
+        let (app, stage) = (plan.name.clone(), plan.stages[stage].name.clone());
+        if tasks > 0 {
+            self.summary.add_unplaced(Unplaced { app, stage, tasks: tasks as u64, reason });
+        }
+    }
+
+    /// Asks for every stage that can now go, and ends the app after its last.
+    fn open_stages(&mut self, ledger: &mut Ledger, id: AppId) {
+        let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).plan);
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let app = self.app(id);
+            let ready = stage.after.iter().all(|earlier| app.is_done(*earlier));
+            let inherits = stage.successor_of.is_some_and(|earlier| !app.is_done(earlier));
+            match &mut app.stages[index] {
+                Phase::Open(run) if run.heirs.is_some() && !inherits => run.heirs = None,
+                phase @ Phase::Blocked if ready => {
+                    *phase = Phase::Open(Box::new(StageRun {
+                        backlog: Backlog::new(&stage.tasks, hosts),
+                        running: 0,
+                        opened_at: ledger.now(),
+                        started: vec![false; stage.tasks.len()],
+                        heirs: inherits.then(BTreeSet::new),
+                    }));
+                }
+                _ => continue,
+            }
+            self.ask(ledger, id, index);
+            self.close_if_settled(id, index);
+        }
+        if (0..plan.stages.len()).all(|stage| self.app(id).is_done(stage)) {
+            self.apps.remove(&id);
+            ledger.finish_app(id).expect("the app is running");
+            self.tally.app_done(&plan.queue, ledger.now() - plan.submit_ms);
+            self.summary.makespan_ms = ledger.now();
+        }
+    }
+
+    fn close_if_settled(&mut self, id: AppId, stage: usize) -> bool {
+        let app = self.app(id);
+        let settled = app.stage(stage).is_some_and(|run| run.running + run.backlog.len() == 0);
+        if settled {
+            app.stages[stage] = Phase::Done;
+        }
+        settled
+    }
+
+    /// Sends a stage's whole ask.
+    fn ask(&mut self, ledger: &mut Ledger, id: AppId, index: usize) {
+        let app = self.app(id);
+        let spec = app.plan.stages[index].ask_spec();
+        let Some(run) = app.stage(index) else { return };
+        if !ledger.could_ever_hold(&spec) {
+            let size = ledger.names().describe(&spec.size);
+            return self.abandon(id, index, format!("no node could ever hold a task of {size}"));
+        }
+        let spec = if run.heirs.is_some() { AskSpec { reuse: Reuse::Only, ..spec } } else { spec };
+        let ask = Request::Ask(AskKey(index as u64), spec, run.backlog.demand(true));
+        if let Err(refusal) = self.request(ledger, id, ask) {
+            self.abandon(id, index, refusal.to_string());
+        }
+    }
+
+    fn abandon(&mut self, id: AppId, index: usize, reason: String) {
+        let app = self.app(id);
+        let (plan, Some(run)) = (app.plan, app.stage(index)) else { return };
+        let tasks = run.backlog.len() as usize;
+        while let Some(task) = run.backlog.find((Locality::Any, &plan.name)) {
+            run.backlog.take(task);
+        }
+        self.note_unplaced(plan, index, tasks, reason);
+    }
+
+    /// Nothing runs and nothing will change, so what waits is unplaced. False if nothing waits.
+    pub(super) fn give_up(&mut self, ledger: &mut Ledger) -> bool {
+        let before = self.summary.tasks.unplaced;
+        let mut ids: Vec<_> = self.apps.keys().copied().collect();
+        ids.sort_unstable();
+        for id in ids {
+            for index in 0..self.app(id).stages.len() {
+                // Successors get their turn once the stage before them is given up.
+                if self.app(id).stage(index).is_some_and(|run| run.heirs.is_none()) {
+                    let reason = "its queue's maximum, its hosts or lost nodes left it no room";
+                    self.abandon(id, index, reason.into());
+                    let cancel = Request::Recount(AskKey(index as u64), Demand::default());
+                    self.request(ledger, id, cancel).expect("any ask can be set to nothing");
+                    self.close_if_settled(id, index);
+                }
+            }
+            self.open_stages(ledger, id);
+        }
+        self.summary.tasks.unplaced > before
+    }
+
+    pub(super) fn deliver(&mut self, ledger: &mut Ledger, id: AppId) {
+        let Some(app) = self.apps.get_mut(&id).filter(|app| !app.collecting) else { return };
+        match app.plan.allocation_latency_ms.unwrap_or(self.setup.settings.allocation_latency_ms) {
+            0 => self.collect(ledger, id),
+            latency => {
+                app.collecting = true;
+                self.agenda.plan(ledger.now() + latency, Happening::Collect(id));
+            }
+        }
+    }
+
+    pub(super) fn collect(&mut self, ledger: &mut Ledger, id: AppId) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let mail = ledger.collect(id, app.seen).expect("the app is running");
+        let notices: Vec<_> = mail.map(|(_, notice)| notice.clone()).collect();
+        (app.seen, app.collecting) = (app.seen + notices.len() as u64, false);
+
+        let (mut grants, mut recounted, mut touched) =
+            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for notice in notices {
+            match notice {
+                Notice::Granted(ask, _, permit) => grants.push((ask.0 as usize, permit)),
+                Notice::Increase(permit) => self.use_increase(ledger, permit),
+                Notice::Ended(container, exit) => {
+                    let ended = self.conclude(container, exit);
+                    touched.extend(ended.map(|(stage, _)| stage));
+                    recounted.extend(ended.filter(|(_, again)| *again).map(|(stage, _)| stage));
+                }
+                Notice::Changed(..) | Notice::Recovered(..) => {}
+            }
+        }
+        recounted.extend(grants.iter().map(|(stage, _)| *stage));
+        self.assign(ledger, id, grants);
+        recounted.into_iter().for_each(|stage| self.recount(ledger, id, stage));
+        if touched.into_iter().filter(|stage| self.close_if_settled(id, *stage)).count() > 0 {
+            self.open_stages(ledger, id);
+        }
+    }
+
+    /// Gives out containers level by level, so that none takes a task that another is closer to.
+    fn assign(&mut self, ledger: &mut Ledger, id: AppId, mut grants: Vec<(usize, Permit)>) {
+        for level in [Locality::Node, Locality::Rack, Locality::Any] {
+            grants.retain(|(stage, permit)| !self.try_launch(ledger, id, *stage, permit, level));
+        }
+        for (_, surplus) in grants {
+            // It may have been lost with its node already.
+            let _ = self.request(ledger, id, Request::Release(surplus.container));
+        }
+    }
+
+    fn recount(&mut self, ledger: &mut Ledger, id: AppId, stage: usize) {
+        let demand = self.app(id).stage(stage).map(|run| run.backlog.demand(false));
+        let recount = Request::Recount(AskKey(stage as u64), demand.unwrap_or_default());
+        if self.request(ledger, id, recount).is_err() {
+            self.ask(ledger, id, stage);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Replaying a workload: a discrete-event simulation of nodes and apps around the real core.
+//!
+//! Nodes are real [`NodeAgent`](loomyard_core::NodeAgent)s, and tokens are signed and checked.
+//! Only processes, and the passing of time, are made up.
+
+mod agenda;
+mod apps;
+mod backlog;
+mod nodes;
+mod tally;
+mod tasks;
+
+use std::collections::BTreeSet;
+
+use loomyard_core::policy::Policy;
+use loomyard_core::{AppId, Config, ContainerId, Event, Keyring, Ledger, Millis, Mode, Violation};
+use rustc_hash::FxHashMap;
+
+use crate::summary::Summary;
+use crate::{Setup, SetupError};
+use agenda::{Agenda, Happening};
+use apps::AppRun;
+use nodes::Machine;
+use tally::Tally;
+use tasks::Attempt;
+
+/// With nothing but heartbeats left, this many rounds of them without a grant is a stall.
+const STALLED_ROUNDS: Millis = 50;
+/// The books are audited each time that they could have turned over this often.
+const AUDIT_TURNOVER: usize = 32;
+
+/// Everything around the scheduler.
+struct World<'a> {
+    setup: &'a Setup<'a>,
+    keyring: Keyring,
+    agenda: Agenda,
+    /// By node id.
+    machines: Vec<Machine>,
+    /// Nodes with no heartbeat coming.
+    quiet: BTreeSet<usize>,
+    apps: FxHashMap<AppId, AppRun<'a>>,
+    attempts: FxHashMap<ContainerId, Attempt>,
+    events: Vec<Event>,
+    tally: Tally,
+    summary: Summary,
+    /// When anything but a heartbeat last happened.
+    active_at: Millis,
+}
+
+impl Setup<'_> {
+    /// Runs the workload to its end. `progress` is told how many of how many tasks are settled.
+    pub fn replay(
+        &self,
+        seed: u64,
+        policies: Vec<Box<dyn Policy>>,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Summary, SetupError> {
+        if self.workload.untimed {
+            return Err(SetupError::Untimed);
+        }
+        self.check_latencies()?;
+        // Sending every heartbeat would swamp the run, so the world expires nodes itself.
+        let config = Config { seed, node_expiry_ms: 0, app_expiry_ms: 0, ..self.scheduler.clone() };
+        let (mut scheduler, summary) = self.start(config, policies)?;
+        let mut world = World::new(self, seed, summary);
+        world.start_nodes(scheduler.ledger_mut())?;
+
+        let mut until_audit = 0;
+        while world.step(scheduler.ledger_mut()) {
+            let mut unsettled = true;
+            while unsettled {
+                scheduler.schedule_with(&mut |ledger| _ = world.react(ledger));
+                unsettled = world.react(scheduler.ledger_mut());
+            }
+            let ledger = scheduler.ledger();
+            if until_audit == 0 {
+                world.audit(ledger);
+                let records =
+                    ledger.nodes().len() + ledger.containers().len() + ledger.asks().len();
+                until_audit = AUDIT_TURNOVER * records;
+            }
+            until_audit -= 1;
+            let tasks = &world.summary.tasks;
+            progress(tasks.completed + tasks.unplaced, self.workload.totals().tasks);
+        }
+        let mut summary = world.finish(scheduler.ledger());
+        summary.close(&scheduler);
+        Ok(summary)
+    }
+
+    /// An app that always hears too late would be granted its containers for ever.
+    fn check_latencies(&self) -> Result<(), SetupError> {
+        let stated = self.workload.apps().iter().map(|app| app.allocation_latency_ms);
+        let longest = stated.map(|ms| ms.unwrap_or(self.settings.allocation_latency_ms)).max();
+        let (longest, limit) = (longest.unwrap_or(0), self.scheduler.collect_ms);
+        if longest >= limit.max(1) {
+            let cause =
+                format!("an app takes {longest} ms, but `collect_ms` is {limit}. Raise that");
+            return Err(SetupError::Simulator("allocation_latency_ms", cause));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> World<'a> {
+    fn new(setup: &'a Setup<'a>, seed: u64, summary: Summary) -> Self {
+        Self {
+            setup,
+            keyring: Keyring::new(&seed.to_le_bytes()),
+            agenda: Agenda::new(setup, seed),
+            machines: Vec::new(),
+            quiet: BTreeSet::new(),
+            apps: FxHashMap::default(),
+            attempts: FxHashMap::default(),
+            events: Vec::new(),
+            tally: Tally::default(),
+            summary,
+            active_at: 0,
+        }
+    }
+
+    /// Moves to the next moment, and makes one thing happen. False when the workload is done.
+    fn step(&mut self, ledger: &mut Ledger) -> bool {
+        if self.apps.is_empty() && !self.agenda.has_arrivals() && ledger.apps().len() == 0 {
+            return false;
+        }
+        if ledger.awaits_heartbeats() {
+            while let Some(&node) = self.quiet.first() {
+                self.wake(ledger, node);
+            }
+        }
+        let busy = self.agenda.has_work() || ledger.next_deadline().is_some();
+        let patience = STALLED_ROUNDS * self.setup.settings.heartbeat_ms;
+        let next = self.agenda.next_at().into_iter().chain(ledger.next_deadline()).min();
+        let Some(now) = next.filter(|next| busy || *next <= self.active_at + patience) else {
+            self.active_at = ledger.now();
+            return self.give_up(ledger);
+        };
+        self.tally.pass_time(ledger, now);
+        ledger.advance(now);
+        let happening = self.agenda.pop_due(now);
+        if !matches!(happening, Some(Happening::Heartbeat(_))) {
+            self.active_at = now;
+        }
+        match happening {
+            Some(Happening::Arrival(app)) => self.submit(ledger, app),
+            Some(Happening::Collect(app)) => self.collect(ledger, app),
+            Some(Happening::Milestone(container, what)) => self.reach(ledger, container, what),
+            Some(Happening::Heartbeat(node)) => self.heartbeat(ledger, node),
+            Some(Happening::Failure(node)) => self.fail(ledger, node),
+            Some(Happening::Expiry(node, incarnation)) => self.expire(ledger, node, incarnation),
+            Some(Happening::Return(node)) => self.restart(ledger, node),
+            None => {}
+        }
+        self.react(ledger);
+        true
+    }
+
+    /// Acts on what has happened in the books, and says whether anything had.
+    fn react(&mut self, ledger: &mut Ledger) -> bool {
+        let (mut events, mut any) = (std::mem::take(&mut self.events), false);
+        ledger.take_events(&mut events);
+        while !events.is_empty() {
+            (any, self.active_at) = (true, ledger.now());
+            for event in events.drain(..) {
+                self.summary.lifecycle.count(event);
+                match event {
+                    Event::News(app) => self.deliver(ledger, app),
+                    Event::Orders(node) => self.report_soon(ledger, node.0 as usize),
+                    _ => {}
+                }
+            }
+            ledger.take_events(&mut events);
+        }
+        self.events = events;
+        any
+    }
+
+    fn audit(&mut self, ledger: &Ledger) {
+        let agents = self.machines.iter().filter(|machine| machine.up);
+        let on_nodes = agents.flat_map(|machine| ledger.audit_agent(&machine.agent));
+        self.summary.add_violations(on_nodes.chain(ledger.audit()).collect());
+    }
+
+    fn finish(mut self, ledger: &Ledger) -> Summary {
+        if ledger.containers().len() > 0 || !ledger.charge().is_zero() {
+            let detail = format!("{} is still charged after the last app", ledger.charge());
+            self.summary.add_violations(vec![Violation { invariant: 1, detail }]);
+        }
+        let settings = &self.setup.settings;
+        if self.setup.workload.totals().tasks_with_replicas > 0 {
+            self.summary.assumptions.push(format!(
+                "A task takes {} times as long in its data's rack, and {} times elsewhere.",
+                settings.rack_slowdown, settings.remote_slowdown
+            ));
+        }
+        self.summary.assumptions.push(match self.setup.scheduler.mode {
+            Mode::Continuous => "Nodes report each change at once.".into(),
+            Mode::Heartbeat => format!("Nodes report every {} ms.", settings.heartbeat_ms),
+        });
+        self.summary.assumptions.push(format!(
+            "Unless the trace says otherwise, an app hears of a grant after {} ms, and a launch \
+             takes {} ms.",
+            settings.allocation_latency_ms, settings.launch_latency_ms
+        ));
+        let capacity = self.setup.nodes.iter().map(|(_, spec)| &spec.capacity).sum();
+        self.tally.close(ledger, &capacity, &mut self.summary);
+        self.summary
+    }
+}

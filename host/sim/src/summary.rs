@@ -1,0 +1,186 @@
+//! What a simulation found. Its JSON form is what `loomyard simulate --json` prints.
+#![expect(missing_docs, reason = "docs/simulator.md describes each key")]
+
+use std::collections::BTreeMap;
+
+use hdrhistogram::Histogram;
+use loomyard_core::policy::{FaultKind, Hook};
+use loomyard_core::{Ledger, Millis, Name, Policies, Resources, Scheduler, Violation};
+use serde::Serialize;
+
+use crate::workload::Totals;
+
+/// How many unplaced stages and violations are described. All are counted.
+const DESCRIBED: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub trace: Trace,
+    pub seed: u64,
+    pub policies: BTreeMap<Hook, String>,
+    pub tasks: Tasks,
+    pub locality: Localities,
+    pub makespan_ms: Millis,
+    pub app_time_ms: Spread,
+    pub task_wait_ms: Spread,
+    pub queues: BTreeMap<Name, QueueSummary>,
+    /// Over the run or, after a fill, at its end.
+    pub allocated_pct: BTreeMap<String, f64>,
+    pub lifecycle: Lifecycle,
+    pub unplaced: Vec<Unplaced>,
+    pub policy_faults: u64,
+    pub faults: Vec<FaultSummary>,
+    pub audit_violations: u64,
+    pub violations: Vec<String>,
+    pub decision_digest: String,
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trace {
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub nodes: usize,
+    pub racks: usize,
+    pub synthetic: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tasks {
+    pub completed: u64,
+    pub unplaced: u64,
+    pub restarted: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Localities {
+    pub node: u64,
+    pub rack: u64,
+    pub any: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Spread {
+    pub mean: f64,
+    pub p50: u64,
+    pub p95: u64,
+    pub max: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct QueueSummary {
+    pub app_time_ms: Spread,
+    pub task_wait_ms: Spread,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Lifecycle {
+    pub increases: u64,
+    pub decreases: u64,
+    pub rollbacks: u64,
+    pub promotions: u64,
+    pub evictions: u64,
+    pub evicted_work_ms: Millis,
+    pub reuses: u64,
+    pub declines: u64,
+    pub reservations: u64,
+    pub nodes_lost: u64,
+    pub lost_work_ms: Millis,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Unplaced {
+    pub app: Name,
+    pub stage: Name,
+    pub tasks: u64,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FaultSummary {
+    pub policy: String,
+    pub hook: Hook,
+    pub kind: FaultKind,
+    pub count: u64,
+    pub ejected: bool,
+    pub message: String,
+    pub backtrace: Vec<String>,
+}
+
+impl Summary {
+    pub(crate) fn new(
+        trace: Trace,
+        seed: u64,
+        policies: &Policies,
+        assumptions: Vec<String>,
+    ) -> Self {
+        let policies = Hook::ALL.map(|hook| (hook, policies.info(hook).name.clone())).into();
+        Self { trace, seed, policies, assumptions, ..Self::default() }
+    }
+
+    pub(crate) fn add_unplaced(&mut self, unplaced: Unplaced) {
+        self.tasks.unplaced += unplaced.tasks;
+        self.unplaced.extend((self.unplaced.len() < DESCRIBED).then_some(unplaced));
+    }
+
+    pub(crate) fn add_violations(&mut self, violations: Vec<Violation>) {
+        self.audit_violations += violations.len() as u64;
+        let room = DESCRIBED - self.violations.len();
+        self.violations.extend(violations.iter().take(room).map(ToString::to_string));
+    }
+
+    /// `allocated` gives the mean or final charge of a resource.
+    pub(crate) fn set_allocated(
+        &mut self,
+        ledger: &Ledger,
+        capacity: &Resources,
+        allocated: impl Fn(usize) -> f64,
+    ) {
+        let present = ledger.names().names().enumerate().filter(|(i, _)| capacity.get(*i) > 0);
+        let percent = |i| 100.0 * allocated(i) / capacity.get(i) as f64;
+        self.allocated_pct = present.map(|(i, name)| (name.into(), percent(i))).collect();
+    }
+
+    pub(crate) fn close(&mut self, scheduler: &Scheduler) {
+        self.add_violations(scheduler.ledger().audit());
+        self.decision_digest = format!("{:016x}", scheduler.ledger().decision_digest());
+        self.policy_faults = scheduler.policies().fault_count();
+        self.faults.extend(scheduler.policies().faults().map(|tally| FaultSummary {
+            policy: tally.latest.policy.clone(),
+            hook: tally.latest.question.hook(),
+            kind: tally.latest.fault.kind,
+            count: tally.count,
+            ejected: tally.latest.ejected,
+            message: tally.latest.fault.message.clone(),
+            backtrace: tally.latest.fault.backtrace.clone(),
+        }));
+    }
+}
+
+/// Durations, in constant memory. The mean and maximum are exact, and quantiles within 1%.
+#[derive(Clone, Debug)]
+pub(crate) struct Samples {
+    histogram: Histogram<u64>,
+    sum: u128,
+    max: Millis,
+}
+
+impl Default for Samples {
+    fn default() -> Self {
+        Self { histogram: Histogram::new(2).expect("two digits are allowed"), sum: 0, max: 0 }
+    }
+}
+
+impl Samples {
+    pub fn record(&mut self, duration: Millis) {
+        self.histogram.record(duration.min(1 << 62)).expect("the histogram grows to fit");
+        self.sum += u128::from(duration);
+        self.max = self.max.max(duration);
+    }
+
+    pub fn spread(&self) -> Spread {
+        let quantile = |q| self.histogram.value_at_quantile(q).min(self.max);
+        let mean = self.sum as f64 / self.histogram.len().max(1) as f64;
+        Spread { mean, p50: quantile(0.5), p95: quantile(0.95), max: self.max }
+    }
+}
