@@ -58,6 +58,8 @@ pub struct NodeBooks {
     /// Breaks ties between equal scores.
     pub(crate) luck: u32,
     pub(crate) heard_at: Millis,
+    /// Between its last two reports.
+    pub(crate) report_gap: Millis,
     pub(crate) watched: bool,
     logged_at: u64,
 }

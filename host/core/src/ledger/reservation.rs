@@ -2,7 +2,7 @@
 //! which is overruled in the end.
 
 use super::{Claim, Ledger, Node, Timer};
-use crate::{AppId, Event, Locality, Millis, NodeId, Resources};
+use crate::{AppId, Event, Locality, Millis, Mode, NodeId, Resources};
 
 /// Withheld time is sampled this many times within the starvation limit.
 const SAMPLES: Millis = 20;
@@ -130,12 +130,16 @@ impl Ledger {
     ///
     /// A pass never reaches a claim that has no room, so nothing marks when a cluster fills up.
     /// Time is therefore counted only between sightings that are close together.
-    pub(crate) fn note_withheld(&mut self, claim: Claim) -> bool {
+    pub(crate) fn note_withheld(&mut self, claim: Claim, node: NodeId) -> bool {
         let (now, limit) = (self.now, self.config.starvation_ms);
         let sample = (limit / SAMPLES).max(1);
+        let close = match self.config.mode {
+            Mode::Continuous => 2 * sample,
+            Mode::Heartbeat => self.nodes[node].books.report_gap.max(2 * sample),
+        };
         let patience = self.patience.entry(claim).or_default();
         let gap = patience.withheld_at.replace(now).map(|last| now - last);
-        patience.withheld_ms += gap.filter(|gap| *gap <= 2 * sample).unwrap_or(0);
+        patience.withheld_ms += gap.filter(|gap| *gap <= close).unwrap_or(0);
         patience.overruled = patience.withheld_ms >= limit;
         if !patience.overruled && patience.recheck_at <= now {
             patience.recheck_at = now + sample;

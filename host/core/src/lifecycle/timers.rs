@@ -18,7 +18,10 @@ impl Ledger {
                 Timer::Container(id) => self.expire_grant(id),
                 Timer::Node(id) => self.check_node(id),
                 Timer::App(id) => self.check_app(id),
-                Timer::Pass => self.agenda.woken = true,
+                Timer::Pass => {
+                    self.agenda.woken = true;
+                    self.agenda.stirred.extend(&self.agenda.put_off);
+                }
             }
         }
         self.now = self.now.max(now);
@@ -50,7 +53,7 @@ impl Ledger {
     pub(crate) fn hear_node(&mut self, id: NodeId) {
         let (now, expiry) = (self.now, self.expiry(self.config.node_expiry_ms));
         let node = &mut self.nodes[id];
-        node.books.heard_at = now;
+        node.books.report_gap = now - std::mem::replace(&mut node.books.heard_at, now);
         if let Some(expiry) = expiry.filter(|_| node.live && !node.books.watched) {
             node.books.watched = true;
             self.timers.insert((now.saturating_add(expiry), Timer::Node(id)));

@@ -50,7 +50,7 @@ impl Scheduler {
                 if skip == DelayVerdict::Skip { Outcome::Passed } else { Outcome::HoldsApp }
             }
         };
-        if self.overrule(Claim::Ask(id), |_| Question::Delay { offer }) {
+        if self.overrule(Claim::Ask(id), node, |_| Question::Delay { offer }) {
             Ok(false)
         } else {
             Err(waiting)

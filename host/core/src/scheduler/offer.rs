@@ -54,7 +54,7 @@ impl Scheduler {
             Found::Node { node, locality, refused } => (node, locality, refused),
             Found::Nothing { for_anyone } => return Outcome::NoRoom { for_anyone },
         };
-        if refused && !self.overrule(claim, |scheduler| scheduler.score_question(id, node)) {
+        if refused && !self.overrule(claim, node, |scheduler| scheduler.score_question(id, node)) {
             return Outcome::Passed;
         }
         let mut resets_wait = false;
@@ -93,12 +93,13 @@ impl Scheduler {
     pub(super) fn overrule(
         &mut self,
         claim: Claim,
+        node: NodeId,
         question: impl FnOnce(&Self) -> Question,
     ) -> bool {
         if self.ledger.is_overruled(claim) {
             return true;
         }
-        let overruled = self.ledger_mut().note_withheld(claim);
+        let overruled = self.ledger_mut().note_withheld(claim, node);
         if overruled {
             let limit = self.ledger.config.starvation_ms;
             let message = format!("it kept work waiting for {limit} ms while a node had room");

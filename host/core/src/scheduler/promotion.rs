@@ -52,7 +52,7 @@ impl Scheduler {
         let best = willing.reduce(|best, next| if next.1 > best.1 { next } else { best });
         let chosen = best.map(|(candidate, _)| candidate.container).or_else(|| {
             let mut requested = candidates.iter().filter(|c| c.requested).map(|c| c.container);
-            requested.find(|id| self.overrule(Claim::Change(*id), |_| question()))
+            requested.find(|id| self.overrule(Claim::Change(*id), node, |_| question()))
         });
         match chosen {
             Some(container) => self.ledger_mut().promote(container),

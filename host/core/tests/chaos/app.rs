@@ -1,0 +1,190 @@
+//! An app that wants things at random, and keeps its own count of what it is owed.
+
+use std::collections::BTreeMap;
+
+use loomyard_core::*;
+use rand::RngExt;
+use rand::seq::IteratorRandom;
+
+use crate::world::{Random, node_name};
+
+const ASKS: usize = 8;
+/// It gets containers only as a successor, so nothing promises that it is ever met.
+const HEIR: usize = 7;
+
+pub fn any_size(random: &mut Random, gpu: u64) -> Resources {
+    Resources::new(random.random_range(1..=6), random.random_range(1..=6)).with(2, gpu)
+}
+
+fn spec(key: usize) -> AskSpec {
+    let plain = |cpu, memory| AskSpec {
+        priority: key as i32 % 3,
+        ..AskSpec::of(Resources::new(cpu, memory))
+    };
+    let opportunistic =
+        |promotable| AskSpec { execution: Execution::Opportunistic, promotable, ..plain(3, 3) };
+    match key {
+        0 => plain(2, 2),
+        1 => plain(7, 6),
+        2 => AskSpec { reuse: Reuse::Allowed, ..plain(2, 3) },
+        3 => opportunistic(false),
+        4 => opportunistic(true),
+        5 => AskSpec::of(Resources::new(1, 1).with(2, 400)),
+        6 => AskSpec { reuse: Reuse::Allowed, ..AskSpec::of(Resources::new(2, 1).with(2, 1000)) },
+        _ => AskSpec { reuse: Reuse::Only, ..plain(1, 1) },
+    }
+}
+
+#[derive(Default)]
+pub struct App {
+    pub id: Option<AppId>,
+    /// The highest id that it has had, so that it ignores late answers to older registrations.
+    newest: AppId,
+    pub seen: u64,
+    sequence: u64,
+    /// Sent again until it is answered.
+    pub outstanding: Option<Batch>,
+    /// Below zero when it has been handed more than it wants.
+    wanted: [i64; ASKS],
+    /// By how much it may fairly be handed too many, because it changed its mind.
+    slack: [i64; ASKS],
+    /// The host refused its last count.
+    unsent: [bool; ASKS],
+    pub containers: BTreeMap<ContainerId, (usize, Resources)>,
+    /// The asks of the containers that the outstanding batch declines.
+    declining: Vec<usize>,
+    blacklisted: bool,
+}
+
+impl App {
+    pub fn registered(&mut self, id: AppId) {
+        if id > self.newest {
+            let containers = std::mem::take(&mut self.containers);
+            *self = Self { id: Some(id), newest: id, containers, ..Self::default() };
+        }
+    }
+
+    pub fn is_satisfied(&self) -> bool {
+        self.outstanding.is_none() && self.wanted[..HEIR].iter().all(|wanted| *wanted <= 0)
+    }
+
+    /// The batch to send. When `calm`, it only makes up for what was refused.
+    pub fn batch(&mut self, random: &mut Random, calm: bool) -> Option<Batch> {
+        if self.outstanding.is_none() {
+            let unsent: Vec<_> = (0..ASKS).filter(|key| self.unsent[*key]).collect();
+            let mut requests: Vec<_> = unsent
+                .into_iter()
+                .map(|key| self.ask(random, key, self.wanted[key].max(0)))
+                .collect();
+            if calm && std::mem::take(&mut self.blacklisted) {
+                requests.push(Request::Blacklist(Vec::new()));
+            }
+            let whims = if calm { 0 } else { random.random_range(1..=3) };
+            requests.extend((0..whims).filter_map(|_| self.whim(random)));
+            // A count made after a decline assumes that the decline goes through.
+            let declines = requests.iter().position(|r| matches!(r, Request::Decline(_)));
+            if let Some(at) = declines {
+                for request in &requests[at..] {
+                    if let Request::Ask(key, ..) = request {
+                        self.slack[key.0 as usize] += requests.len() as i64;
+                    }
+                }
+            }
+            if !requests.is_empty() {
+                self.sequence += 1;
+                self.outstanding =
+                    Some(Batch { sequence: self.sequence, seen: self.seen, requests });
+            }
+        }
+        self.outstanding.clone()
+    }
+
+    fn ask(&mut self, random: &mut Random, key: usize, count: i64) -> Request {
+        self.slack[key] += (self.wanted[key] - count).max(0);
+        (self.wanted[key], self.unsent[key]) = (count, false);
+        let mut demand = Demand::anywhere(count as u32);
+        if random.random_bool(0.3) {
+            demand.hosts.insert(node_name(random.random_range(..4)), 1);
+        }
+        Request::Ask(AskKey(key as u64), spec(key), demand)
+    }
+
+    fn whim(&mut self, random: &mut Random) -> Option<Request> {
+        let dice = random.random_range(..100u32);
+        if dice < 25 {
+            let (key, count) = (random.random_range(..ASKS), random.random_range(0..=2));
+            return Some(self.ask(random, key, count));
+        }
+        if dice < 27 {
+            self.blacklisted = true;
+            let places = (0..3).filter(|_| random.random_bool(0.2)).map(node_name);
+            return Some(Request::Blacklist(places.collect()));
+        }
+        let (&id, (key, size)) = self.containers.iter().choose(random)?;
+        let (key, size) = (*key, any_size(random, size.get(2)));
+        let change = |change| Request::Change(id, None, change);
+        Some(match dice {
+            ..60 => change(Change::Increase(size)),
+            60..72 => change(Change::Decrease(size)),
+            72..80 => change(Change::Promote),
+            80..85 => change(Change::Demote),
+            85..88 => Request::Release(id),
+            88..94 => Request::Successor(id, AskKey(HEIR as u64)),
+            _ => {
+                self.wanted[key] += 1;
+                self.containers.remove(&id);
+                self.declining.push(key);
+                Request::Decline(id)
+            }
+        })
+    }
+
+    pub fn answered(&mut self, sequence: u64, answers: &[Result<(), Refusal>]) {
+        let Some(batch) = self.outstanding.take_if(|batch| batch.sequence == sequence) else {
+            return;
+        };
+        let mut declined = std::mem::take(&mut self.declining).into_iter();
+        for (request, answer) in batch.requests.iter().zip(answers) {
+            match (request, answer) {
+                (Request::Ask(key, ..), Err(refusal)) => {
+                    assert_eq!(*refusal, Refusal::StaleCount);
+                    self.unsent[key.0 as usize] = true;
+                }
+                (Request::Decline(_), answer) => {
+                    let key = declined.next().expect("each decline was noted");
+                    self.wanted[key] -= i64::from(answer.is_err());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns the permits among the notices that are new to it.
+    pub fn read(&mut self, mail: Vec<(u64, Notice)>) -> Vec<Permit> {
+        let mut permits = Vec::new();
+        for (number, notice) in mail {
+            if number != self.seen + 1 {
+                continue;
+            }
+            self.seen = number;
+            match notice {
+                Notice::Granted(AskKey(key), _, permit) => {
+                    let key = key as usize;
+                    self.wanted[key] -= 1;
+                    assert!(self.wanted[key] >= -self.slack[key], "invariant 7: granted too many");
+                    self.containers.insert(permit.container, (key, permit.size.clone()));
+                    permits.push(permit);
+                }
+                Notice::Recovered(AskKey(key), ..) => {
+                    // The host nets it off only if a count was on its way.
+                    self.slack[key as usize] += 1;
+                    self.unsent[key as usize] = true;
+                }
+                Notice::Increase(permit) => permits.push(permit),
+                Notice::Ended(id, _) => drop(self.containers.remove(&id)),
+                Notice::Changed(..) => {}
+            }
+        }
+        permits
+    }
+}

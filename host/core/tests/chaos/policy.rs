@@ -1,0 +1,88 @@
+//! A policy that answers every hook at random, and now and then wrongly.
+
+use loomyard_core::policy::native::Native;
+use loomyard_core::policy::*;
+use loomyard_core::{NodeId, Resources, Shape};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+pub struct Erratic {
+    info: Info,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Erratic {
+    pub fn boxed(seed: u64) -> Box<dyn Policy> {
+        let score_scope = [ScoreScope::Shape, ScoreScope::Ask][seed as usize % 2];
+        let info = Info {
+            name: "erratic".into(),
+            score_scope,
+            chooses_devices: true,
+            ..Native.info().clone()
+        };
+        Box::new(Self { info, random: Xoshiro256PlusPlus::seed_from_u64(seed) })
+    }
+
+    fn numbers(&mut self, rows: usize) -> Result<Vec<f64>, Fault> {
+        let rows = match self.random.random_range(..200u32) {
+            0 => return Err(Fault::new(FaultKind::Trap, "on a whim")),
+            1 => rows + 1,
+            _ => rows,
+        };
+        let number = |_| match self.random.random_range(..400u32) {
+            0 => f64::NAN,
+            1..40 => f64::NEG_INFINITY,
+            other => f64::from(other % 7),
+        };
+        Ok((0..rows).map(number).collect())
+    }
+}
+
+impl Policy for Erratic {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn score(
+        &mut self,
+        _: Context,
+        _: &Shape,
+        nodes: &NodeTable,
+        scores: &mut Vec<f64>,
+    ) -> Result<Reads, Fault> {
+        *scores = self.numbers(nodes.ids.len())?;
+        Ok(Reads::default())
+    }
+
+    fn choose_device(&mut self, _: Context, _: &Shape, _: NodeId, _: usize) -> Result<u32, Fault> {
+        Ok(self.random.random_range(..3))
+    }
+
+    fn decide_delay(&mut self, _: Context, _: &Offer) -> Result<DelayVerdict, Fault> {
+        use DelayVerdict::*;
+        let verdicts =
+            [Accept, AcceptAndReset, WaitMs(0), WaitMs(300), WaitMs(u64::MAX), Skip, SkipApp];
+        Ok(verdicts[self.random.random_range(..verdicts.len())])
+    }
+
+    fn choose_successor(
+        &mut self,
+        _: Context,
+        _: &Finished,
+        _: &[Successor],
+    ) -> Result<ReuseVerdict, Fault> {
+        use ReuseVerdict::*;
+        let verdicts = [Inherit(0), Inherit(0), Inherit(1), Free, HoldMs(0), HoldMs(u64::MAX)];
+        Ok(verdicts[self.random.random_range(..verdicts.len())])
+    }
+
+    fn rank_promotions(
+        &mut self,
+        _: Context,
+        _: NodeId,
+        _: &Resources,
+        candidates: &[Candidate],
+    ) -> Result<Vec<f64>, Fault> {
+        self.numbers(candidates.len())
+    }
+}
