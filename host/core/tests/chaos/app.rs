@@ -59,8 +59,7 @@ pub struct App {
 impl App {
     pub fn registered(&mut self, id: AppId) {
         if id > self.newest {
-            let containers = std::mem::take(&mut self.containers);
-            *self = Self { id: Some(id), newest: id, containers, ..Self::default() };
+            *self = Self { id: Some(id), newest: id, ..Self::default() };
         }
     }
 
@@ -79,7 +78,7 @@ impl App {
             if calm && std::mem::take(&mut self.blacklisted) {
                 requests.push(Request::Blacklist(Vec::new()));
             }
-            let whims = if calm { 0 } else { random.random_range(1..=3) };
+            let whims = if calm { 0 } else { random.random_range(1..=6) };
             requests.extend((0..whims).filter_map(|_| self.whim(random)));
             // A count made after a decline assumes that the decline goes through.
             let declines = requests.iter().position(|r| matches!(r, Request::Decline(_)));
@@ -111,28 +110,28 @@ impl App {
 
     fn whim(&mut self, random: &mut Random) -> Option<Request> {
         let dice = random.random_range(..100u32);
-        if dice < 25 {
+        if dice < 15 {
             let (key, count) = (random.random_range(..ASKS), random.random_range(0..=2));
             return Some(self.ask(random, key, count));
         }
-        if dice < 27 {
+        if dice < 16 {
             self.blacklisted = true;
             let places = (0..3).filter(|_| random.random_bool(0.2)).map(node_name);
             return Some(Request::Blacklist(places.collect()));
         }
         let (&id, (key, size)) = self.containers.iter().choose(random)?;
-        let (key, size) = (*key, any_size(random, size.get(2)));
+        let (key, other) = (*key, any_size(random, size.get(2)));
         let change = |change| Request::Change(id, None, change);
         Some(match dice {
-            ..60 => change(Change::Increase(size)),
-            60..72 => change(Change::Decrease(size)),
+            ..50 => change(Change::Increase(other.max(size))),
+            50..60 => change(Change::Increase(other)),
+            60..72 => change(Change::Decrease(other.min(size))),
             72..80 => change(Change::Promote),
             80..85 => change(Change::Demote),
-            85..88 => Request::Release(id),
-            88..94 => Request::Successor(id, AskKey(HEIR as u64)),
+            85..87 => Request::Release(id),
+            87..95 => Request::Successor(id, AskKey(HEIR as u64)),
             _ => {
                 self.wanted[key] += 1;
-                self.containers.remove(&id);
                 self.declining.push(key);
                 Request::Decline(id)
             }
@@ -175,14 +174,17 @@ impl App {
                     self.containers.insert(permit.container, (key, permit.size.clone()));
                     permits.push(permit);
                 }
-                Notice::Recovered(AskKey(key), ..) => {
+                Notice::Recovered(AskKey(key), id, _) => {
+                    self.containers.insert(id, (key as usize, spec(key as usize).size));
                     // The host nets it off only if a count was on its way.
                     self.slack[key as usize] += 1;
                     self.unsent[key as usize] = true;
                 }
                 Notice::Increase(permit) => permits.push(permit),
                 Notice::Ended(id, _) => drop(self.containers.remove(&id)),
-                Notice::Changed(..) => {}
+                Notice::Changed(id, status) => {
+                    self.containers.entry(id).and_modify(|(_, size)| *size = status.size);
+                }
             }
         }
         permits

@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use world::World;
 
-const EPISODE_STEPS: u64 = 2_000;
+const EPISODE_STEPS: u64 = 4_000;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
@@ -32,7 +32,7 @@ fn episode(seed: u64) -> World {
 #[test]
 fn the_invariants_hold_under_faults_and_everything_settles() {
     let (first, episodes) =
-        (setting("CHAOS_SEED", 0), setting("CHAOS_STEPS", 600_000) / EPISODE_STEPS);
+        (setting("CHAOS_SEED", 0), setting("CHAOS_STEPS", 1_000_000) / EPISODE_STEPS);
     let mut seen = BTreeMap::<&str, u64>::new();
     for seed in first..first + episodes.max(1) {
         let Ok(world) = catch_unwind(AssertUnwindSafe(|| episode(seed))) else {

@@ -61,7 +61,7 @@ pub fn node_name(index: usize) -> Name {
 }
 
 fn full_spec(index: usize) -> NodeSpec {
-    let capacity = Resources::new(12, 12).with(2, 2000);
+    let capacity = Resources::new(16, 16).with(2, 2000);
     NodeSpec { queue_limit: 2, ..NodeSpec::new(format!("r{}", index % 2), capacity) }
 }
 
@@ -108,15 +108,16 @@ impl World {
             Machine {
                 agent: NodeAgent::new(name, full_spec(index), key, 0),
                 clock: 0,
-                skew: 0,
+                skew: random.random_range(-3_000..500),
                 cut_until: 0,
             }
         };
+        let machines = (0..NODES).map(machine).collect();
         let mut scheduler = Scheduler::new(Ledger::new(config.clone(), names(), Epoch(0)).unwrap());
         scheduler.install([Erratic::boxed(seed)]);
         let (network, permits, statuses, seen, digests) = Default::default();
         Self {
-            machines: (0..NODES).map(machine).collect(),
+            machines,
             apps: (0..4).map(|_| App::default()).collect(),
             calm: false,
             random,
@@ -139,18 +140,18 @@ impl World {
         let (node, app) =
             (self.random.random_range(..NODES), self.random.random_range(..self.apps.len()));
         match self.random.random_range(..1000u32) {
-            ..560 => self.deliver_any(),
-            560..640 => self.send_report(node),
-            640..700 => self.send_batch(app),
-            700..760 => self.send_collect(app),
-            760..860 => self.act(node),
-            860..880 => self.exit_any(node),
-            880..900 => self.decrease_any(node),
-            900..915 => {
+            ..540 => self.deliver_any(),
+            540..620 => self.send_report(node),
+            620..690 => self.send_batch(app),
+            690..770 => self.send_collect(app),
+            770..870 => self.act(node),
+            870..882 => self.exit_any(node),
+            882..900 => self.decrease_any(node),
+            900..940 => {
                 let stale = self.permits.iter().choose(&mut self.random).cloned();
                 self.network.extend(stale.map(Message::Redeem));
             }
-            915..990 => {
+            940..995 => {
                 let span = self.random.random_range(..200);
                 self.pass_time(span);
             }
@@ -170,7 +171,7 @@ impl World {
                 machine.agent = NodeAgent::new(name, full_spec(node), key, next);
             }
             8..11 => {
-                let (side, gpus) = (random.random_range(6..=14), random.random_range(0..=2));
+                let (side, gpus) = (random.random_range(8..=18), random.random_range(0..=2));
                 let capacity = Resources::new(side, side).with(2, gpus * 1000);
                 machine.agent.set_spec(NodeSpec {
                     capacity,
