@@ -4,7 +4,7 @@ mod config;
 mod show;
 mod verbs;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -41,7 +41,8 @@ enum Verb {
 fn main() -> ExitCode {
     let Cli { verb, common } = Cli::parse();
     let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| "warn".into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).init();
+    let logs = tracing_subscriber::fmt().with_ansi(io::stderr().is_terminal());
+    logs.with_env_filter(filter).with_writer(io::stderr).init();
     let outcome = match verb {
         Verb::Demo(args) => args.run(&common),
         Verb::Simulate(args) => args.run(&common),

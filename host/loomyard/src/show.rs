@@ -47,15 +47,17 @@ fn join(parts: impl IntoIterator<Item = String>) -> String {
 pub fn summary(summary: &Summary, filled: bool) -> String {
     let Summary { trace, tasks, .. } = summary;
     let totals = trace.totals;
+    let skipped = match (totals.skipped_tasks, totals.skipped_apps) {
+        (0, 0) => String::new(),
+        (tasks, apps) => format!(" (and {} and {} skipped)", count(tasks), count(apps)),
+    };
     let mut rows = vec![
         (
             if trace.synthetic { "Synthetic trace" } else { "Trace" },
             format!(
-                "{} tasks in {} apps ({} tasks and {} apps skipped), on {} nodes in {} racks",
+                "tasks {}, apps {}{skipped}, nodes {}, racks {}",
                 count(totals.tasks),
                 count(totals.apps),
-                count(totals.skipped_tasks),
-                count(totals.skipped_apps),
                 count(trace.nodes as u64),
                 count(trace.racks as u64)
             ),

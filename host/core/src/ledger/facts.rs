@@ -129,6 +129,10 @@ impl Facts for Ledger {
 
     fn app_containers_near(&self, ask: AskId, node: NodeId, label: &str) -> Option<u32> {
         let (counts, node) = (&self.app_of(ask)?.books.nodes, self.any_node(node)?);
+        if label == "rack" {
+            let rack = self.nodes.in_rack(&node.spec.rack);
+            return Some(rack.filter_map(|node| counts.get(&node.id)).sum());
+        }
         let Some(value) = node.spec.label(label) else { return Some(0) };
         let near =
             counts.iter().filter(|(id, _)| self.nodes[**id].spec.label(label) == Some(value));

@@ -75,8 +75,7 @@ impl<'a> Search<'a> {
         let seed = self.ledger.seed_for(self.ask);
         let best = |level| {
             let mut pool: Vec<_> = match level {
-                Locality::Node => return self.best_of(scorer, self.at_level(level), usize::MAX),
-                Locality::Rack => self.at_level(level).collect(),
+                Locality::Node | Locality::Rack => self.at_level(level).collect(),
                 Locality::Any => Vec::new(),
             };
             pool.sort_unstable_by_key(|node| node.id);

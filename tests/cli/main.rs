@@ -1,0 +1,46 @@
+//! The command line, end to end.
+
+mod delay;
+mod errors;
+mod harness;
+mod hooks;
+mod misbehaving;
+mod simulate;
+mod verbs;
+
+use harness::loomyard;
+
+/// A scratch folder for traces and settings.
+struct Files(tempfile::TempDir);
+
+impl Files {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.0.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path.to_str().unwrap().into()
+    }
+
+    fn trace(&self, records: &str) -> String {
+        self.write("trace.jsonl", format!("{{\"loomyard\": {{\"version\": 1}}}}\n{records}"))
+    }
+
+    fn generate(&self, options: &str) -> String {
+        let mut command = loomyard(&["generate"]);
+        self.write(
+            "made.jsonl",
+            &command.args(options.split(' ')).assert().success().get_output().stdout,
+        )
+    }
+}
+
+fn stdout(args: &[&str]) -> String {
+    String::from_utf8(loomyard(args).assert().success().get_output().stdout.clone()).unwrap()
+}
+
+fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
+}
