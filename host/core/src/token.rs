@@ -56,10 +56,17 @@ pub struct Keyring(Hmac<Sha256>);
 
 /// Signs for one node only, so a node cannot forge another's tokens.
 #[derive(Clone)]
-pub struct NodeKey(Hmac<Sha256>);
+pub struct NodeKey(pub [u8; 32]);
 
 fn keyed(key: &[u8]) -> Hmac<Sha256> {
     Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
+}
+
+impl Permit {
+    /// What a signature covers: the permit as JSON.
+    pub fn signed_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a permit is plain data")
+    }
 }
 
 impl Keyring {
@@ -70,7 +77,7 @@ impl Keyring {
 
     /// The key to give to a node.
     pub fn node_key(&self, node: &str) -> NodeKey {
-        NodeKey(keyed(&self.0.clone().chain_update(node).finalize().into_bytes()))
+        NodeKey(self.0.clone().chain_update(node).finalize().into_bytes().into())
     }
 
     /// Signs a permit for the node that it names.
@@ -86,7 +93,7 @@ impl NodeKey {
     }
 
     fn mac(&self, permit: &Permit) -> Hmac<Sha256> {
-        self.0.clone().chain_update(serde_json::to_vec(permit).expect("a permit is plain data"))
+        keyed(&self.0).chain_update(permit.signed_bytes())
     }
 }
 

@@ -64,7 +64,8 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub(crate) fn of(self, policy: impl ToString) -> LoadError {
+    /// Says which policy has this problem.
+    pub fn of(self, policy: impl ToString) -> LoadError {
         LoadError { policy: policy.to_string(), problem: self }
     }
 }

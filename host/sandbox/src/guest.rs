@@ -9,7 +9,7 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 use crate::bindings::{ShapeRef, TableRef, delay, manifest, promotion, reuse};
 use crate::limits::{self, Budget};
 use crate::state::State;
-use crate::{Problem, contract};
+use crate::{Meter, Problem, contract};
 
 /// How much of a policy's own text is kept in a message.
 const QUOTED_BYTES: usize = 1024;
@@ -20,6 +20,7 @@ pub struct Blueprint {
     pub code: InstancePre<State>,
     pub settings: String,
     pub budget: Budget,
+    pub meter: Arc<Meter>,
 }
 
 type Hook<Params, Answer> = Option<TypedFunc<Params, (Answer,)>>;
@@ -43,8 +44,11 @@ pub struct Guest {
 impl Guest {
     /// Instantiates, probes each hook, and configures.
     pub fn start(blueprint: &Blueprint) -> Result<Self, Problem> {
-        let Blueprint { label, code, settings, budget } = blueprint;
-        let mut store = Store::new(code.engine(), State::new(label.clone(), budget.memory_bytes));
+        let Blueprint { label, code, settings, budget, meter } = blueprint;
+        let mut store = Store::new(
+            code.engine(),
+            State::new(label.clone(), meter.clone(), budget.memory_bytes),
+        );
         store.limiter(|state| state);
         store.set_hostcall_fuel(limits::TRANSFER_BYTES);
         let fuel = budget.for_start();

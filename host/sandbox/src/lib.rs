@@ -10,12 +10,14 @@ mod guest;
 mod imports;
 mod limits;
 mod load;
+mod meter;
 mod policy;
 mod set;
 mod state;
 mod wasi;
 
 pub use error::{LoadError, Problem};
-pub use limits::{Allowance, SandboxConfig};
+pub use limits::{Allowance, COMPONENT_BYTES, SandboxConfig};
 pub use load::{Loaded, PolicySet, Sandbox};
+pub use meter::Meter;
 pub use set::{PolicyRef, Source};

@@ -1,6 +1,6 @@
 //! From a policy's name or file to code that is compiled, checked and ready to run.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,8 +12,7 @@ use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::guest::{Blueprint, Guest, Hooks};
 use crate::policy::Sandboxed;
-use crate::set::read_file;
-use crate::{LoadError, PolicyRef, Problem, SandboxConfig, Source, contract, limits};
+use crate::{LoadError, Meter, PolicyRef, Problem, SandboxConfig, contract};
 
 /// Compiles and checks policies. It is cheap to clone, and can be used on any thread.
 #[derive(Clone)]
@@ -33,6 +32,8 @@ pub struct Loaded {
     pub digest: Option<String>,
     /// The size of its component.
     pub bytes: usize,
+    /// What it has cost and printed.
+    pub meter: Arc<Meter>,
     blueprint: Option<Arc<Blueprint>>,
 }
 
@@ -55,22 +56,10 @@ impl Sandbox {
         Ok(Self { engine: Engine::new(&engine)?, config })
     }
 
-    /// Loads policies joined by `+`, with paths taken from `folder`. Two for one hook are refused.
+    /// Loads policies joined by `+`, with paths taken from `folder`.
     pub fn load_set(&self, text: &str, folder: &Path) -> Result<PolicySet, LoadError> {
-        let mut set: Vec<Loaded> = Vec::new();
-        for member in text.split('+') {
-            let member = PolicyRef::parse(member, folder)?;
-            let loaded = self.load(&member)?;
-            for other in &set {
-                if let Some(&hook) = loaded.info.hooks.iter().find(|h| other.info.hooks.contains(h))
-                {
-                    let other = other.info.name.clone();
-                    return Err(Problem::Clash { other, hook }.of(&member.source));
-                }
-            }
-            set.push(loaded);
-        }
-        Ok(PolicySet(set))
+        let members = PolicyRef::parse_set(text, folder)?;
+        PolicySet::new(members.iter().map(|member| self.load(member)).collect::<Result<_, _>>()?)
     }
 
     /// The default set with another on top, so that ejecting a policy uncovers the default.
@@ -85,15 +74,10 @@ impl Sandbox {
     /// Loads one policy.
     pub fn load(&self, policy: &PolicyRef) -> Result<Loaded, LoadError> {
         let PolicyRef { source, settings } = policy;
-        let bytes = match source {
-            Source::Native => return native(settings).map_err(|problem| problem.of(source)),
-            Source::Shipped(name) => loomyard_shipped::find(name)
-                .map(|shipped| Cow::from(shipped.bytes))
-                .ok_or_else(|| Problem::NotShipped("See".into())),
-            Source::File(path) => read_file(path, limits::COMPONENT_BYTES).map(Cow::from),
+        let loaded = match source.read()? {
+            Some(bytes) => self.load_bytes(&source.short_name(), &bytes, settings),
+            None => native(settings),
         };
-        let loaded =
-            bytes.and_then(|bytes| self.load_bytes(&source.short_name(), &bytes, settings));
         loaded.map_err(|problem| problem.of(source))
     }
 
@@ -109,6 +93,7 @@ impl Sandbox {
             code: contract::compile(&self.engine, bytes)?,
             settings: Value::from(settings.clone()).to_string(),
             budget: self.config.budget(label),
+            meter: Arc::default(),
         };
         let mut guest = Guest::start(&blueprint)?;
         let described = guest.describe(&blueprint.budget)?;
@@ -136,6 +121,7 @@ impl Sandbox {
             settings,
             digest: Some(hex::encode(Sha256::digest(bytes))),
             bytes: bytes.len(),
+            meter: blueprint.meter.clone(),
             blueprint: Some(Arc::new(blueprint)),
         })
     }
@@ -146,7 +132,14 @@ fn native(settings: &Map<String, Value>) -> Result<Loaded, Problem> {
         return Err(Problem::BadSettings("it takes none".into()));
     }
     let info = Native.info().clone();
-    Ok(Loaded { info, settings: Map::new(), digest: None, bytes: 0, blueprint: None })
+    Ok(Loaded {
+        info,
+        settings: Map::new(),
+        digest: None,
+        bytes: 0,
+        meter: Arc::default(),
+        blueprint: None,
+    })
 }
 
 fn exported(hooks: &Hooks<'_>) -> Result<Vec<Hook>, Problem> {
@@ -170,6 +163,19 @@ impl Loaded {
 }
 
 impl PolicySet {
+    /// Two policies for one hook are refused.
+    pub fn new(members: Vec<Loaded>) -> Result<Self, LoadError> {
+        let mut filled = BTreeMap::new();
+        for Loaded { info, .. } in &members {
+            for &hook in &info.hooks {
+                if let Some(other) = filled.insert(hook, info.name.clone()) {
+                    return Err(Problem::Clash { other, hook }.of(&info.name));
+                }
+            }
+        }
+        Ok(Self(members))
+    }
+
     /// Copies for one scheduler.
     pub fn instantiate(&self) -> Vec<Box<dyn Policy>> {
         self.0.iter().map(Loaded::instantiate).collect()

@@ -1,6 +1,7 @@
 //! The core's `Policy` trait, answered by a component.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use loomyard_core::policy::{
     Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer, Policy,
@@ -15,13 +16,13 @@ use crate::guest::{Blueprint, Guest, Hooks, metered};
 pub struct Sandboxed {
     blueprint: Arc<Blueprint>,
     info: Info,
-    /// Started at the first call, and again at the first after a fault.
+    /// Started again at the first call after a fault.
     guest: Option<Guest>,
 }
 
 impl Sandboxed {
     pub fn new(blueprint: Arc<Blueprint>, info: Info) -> Self {
-        Self { blueprint, info, guest: None }
+        Self { guest: Guest::start(&blueprint).ok(), blueprint, info }
     }
 
     /// `nodes` lists those that a placement call is about.
@@ -45,7 +46,10 @@ impl Sandboxed {
         let cached_for = nodes.filter(|_| self.info.score_scope == ScoreScope::Shape);
         let fuel = self.blueprint.budget.for_rows(rows);
         let run = |store: &mut _| hook.call(store, params);
-        Ok(metered(&mut guest.store, Some(context), cached_for, fuel, run)?.0)
+        let start = Instant::now();
+        let answer = metered(&mut guest.store, Some(context), cached_for, fuel, run);
+        self.blueprint.meter.add_call(start.elapsed(), fuel - guest.store.get_fuel().unwrap_or(0));
+        Ok(answer?.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! How policies are written: `best-fit+timed-delay:node-ms=500` or `mine.wasm:@settings.json`.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -10,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::{LoadError, Problem, limits};
 
-pub(crate) const NATIVE: &str = "native";
+const NATIVE: &str = "native";
 
 /// Where a policy's code comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +34,11 @@ pub struct PolicyRef {
 }
 
 impl PolicyRef {
+    /// Reads policies joined by `+`.
+    pub fn parse_set(text: &str, folder: &Path) -> Result<Vec<Self>, LoadError> {
+        text.split('+').map(|member| Self::parse(member, folder)).collect()
+    }
+
     /// Reads one policy, and its settings file if it names one. Paths start from `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, LoadError> {
         let text = text.trim();
@@ -54,8 +60,24 @@ impl PolicyRef {
 }
 
 impl Source {
+    /// `native` or a shipped policy, and never a file.
+    pub fn named(name: &str) -> Result<Self, LoadError> {
+        by_name(name).map_err(|problem| problem.of(name))
+    }
+
+    /// Its component, unless it is `native`.
+    pub fn read(&self) -> Result<Option<Cow<'static, [u8]>>, LoadError> {
+        Ok(match self {
+            Self::Native => None,
+            Self::Shipped(name) => loomyard_shipped::find(name).map(|shipped| shipped.bytes.into()),
+            Self::File(path) => {
+                Some(read_file(path, limits::COMPONENT_BYTES).map_err(|p| p.of(self))?.into())
+            }
+        })
+    }
+
     /// The key of its limits in the configuration.
-    pub(crate) fn short_name(&self) -> String {
+    pub fn short_name(&self) -> String {
         match self {
             Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into(),
             named => named.to_string(),
@@ -80,15 +102,20 @@ fn source(code: &str, folder: &Path) -> Result<Source, Problem> {
     if code.contains('*') {
         return Err(Problem::Syntax("`*` is reserved for weights".into()));
     }
-    let name = code.to_lowercase();
+    if code.contains(['.', '/', '\\']) {
+        Ok(Source::File(folder.join(code)))
+    } else {
+        by_name(code)
+    }
+}
+
+fn by_name(name: &str) -> Result<Source, Problem> {
+    let name = name.to_lowercase();
     if name == NATIVE {
         return Ok(Source::Native);
     }
     if let Some(shipped) = loomyard_shipped::find(&name) {
         return Ok(Source::Shipped(shipped.name));
-    }
-    if code.contains(['.', '/', '\\']) {
-        return Ok(Source::File(folder.join(code)));
     }
     let names = loomyard_shipped::ALL.iter().map(|shipped| shipped.name).chain([NATIVE]);
     let nearest = names.map(|known| (strsim::damerau_levenshtein(known, &name), known)).min();
@@ -119,7 +146,7 @@ fn settings_file(path: &Path) -> Result<Map<String, Value>, Problem> {
     serde_json::from_slice(json).map_err(|cause| Problem::SettingsFile { path: path.into(), cause })
 }
 
-pub(crate) fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
+fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))

@@ -7,8 +7,8 @@ use loomyard_core::policy::{Context, Facts, Fault, FaultKind, Reads};
 use loomyard_core::{AskId, NodeId};
 use wasmtime::{ResourceLimiter, Result};
 
-use crate::limits;
 use crate::wasi::Inert;
+use crate::{Meter, limits};
 
 /// What a plain import costs, in fuel. Imports draw on a second tank the size of the call's own.
 const IMPORT_FUEL: u64 = 100;
@@ -35,7 +35,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(name: Arc<str>, memory_cap: usize) -> Self {
+    pub fn new(name: Arc<str>, meter: Arc<Meter>, memory_cap: usize) -> Self {
         Self {
             context: None,
             cached: false,
@@ -43,7 +43,7 @@ impl State {
             batch_sorted: false,
             reads: Reads::default(),
             import_fuel: 0,
-            log: Log { policy: name, ..Log::default() },
+            log: Log { policy: name, meter, ..Log::default() },
             wasi: Inert::default(),
             memory_cap,
             memory_used: 0,
@@ -161,6 +161,7 @@ impl ResourceLimiter for State {
 #[derive(Default)]
 pub struct Log {
     policy: Arc<str>,
+    meter: Arc<Meter>,
     printed: usize,
     unfinished: Vec<u8>,
     last: String,
@@ -185,6 +186,7 @@ impl Log {
         if !self.unfinished.is_empty() {
             self.last = String::from_utf8_lossy(&self.unfinished).trim_end().into();
             self.unfinished.clear();
+            self.meter.add_line(&self.last);
             tracing::info!(target: "policy", policy = &*self.policy, line = self.last);
         }
     }

@@ -97,9 +97,9 @@ fn wait(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
 /// The snapshot goes through text, so that only what is durable survives.
 fn restart(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
     let stored = serde_json::to_string(&stage.ledger()?.snapshot());
-    let snapshot = stored.and_then(|text| serde_json::from_str(&text));
+    let snapshot: Result<Vec<_>, _> = stored.and_then(|text| serde_json::from_str(&text));
     let snapshot = snapshot.map_err(|error| Stop::mismatch("books that can be stored", error))?;
-    stage.start(Ledger::restore(stage.config.clone(), snapshot))
+    stage.start(Ledger::restore(stage.config.clone(), &words::names(), snapshot, 0))
 }
 
 fn rebuild(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {

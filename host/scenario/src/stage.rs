@@ -103,7 +103,7 @@ impl<'a> Stage<'a> {
         Ok(self.scheduler.as_mut().expect("it has just been started"))
     }
 
-    pub fn start(&mut self, ledger: Result<Ledger, loomyard_core::BadConfig>) -> Done {
+    pub fn start(&mut self, ledger: Result<Ledger, impl ToString>) -> Done {
         let ledger = ledger.map_err(|cause| Stop::mismatch("valid settings", cause))?;
         self.scheduler = Some(Scheduler::new(ledger));
         self.install(None)?;

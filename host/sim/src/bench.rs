@@ -137,7 +137,8 @@ impl Arm {
     }
 
     fn fork(&self, config: Config, policies: Vec<Box<dyn Policy>>) -> Self {
-        let ledger = Ledger::restore(config, self.scheduler.ledger().snapshot());
+        let books = self.scheduler.ledger();
+        let ledger = Ledger::restore(config, books.names(), books.snapshot(), 0);
         let mut arm = Self::new(ledger.expect("the settings are valid"), self.app, self.shapes);
         arm.scheduler.install(policies);
         Self { seen: self.seen, asked: self.asked, running: self.running.clone(), ..arm }

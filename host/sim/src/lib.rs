@@ -11,5 +11,6 @@ mod text;
 pub mod trace;
 pub mod workload;
 
+pub use run::{Host, Remote};
 pub use setup::{Heartbeats, Setup, SetupError, SimConfig};
 pub use text::printable;

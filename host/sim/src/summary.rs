@@ -147,7 +147,7 @@ impl Summary {
         self.policy_faults = scheduler.policies().fault_count();
         self.faults.extend(scheduler.policies().faults().map(|tally| FaultSummary {
             policy: tally.latest.policy.clone(),
-            hook: tally.latest.question.hook(),
+            hook: tally.latest.input.question.hook(),
             kind: tally.latest.fault.kind,
             count: tally.count,
             ejected: tally.latest.ejected,

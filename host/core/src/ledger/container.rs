@@ -107,6 +107,8 @@ pub struct Container {
 
     /// When it was granted.
     pub granted_at: Millis,
+    /// The revision of the policies that placed it.
+    pub revision: u64,
     /// When it was first seen running.
     pub started_at: Option<Millis>,
     /// Its ask's wait before this grant, which comes back if the grant does.
@@ -149,6 +151,7 @@ impl Container {
             launch_by: 0,
             listed_in: None,
             granted_at: now,
+            revision: 0,
             started_at: None,
             wait_before: ask.wait,
             promotable: spec.promotable,

@@ -8,19 +8,20 @@ mod app;
 mod ask;
 mod audit;
 mod backlog;
+mod capture;
 mod container;
 mod facts;
 mod kinds;
 mod node;
 mod posting;
 mod queue;
+mod records;
 mod reservation;
 mod room;
-mod snapshot;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use app::{App, AppBooks};
 pub use ask::{Ask, AskBooks, Wait};
@@ -33,10 +34,10 @@ pub(crate) use node::Nodes;
 pub use node::{Node, NodeBooks};
 pub use queue::Queue;
 pub(crate) use queue::Queues;
+pub use records::{Head, Key, Record, RestoreError};
 pub(crate) use reservation::Patience;
 pub use reservation::Reservation;
 pub(crate) use room::Limit;
-pub use snapshot::Snapshot;
 
 use crate::config::Sizing;
 use crate::{
@@ -44,8 +45,9 @@ use crate::{
     QueueId, ResourceNames, Resources,
 };
 
-/// Ids count up from the epoch in their high bits, so that no epoch repeats another's.
-const EPOCH_SHIFT: u32 = 40;
+/// Ids count up from the epoch in their high bits, so that no epoch repeats another's. A daemon's
+/// epoch is a time in seconds, so its ids can run over into epochs that have passed unused.
+const EPOCH_SHIFT: u32 = 32;
 
 /// The host's truth. Policies read it and never write it.
 #[derive(Clone, Debug)]
@@ -75,6 +77,9 @@ pub struct Ledger {
     pub(crate) timers: BTreeSet<(Millis, Timer)>,
     pub(crate) agenda: Agenda,
     pub(crate) events: Vec<Event>,
+    /// The records that have changed, if a driver stores them.
+    pub(crate) journal: Option<FxHashSet<Key>>,
+    pub(crate) revision: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -141,6 +146,8 @@ impl Ledger {
             timers: BTreeSet::new(),
             agenda: Agenda::default(),
             events: Vec::new(),
+            journal: None,
+            revision: 0,
         })
     }
 
@@ -255,7 +262,27 @@ impl Ledger {
         self.apps[&app].books.queue
     }
 
+    /// An app's containers, idle ones included, in no particular order.
+    pub fn containers_of(&self, app: &App) -> impl Iterator<Item = &Container> {
+        let on_nodes = app.books.nodes.keys().flat_map(|node| &self.nodes[*node].books.containers);
+        let live = on_nodes
+            .map(|id| &self.containers[id])
+            .filter(|own| own.app == app.id && !own.is_idle());
+        live.chain(app.books.idle.iter().map(|id| &self.containers[id]))
+    }
+
+    /// Marks the containers granted from now on with this revision of the policies.
+    pub fn set_revision(&mut self, revision: u64) {
+        self.revision = revision;
+    }
+
+    /// For the derived part of an app, which is not stored.
+    pub(crate) fn app_books(&mut self, id: AppId) -> &mut AppBooks {
+        &mut self.apps.get_mut(&id).expect("an app outlives its asks and containers").books
+    }
+
     pub(crate) fn app_mut(&mut self, id: AppId) -> &mut App {
+        self.mark(Key::App(id));
         self.apps.get_mut(&id).expect("an app outlives its asks and containers")
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Ask, Claim, Container, Lane, Ledger, Stage, Timer};
+use super::{Ask, Claim, Container, Key, Lane, Ledger, Stage, Timer};
 use crate::{
     AppId, AppOrder, AskId, ContainerId, Event, Millis, NodeId, Resources, Version, WHOLE_DEVICE,
 };
@@ -150,6 +150,7 @@ impl Ledger {
     }
 
     fn post(&mut self, keys: Keys, before: &Footprint, after: &Footprint) {
+        self.mark(Key::Container(keys.id));
         if before.claim != after.claim {
             self.post_claim(keys, before.claim.is_some(), after.claim.is_some());
         }
@@ -191,9 +192,9 @@ impl Ledger {
         recharge(&mut node.books.charge);
         node.books.free = node.spec.capacity.saturating_sub(&node.books.charge);
         node.books.overdrawn = node.books.overdrawn && node.is_past_capacity();
-        let app = self.app_mut(keys.app);
-        recharge(&mut app.books.charge);
-        let queue = app.books.queue;
+        let app = self.app_books(keys.app);
+        recharge(&mut app.charge);
+        let queue = app.queue;
         self.queues.post(queue, &self.nodes.total, |queue| recharge(&mut queue.charge));
         if self.queues[queue].app_order == AppOrder::Fair {
             self.rerank(keys.app);
@@ -212,7 +213,7 @@ impl Ledger {
         if seen(before) == seen(after) {
             return;
         }
-        let books = &mut self.app_mut(keys.app).books;
+        let books = self.app_books(keys.app);
         set_member(&mut books.idle, keys.id, before.idle, after.idle);
         set_member(&mut books.uncollected, keys.id, before.uncollected, after.uncollected);
         if before.live != after.live {
@@ -270,8 +271,9 @@ impl Ledger {
         ask.books = Default::default();
         ask.books.kind = Some(self.kinds.intern(&ask.spec));
         let (id, app, standing) = (ask.id, ask.app, Standing::of(&ask));
-        self.app_mut(app).books.asks.insert(ask.key, id);
+        self.app_books(app).asks.insert(ask.key, id);
         self.asks.insert(id, ask);
+        self.mark(Key::Ask(id));
         self.post_standing(app, id, Standing::default(), standing);
     }
 
@@ -287,7 +289,7 @@ impl Ledger {
         }
         if spent {
             self.asks.remove(&id);
-            self.app_mut(app).books.asks.remove(&key);
+            self.app_books(app).asks.remove(&key);
             self.remove_app_if_spent(app);
         } else if let Some(node) = self.reserved_for(Claim::Ask(id)) {
             self.review_reservation(node);
@@ -297,11 +299,13 @@ impl Ledger {
     pub(crate) fn remove_app_if_spent(&mut self, id: AppId) {
         if self.apps.get(&id).is_some_and(|app| app.finished && app.books.asks.is_empty()) {
             self.apps.remove(&id);
+            self.mark(Key::App(id));
         }
     }
 
     /// For what is not part of an ask's standing, such as its wait.
     pub(crate) fn ask_mut(&mut self, id: AskId) -> &mut Ask {
+        self.mark(Key::Ask(id));
         self.asks.get_mut(&id).expect("an ask outlives its claim and its containers")
     }
 

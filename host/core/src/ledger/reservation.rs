@@ -94,7 +94,7 @@ impl Ledger {
     }
 
     fn post_reserved(&mut self, app: AppId, edit: impl Fn(&mut Resources)) {
-        edit(&mut self.app_mut(app).books.reserved);
+        edit(&mut self.app_books(app).reserved);
         self.queues.post(self.queue_of(app), &self.nodes.total, |queue| edit(&mut queue.reserved));
     }
 

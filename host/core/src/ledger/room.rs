@@ -1,7 +1,7 @@
 //! Whether a claim may have room: the checks that no policy can get round.
 
 use super::{App, Ask, Claim, Kind, Ledger, Node};
-use crate::{AppId, AskSpec, Execution, Resources, limits};
+use crate::{AppId, Execution, Resources, limits};
 
 /// Which limit a grant would pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,13 +109,5 @@ impl Ledger {
             limit => left.min(limit.saturating_sub(used.get(i))),
         };
         Some(shared.amounts().iter().enumerate().map(own).collect())
-    }
-
-    /// Whether any node that ever registered could hold such a container, were it empty.
-    pub fn could_ever_hold(&self, spec: &AskSpec) -> bool {
-        let size = self.sizing.round(&spec.size);
-        let holds =
-            |node: &Node| size.fits_in(&node.spec.capacity) && spec.class.allows(&node.spec);
-        self.nodes.all().iter().any(holds)
     }
 }

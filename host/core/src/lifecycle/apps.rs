@@ -1,6 +1,6 @@
 //! Apps come, send requests, collect notices and go.
 
-use crate::ledger::{App, Container, Stage, Timer};
+use crate::ledger::{App, Container, Key, Stage, Timer};
 use crate::refusal::require;
 use crate::{
     AppId, AppOrder, AppSpec, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
@@ -51,6 +51,7 @@ impl Ledger {
         app.books.queue = self.queues.find_or_make(&app.spec.queue, self.config.app_order);
         let (id, name, finished) = (app.id, app.spec.name.clone(), app.finished);
         self.apps.insert(id, app);
+        self.mark(Key::App(id));
         if !finished {
             self.app_ids.insert(name, id);
             self.hear_app(id);
@@ -65,12 +66,9 @@ impl Ledger {
     }
 
     pub(crate) fn end_app(&mut self, id: AppId, exit: Exit) {
-        let books = &self.apps[&id].books;
-        let on_nodes = books.nodes.keys().flat_map(|node| &self.nodes[*node].books.containers);
-        let own = on_nodes.filter(|container| self.containers[container].app == id);
-        let mut containers: Vec<_> = own.chain(&books.idle).copied().collect();
+        let mut containers: Vec<_> =
+            self.containers_of(&self.apps[&id]).map(|own| own.id).collect();
         containers.sort_unstable();
-        containers.dedup();
         containers.into_iter().for_each(|container| self.stop(container, exit));
 
         let mut asks: Vec<_> = self.apps[&id].books.asks.values().copied().collect();
@@ -132,9 +130,10 @@ impl Ledger {
         id: AppId,
         seen: u64,
     ) -> Result<impl Iterator<Item = (u64, &Notice)>, Refusal> {
-        self.check_seen(id, seen)?;
+        if self.check_seen(id, seen)?.seen < seen {
+            self.app_mut(id).acknowledge(seen);
+        }
         self.hear_app(id);
-        self.app_mut(id).acknowledge(seen);
         while let Some(&container) = self.apps[&id].books.uncollected.first() {
             let notice = self.hand_over(container);
             self.app_mut(id).notices.push_back(notice);

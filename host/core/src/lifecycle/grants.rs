@@ -39,6 +39,7 @@ impl Ledger {
             locality,
             devices,
             generation,
+            revision: self.revision,
             ..fresh
         });
         self.edit_ask(id, |ask| {

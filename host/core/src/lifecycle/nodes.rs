@@ -1,6 +1,6 @@
 //! Nodes join, change and leave.
 
-use crate::ledger::Node;
+use crate::ledger::{Key, Node};
 use crate::{Event, Exit, Ledger, Name, NodeId, NodeSpec, Refusal, Report, Resources, limits};
 
 /// Measured use is kept in this many steps of capacity, so that noise does not void cached scores.
@@ -76,6 +76,7 @@ impl Ledger {
     }
 
     fn node_changed(&mut self, id: NodeId) {
+        self.mark(Key::Node(id));
         self.review_reservation(id);
         self.queues.excuse(&self.nodes.total);
         self.agenda.reranked = true;

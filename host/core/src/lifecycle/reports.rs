@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 use rustc_hash::FxHashSet;
 
-use crate::ledger::{Container, Stage};
+use crate::ledger::{Container, Key, Stage};
 use crate::refusal::require;
 use crate::{
     ContainerId, Event, Execution, Exit, Ledger, Mode, NodeId, Notice, Order, Refusal, Reply,
@@ -66,6 +66,7 @@ impl Ledger {
             && report.sequence > self.nodes[id].spec_sequence
         {
             self.nodes[id].spec_sequence = report.sequence;
+            self.mark(Key::Node(id));
             if *spec != self.nodes[id].spec {
                 self.redescribe(id, |node| node.spec = spec.clone());
             }

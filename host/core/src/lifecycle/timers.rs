@@ -73,7 +73,7 @@ impl Ledger {
 
     pub(crate) fn hear_app(&mut self, id: AppId) {
         let (now, expiry) = (self.now, self.expiry(self.config.app_expiry_ms));
-        let books = &mut self.app_mut(id).books;
+        let books = self.app_books(id);
         books.heard_at = now;
         if let Some(expiry) = expiry.filter(|_| books.check_at.is_none()) {
             self.watch_app(id, now.saturating_add(expiry));
@@ -91,7 +91,7 @@ impl Ledger {
     }
 
     fn watch_app(&mut self, id: AppId, due: Millis) {
-        self.app_mut(id).books.check_at = Some(due);
+        self.app_books(id).check_at = Some(due);
         self.timers.insert((due, Timer::App(id)));
     }
 

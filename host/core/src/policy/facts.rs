@@ -3,7 +3,7 @@
 use crate::{AskId, ClassId, ContainerId, Millis, NodeId, Resources, Shape};
 
 /// The work on one node.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Load {
     /// Live containers of both kinds.
     pub containers: u32,

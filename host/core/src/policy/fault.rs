@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Finished, Hook, NodeTable, Offer, Successor};
+use super::{Candidate, Finished, Hook, NodeTable, Offer, Replay, Successor};
 use crate::{Millis, NodeId, Resources, Shape};
 
 /// The kinds of fault.
@@ -54,10 +54,6 @@ impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), backtrace: Vec::new() }
     }
-
-    pub(crate) fn invalid(message: String) -> Self {
-        Self::new(FaultKind::InvalidAnswer, message)
-    }
 }
 
 /// The arguments of one call to a hook.
@@ -85,7 +81,7 @@ impl Question {
 }
 
 /// A fault, with who caused it and on what input.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FaultRecord {
     /// When it happened.
     pub at: Millis,
@@ -94,7 +90,7 @@ pub struct FaultRecord {
     /// What went wrong.
     pub fault: Fault,
     /// What the policy had been asked.
-    pub question: Question,
+    pub input: Replay,
     /// Whether this fault ejected the policy.
     pub ejected: bool,
 }

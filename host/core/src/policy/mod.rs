@@ -1,16 +1,20 @@
 //! The contract between the scheduler and its policies: the Rust side of `wit/`, which documents
 //! every field.
 
+pub(crate) mod check;
 mod facts;
 mod fault;
 mod hooks;
 pub mod native;
+mod scene;
 
 use std::sync::Arc;
 
 pub use facts::{Facts, Load};
 pub use fault::{Fault, FaultKind, FaultRecord, Question};
 pub use hooks::*;
+pub use scene::{Answer, Replay, ReplayError, Scene};
+pub(crate) use scene::{AskScene, NodeScene};
 
 use crate::{AskId, NodeId, Resources, Shape};
 

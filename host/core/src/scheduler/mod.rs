@@ -1,6 +1,7 @@
 //! The decisions: who is served next, and what the policies say about it.
 
 mod delay;
+mod explain;
 mod offer;
 mod pass;
 mod policies;
@@ -13,6 +14,7 @@ mod tree;
 use std::mem::take;
 use std::sync::Arc;
 
+pub use explain::{Cause, Explanation, Rule};
 pub use policies::{FaultTally, Policies};
 
 use crate::ledger::Lane;

@@ -4,7 +4,7 @@ use super::Scheduler;
 use super::search::{Found, Search};
 use crate::ledger::{Claim, Limit, Wish};
 use crate::lifecycle::Placement;
-use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, native};
+use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, check, native};
 use crate::{AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, WHOLE_DEVICE};
 
 /// What is on offer.
@@ -104,7 +104,12 @@ impl Scheduler {
             let limit = self.ledger.config.starvation_ms;
             let message = format!("it kept work waiting for {limit} ms while a node had room");
             let fault = Fault::new(FaultKind::Starvation, message);
-            self.policies.blame(&self.ledger, fault, question(self));
+            let question = question(self);
+            let ask = match (claim, question.hook()) {
+                (Claim::Ask(id), Hook::Placement) => Some(id),
+                _ => None,
+            };
+            self.policies.blame(&self.ledger, fault, question, ask);
         }
         overruled
     }
@@ -133,9 +138,7 @@ impl Scheduler {
                 let question = || Question::Device { shape: shape.clone(), node, resource };
                 policies.consult(Hook::Placement, ledger, Some(ask), question, |policy, context| {
                     let index = policy.choose_device(context, shape, node, resource)?;
-                    let room = host.free_devices(resource).nth(index as usize).unwrap_or(0);
-                    let lacking = || Fault::invalid(format!("device {index} has no room"));
-                    (room >= need).then_some(index).ok_or_else(lacking)
+                    check::device(index, &**ledger, shape, node, resource)
                 })
             });
             let fallback = || native::choose_device(&**ledger, shape, node, resource);

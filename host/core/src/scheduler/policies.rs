@@ -8,10 +8,10 @@ use crate::policy::{Context, Fault, FaultRecord, Hook, Info, Policy, Question};
 use crate::{AskId, Ledger, Millis};
 
 /// How many tallies are kept. Each holds the input of a call, which can be large.
-const TALLIES: usize = 256;
+const TALLIES: usize = 64;
 
 /// How often one policy has had one kind of fault.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FaultTally {
     /// How often.
     pub count: u64,
@@ -20,6 +20,7 @@ pub struct FaultTally {
 }
 
 struct Slot {
+    serial: u64,
     policy: Box<dyn Policy>,
     faulted_at: VecDeque<Millis>,
 }
@@ -30,16 +31,16 @@ pub struct Policies {
     stack: Vec<Slot>,
     /// Indexes into `stack`, by hook.
     serving: [usize; Hook::ALL.len()],
-    placement_revision: u64,
+    installed: u64,
     tallies: VecDeque<FaultTally>,
     fault_count: u64,
 }
 
 impl Default for Policies {
     fn default() -> Self {
-        let (serving, placement_revision, tallies, fault_count) = Default::default();
-        let stack = vec![Slot { policy: Box::new(Native), faulted_at: VecDeque::new() }];
-        Self { stack, serving, placement_revision, tallies, fault_count }
+        let (serving, installed, tallies, fault_count) = Default::default();
+        let stack = vec![Slot { serial: 0, policy: Box::new(Native), faulted_at: VecDeque::new() }];
+        Self { stack, serving, installed, tallies, fault_count }
     }
 }
 
@@ -59,14 +60,19 @@ impl Policies {
         self.tallies.iter()
     }
 
-    /// Changes whenever another policy takes over placement.
-    pub(super) fn placement_revision(&self) -> u64 {
-        self.placement_revision
+    /// Which installation serves a hook now. They count from 1, and the built-in fallback is 0.
+    pub fn serial(&self, hook: Hook) -> u64 {
+        self.stack[self.serving[hook as usize]].serial
+    }
+
+    /// The installations that serve, or would after an ejection, oldest first.
+    pub fn serials(&self) -> impl Iterator<Item = u64> {
+        self.stack.iter().map(|slot| slot.serial)
     }
 
     pub(super) fn install(&mut self, policy: Box<dyn Policy>) {
-        self.placement_revision += u64::from(policy.info().hooks.contains(&Hook::Placement));
-        self.stack.push(Slot { policy, faulted_at: VecDeque::new() });
+        self.installed += 1;
+        self.stack.push(Slot { serial: self.installed, policy, faulted_at: VecDeque::new() });
         // Keep what serves, and what would serve were that ejected.
         let mut above = [0; Hook::ALL.len()];
         for index in (1..self.stack.len()).rev() {
@@ -96,11 +102,17 @@ impl Policies {
     ) -> Option<T> {
         let policy = &mut *self.stack[self.serving[hook as usize]].policy;
         let answer = call(policy, Context { facts: ledger.clone(), ask });
-        answer.map_err(|fault| self.blame(ledger, fault, question())).ok()
+        answer.map_err(|fault| self.blame(ledger, fault, question(), ask)).ok()
     }
 
     /// Records a fault of the policy that answers this question, and ejects it if it has many.
-    pub(super) fn blame(&mut self, ledger: &Ledger, fault: Fault, question: Question) {
+    pub(super) fn blame(
+        &mut self,
+        ledger: &Ledger,
+        fault: Fault,
+        question: Question,
+        ask: Option<AskId>,
+    ) {
         let (at, config, index) =
             (ledger.now, &ledger.config, self.serving[question.hook() as usize]);
         let slot = &mut self.stack[index];
@@ -111,11 +123,16 @@ impl Policies {
         let policy = slot.policy.info().name.clone();
         slot.faulted_at.truncate(config.eject_after as usize);
         if ejected {
-            self.placement_revision += u64::from(index == self.serving[Hook::Placement as usize]);
             self.stack.remove(index);
             self.assign_hooks();
         }
-        self.tally(FaultRecord { at, policy, fault, question, ejected });
+        self.tally(FaultRecord {
+            at,
+            policy,
+            fault,
+            input: ledger.capture(question, ask),
+            ejected,
+        });
     }
 
     fn tally(&mut self, latest: FaultRecord) {
@@ -131,19 +148,5 @@ impl Policies {
                 self.tallies.pop_front();
             }
         }
-    }
-}
-
-/// Scores and ranks must be one for each row, and none may be NaN.
-pub(super) fn check_scores(scores: &[f64], rows: usize) -> Result<(), Fault> {
-    if scores.len() != rows {
-        return Err(Fault::invalid(format!(
-            "it returned {} numbers for {rows} rows",
-            scores.len()
-        )));
-    }
-    match scores.iter().position(|score| score.is_nan()) {
-        Some(row) => Err(Fault::invalid(format!("it returned NaN for row {row}"))),
-        None => Ok(()),
     }
 }

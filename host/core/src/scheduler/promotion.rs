@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Scheduler;
-use super::policies::check_scores;
+
 use crate::ledger::{Claim, Container, Wish};
-use crate::policy::{Candidate, Hook, MAX_CANDIDATES, Question, native};
+use crate::policy::{Candidate, Hook, MAX_CANDIDATES, Question, check, native};
 use crate::{Ledger, NodeId, QueueId};
 
 impl Scheduler {
@@ -44,7 +44,7 @@ impl Scheduler {
             question,
             |policy, context| {
                 let ranks = policy.rank_promotions(context, node, &free, &candidates)?;
-                check_scores(&ranks, candidates.len()).map(|()| ranks)
+                check::scores(&ranks, candidates.len()).map(|()| ranks)
             },
         );
         let ranks = ranks.unwrap_or_else(|| native::rank_promotions(&*self.ledger, &candidates));

@@ -4,7 +4,7 @@ use super::Scheduler;
 use crate::ledger::{Ask, Container, Lane, Stage};
 use crate::lifecycle::Placement;
 use crate::policy::{
-    Fault, Finished, Hook, MAX_SUCCESSORS, Question, ReuseVerdict, Successor, native,
+    Finished, Hook, MAX_SUCCESSORS, Question, ReuseVerdict, Successor, check, native,
 };
 use crate::{ContainerId, Execution, Exit, Ledger, Resources};
 
@@ -47,13 +47,10 @@ impl Scheduler {
             || Question::Reuse { finished: finished.clone(), successors: successors.to_vec() };
         let verdict =
             self.policies.consult(Hook::Reuse, &self.ledger, None, question, |policy, context| {
-                match policy.choose_successor(context, finished, successors)? {
-                    ReuseVerdict::Inherit(index) if index as usize >= successors.len() => {
-                        let count = successors.len();
-                        Err(Fault::invalid(format!("it named successor {index} of {count}")))
-                    }
-                    verdict => Ok(verdict),
-                }
+                check::successor(
+                    policy.choose_successor(context, finished, successors)?,
+                    successors.len(),
+                )
             });
         verdict.unwrap_or_else(|| native::choose_successor(&*self.ledger, finished, successors))
     }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::policies::{Policies, check_scores};
+use super::policies::Policies;
 use super::tree::{Rank, Tree};
 use crate::ledger::{Kind, KindId, Node};
-use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, native};
+use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
 use crate::{AskId, Ledger, NodeId, Resources};
 
 /// The policy faulted, and has been blamed.
@@ -70,7 +70,7 @@ impl Scorer<'_> {
                     question,
                     |policy, context| {
                         let read = policy.score(context, shape, table, scores)?;
-                        check_scores(scores, table.ids.len()).map(|()| read)
+                        check::scores(scores, table.ids.len()).map(|()| read)
                     },
                 );
                 reads.demand_mix |= read.ok_or(Faulted)?.demand_mix;

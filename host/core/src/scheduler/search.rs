@@ -41,7 +41,7 @@ impl<'a> Search<'a> {
 
     pub fn run(&self, policies: &mut Policies, cache: &mut ScoreCache) -> Found {
         let (scope, revision) =
-            (policies.info(Hook::Placement).score_scope, policies.placement_revision());
+            (policies.info(Hook::Placement).score_scope, policies.serial(Hook::Placement));
         let (ledger, ask, kind) = (self.ledger, self.ask.id, &**self.ask.kind());
         let buffers = &mut cache.buffers;
         let mut scorer = Scorer { ledger, ask, kind, policies: Some(policies), buffers };

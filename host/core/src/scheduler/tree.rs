@@ -27,8 +27,13 @@ impl Rank {
         NodeId(self.0 as u32)
     }
 
+    pub fn score(self) -> f64 {
+        let bits = (self.0 >> 64) as u64;
+        f64::from_bits(if bits >> 63 == 1 { bits & !(1 << 63) } else { !bits })
+    }
+
     pub fn is_refusal(self) -> bool {
-        (self.0 >> 64) as u64 == sortable(f64::NEG_INFINITY)
+        self.score() == f64::NEG_INFINITY
     }
 }
 

@@ -53,6 +53,7 @@ pub struct World {
     pub statuses: BTreeMap<ContainerId, Status>,
     pub seen: BTreeMap<&'static str, u64>,
     pub digests: Vec<u64>,
+    stored: BTreeMap<ledger::Key, String>,
     calm: bool,
 }
 
@@ -115,11 +116,13 @@ impl World {
         let machines = (0..NODES).map(machine).collect();
         let mut scheduler = Scheduler::new(Ledger::new(config.clone(), names(), Epoch(0)).unwrap());
         scheduler.install([Erratic::boxed(seed)]);
+        scheduler.ledger_mut().keep_journal();
         let (network, permits, statuses, seen, digests) = Default::default();
         Self {
             machines,
             apps: (0..4).map(|_| App::default()).collect(),
             calm: false,
+            stored: BTreeMap::new(),
             random,
             config,
             scheduler,
@@ -151,7 +154,8 @@ impl World {
                 let stale = self.permits.iter().choose(&mut self.random).cloned();
                 self.network.extend(stale.map(Message::Redeem));
             }
-            940..995 => {
+            940..943 => self.store(),
+            943..995 => {
                 let span = self.random.random_range(..200);
                 self.pass_time(span);
             }
@@ -186,23 +190,45 @@ impl World {
             }
             13 => drop(self.apps[app].id.map(|id| self.scheduler.ledger_mut().finish_app(id))),
             14..18 => {
-                let stored = serde_json::to_string(&self.ledger().snapshot()).unwrap();
-                let ledger =
-                    Ledger::restore(self.config.clone(), serde_json::from_str(&stored).unwrap());
-                self.restart("restart", ledger.unwrap());
+                self.store();
+                let records = self.stored.values().map(|text| serde_json::from_str(text).unwrap());
+                let mut ledger =
+                    Ledger::restore(self.config.clone(), &names(), records, now).unwrap();
+                ledger.advance(now);
+                self.restart("restart", ledger);
             }
             18 => {
                 let epoch = Epoch(self.ledger().epoch().0 + 1);
                 let mut ledger = Ledger::new(self.config.clone(), names(), epoch).unwrap();
                 ledger.advance(now);
                 self.statuses.clear();
+                self.stored.clear();
                 self.restart("rebuild", ledger);
             }
             _ => self.scheduler.install([Erratic::boxed(random.random())]),
         }
     }
 
-    fn restart(&mut self, kind: &'static str, ledger: Ledger) {
+    /// Keeps only the changes, as a daemon's store does, and they must add up to the books.
+    fn store(&mut self) {
+        for (key, record) in self.scheduler.ledger_mut().take_changes() {
+            match record {
+                Some(record) => self.stored.insert(key, serde_json::to_string(&record).unwrap()),
+                None => self.stored.remove(&key),
+            };
+        }
+        let books = self.scheduler.ledger().snapshot();
+        let books = books.iter().map(|record| serde_json::to_value(record).unwrap());
+        let stored = self
+            .stored
+            .values()
+            .map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+        // The head has the time, which is stored only along with some other change.
+        assert_eq!(Vec::from_iter(stored.skip(1)), Vec::from_iter(books.skip(1)));
+    }
+
+    fn restart(&mut self, kind: &'static str, mut ledger: Ledger) {
+        ledger.keep_journal();
         self.note(kind);
         self.digests.push(self.scheduler.ledger().decision_digest());
         self.scheduler = Scheduler::new(ledger);

@@ -3,18 +3,19 @@
 use std::collections::BTreeSet;
 
 use loomyard_core::{
-    AppId, AppSpec, AskKey, AskSpec, Demand, Ledger, Locality, Millis, Notice, Permit, Refusal,
-    Request, Reuse,
+    AppId, AppSpec, AskKey, AskSpec, Demand, Locality, Millis, Name, NodeSpec, Notice, Permit,
+    Refusal, Request, Reuse,
 };
 
-use super::World;
 use super::agenda::Happening;
 use super::backlog::Backlog;
+use super::{Host, World};
 use crate::summary::Unplaced;
 use crate::workload::App;
 
 pub struct AppRun<'a> {
     pub plan: &'a App,
+    name: Name,
     pub stages: Vec<Phase<'a>>,
     /// The number of the last notice that it has seen.
     pub seen: u64,
@@ -58,24 +59,25 @@ impl<'a> World<'a> {
 
     pub(super) fn request(
         &mut self,
-        ledger: &mut Ledger,
+        host: &mut impl Host,
         app: AppId,
         request: Request,
     ) -> Result<(), Refusal> {
-        ledger.request(app, self.app(app).seen, request)
+        host.request(app, self.app(app).seen, request)
     }
 
-    pub(super) fn submit(&mut self, ledger: &mut Ledger, index: usize) {
+    pub(super) fn submit(&mut self, host: &mut impl Host, index: usize) {
         let plan = &self.setup.workload.apps()[index];
         let mut name = plan.name.clone();
-        while ledger.find_app(&name).is_some() {
+        while self.app_names.contains(&name) {
             name = format!("{}#{index}", &name[..name.floor_char_boundary(400)]).into();
         }
-        match ledger.register_app(AppSpec::new(name, plan.queue.clone())) {
+        match host.register_app(AppSpec::new(name.clone(), plan.queue.clone())) {
             Ok(id) => {
+                self.app_names.insert(name.clone());
                 let stages = plan.stages.iter().map(|_| Phase::Blocked).collect();
-                self.apps.insert(id, AppRun { plan, stages, seen: 0, collecting: false });
-                self.open_stages(ledger, id);
+                self.apps.insert(id, AppRun { plan, name, stages, seen: 0, collecting: false });
+                self.open_stages(host, id);
             }
             Err(refusal) => (0..plan.stages.len()).for_each(|stage| {
                 self.note_unplaced(
@@ -96,7 +98,7 @@ impl<'a> World<'a> {
     }
 
     /// Asks for every stage that can now go, and ends the app after its last.
-    fn open_stages(&mut self, ledger: &mut Ledger, id: AppId) {
+    fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
         let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).plan);
         for (index, stage) in plan.stages.iter().enumerate() {
             let app = self.app(id);
@@ -108,21 +110,21 @@ impl<'a> World<'a> {
                     *phase = Phase::Open(Box::new(StageRun {
                         backlog: Backlog::new(&stage.tasks, hosts),
                         running: 0,
-                        opened_at: ledger.now(),
+                        opened_at: host.now(),
                         started: vec![false; stage.tasks.len()],
                         heirs: inherits.then(BTreeSet::new),
                     }));
                 }
                 _ => continue,
             }
-            self.ask(ledger, id, index);
+            self.ask(host, id, index);
             self.close_if_settled(id, index);
         }
         if (0..plan.stages.len()).all(|stage| self.app(id).is_done(stage)) {
-            self.apps.remove(&id);
-            ledger.finish_app(id).expect("the app is running");
-            self.tally.app_done(&plan.queue, ledger.now() - plan.submit_ms);
-            self.summary.makespan_ms = ledger.now();
+            self.apps.remove(&id).inspect(|app| _ = self.app_names.remove(&app.name));
+            host.finish_app(id);
+            self.tally.app_done(&plan.queue, host.now() - plan.submit_ms);
+            self.summary.makespan_ms = host.now();
         }
     }
 
@@ -136,17 +138,18 @@ impl<'a> World<'a> {
     }
 
     /// Sends a stage's whole ask.
-    fn ask(&mut self, ledger: &mut Ledger, id: AppId, index: usize) {
-        let app = self.app(id);
+    fn ask(&mut self, host: &mut impl Host, id: AppId, index: usize) {
+        let (setup, app) = (self.setup, self.app(id));
         let spec = app.plan.stages[index].ask_spec();
         let Some(run) = app.stage(index) else { return };
-        if !ledger.could_ever_hold(&spec) {
-            let size = ledger.names().describe(&spec.size);
+        let holds = |node: &NodeSpec| spec.size.fits_in(&node.capacity) && spec.class.allows(node);
+        if !setup.nodes.iter().any(|(_, node)| holds(node)) {
+            let size = setup.names.describe(&spec.size);
             return self.abandon(id, index, format!("no node could ever hold a task of {size}"));
         }
         let spec = if run.heirs.is_some() { AskSpec { reuse: Reuse::Only, ..spec } } else { spec };
         let ask = Request::Ask(AskKey(index as u64), spec, run.backlog.demand(true));
-        if let Err(refusal) = self.request(ledger, id, ask) {
+        if let Err(refusal) = self.request(host, id, ask) {
             self.abandon(id, index, refusal.to_string());
         }
     }
@@ -162,7 +165,7 @@ impl<'a> World<'a> {
     }
 
     /// Nothing runs and nothing will change, so what waits is unplaced. False if nothing waits.
-    pub(super) fn give_up(&mut self, ledger: &mut Ledger) -> bool {
+    pub(super) fn give_up(&mut self, host: &mut impl Host) -> bool {
         let before = self.summary.tasks.unplaced;
         let mut ids: Vec<_> = self.apps.keys().copied().collect();
         ids.sort_unstable();
@@ -173,30 +176,29 @@ impl<'a> World<'a> {
                     let reason = "its queue's maximum, its hosts or lost nodes left it no room";
                     self.abandon(id, index, reason.into());
                     let cancel = Request::Recount(AskKey(index as u64), Demand::default());
-                    self.request(ledger, id, cancel).expect("any ask can be set to nothing");
+                    let _ = self.request(host, id, cancel);
                     self.close_if_settled(id, index);
                 }
             }
-            self.open_stages(ledger, id);
+            self.open_stages(host, id);
         }
         self.summary.tasks.unplaced > before
     }
 
-    pub(super) fn deliver(&mut self, ledger: &mut Ledger, id: AppId) {
+    pub(super) fn deliver(&mut self, host: &mut impl Host, id: AppId) {
         let Some(app) = self.apps.get_mut(&id).filter(|app| !app.collecting) else { return };
         match app.plan.allocation_latency_ms.unwrap_or(self.setup.settings.allocation_latency_ms) {
-            0 => self.collect(ledger, id),
+            0 => self.collect(host, id),
             latency => {
                 app.collecting = true;
-                self.agenda.plan(ledger.now() + latency, Happening::Collect(id));
+                self.agenda.plan(host.now() + latency, Happening::Collect(id));
             }
         }
     }
 
-    pub(super) fn collect(&mut self, ledger: &mut Ledger, id: AppId) {
+    pub(super) fn collect(&mut self, host: &mut impl Host, id: AppId) {
         let Some(app) = self.apps.get_mut(&id) else { return };
-        let mail = ledger.collect(id, app.seen).expect("the app is running");
-        let notices: Vec<_> = mail.map(|(_, notice)| notice.clone()).collect();
+        let notices = host.collect(id, app.seen);
         (app.seen, app.collecting) = (app.seen + notices.len() as u64, false);
 
         let (mut grants, mut recounted, mut touched) =
@@ -204,7 +206,7 @@ impl<'a> World<'a> {
         for notice in notices {
             match notice {
                 Notice::Granted(ask, _, permit) => grants.push((ask.0 as usize, permit)),
-                Notice::Increase(permit) => self.use_increase(ledger, permit),
+                Notice::Increase(permit) => self.use_increase(host, permit),
                 Notice::Ended(container, exit) => {
                     let ended = self.conclude(container, exit);
                     touched.extend(ended.map(|(stage, _)| stage));
@@ -214,29 +216,29 @@ impl<'a> World<'a> {
             }
         }
         recounted.extend(grants.iter().map(|(stage, _)| *stage));
-        self.assign(ledger, id, grants);
-        recounted.into_iter().for_each(|stage| self.recount(ledger, id, stage));
+        self.assign(host, id, grants);
+        recounted.into_iter().for_each(|stage| self.recount(host, id, stage));
         if touched.into_iter().filter(|stage| self.close_if_settled(id, *stage)).count() > 0 {
-            self.open_stages(ledger, id);
+            self.open_stages(host, id);
         }
     }
 
     /// Gives out containers level by level, so that none takes a task that another is closer to.
-    fn assign(&mut self, ledger: &mut Ledger, id: AppId, mut grants: Vec<(usize, Permit)>) {
+    fn assign(&mut self, host: &mut impl Host, id: AppId, mut grants: Vec<(usize, Permit)>) {
         for level in [Locality::Node, Locality::Rack, Locality::Any] {
-            grants.retain(|(stage, permit)| !self.try_launch(ledger, id, *stage, permit, level));
+            grants.retain(|(stage, permit)| !self.try_launch(host, id, *stage, permit, level));
         }
         for (_, surplus) in grants {
             // It may have been lost with its node already.
-            let _ = self.request(ledger, id, Request::Release(surplus.container));
+            let _ = self.request(host, id, Request::Release(surplus.container));
         }
     }
 
-    fn recount(&mut self, ledger: &mut Ledger, id: AppId, stage: usize) {
+    fn recount(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
         let demand = self.app(id).stage(stage).map(|run| run.backlog.demand(false));
         let recount = Request::Recount(AskKey(stage as u64), demand.unwrap_or_default());
-        if self.request(ledger, id, recount).is_err() {
-            self.ask(ledger, id, stage);
+        if self.request(host, id, recount).is_err() {
+            self.ask(host, id, stage);
         }
     }
 }

@@ -6,6 +6,8 @@
 mod agenda;
 mod apps;
 mod backlog;
+mod drive;
+mod host;
 mod nodes;
 mod tally;
 mod tasks;
@@ -13,13 +15,15 @@ mod tasks;
 use std::collections::BTreeSet;
 
 use loomyard_core::policy::Policy;
-use loomyard_core::{AppId, Config, ContainerId, Event, Keyring, Ledger, Millis, Mode, Violation};
+use loomyard_core::{AppId, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Violation};
 use rustc_hash::FxHashMap;
 
 use crate::summary::Summary;
 use crate::{Setup, SetupError};
 use agenda::{Agenda, Happening};
 use apps::AppRun;
+pub use drive::Remote;
+pub use host::Host;
 use nodes::Machine;
 use tally::Tally;
 use tasks::Attempt;
@@ -32,7 +36,10 @@ const AUDIT_TURNOVER: usize = 32;
 /// Everything around the scheduler.
 struct World<'a> {
     setup: &'a Setup<'a>,
-    keyring: Keyring,
+    /// Or else only with a heartbeat.
+    reports_at_once: bool,
+    node_indexes: FxHashMap<Name, usize>,
+    app_names: BTreeSet<Name>,
     agenda: Agenda,
     /// By node id.
     machines: Vec<Machine>,
@@ -106,7 +113,9 @@ impl<'a> World<'a> {
     fn new(setup: &'a Setup<'a>, seed: u64, summary: Summary) -> Self {
         Self {
             setup,
-            keyring: Keyring::new(&seed.to_le_bytes()),
+            reports_at_once: setup.scheduler.mode == Mode::Continuous,
+            node_indexes: FxHashMap::default(),
+            app_names: BTreeSet::new(),
             agenda: Agenda::new(setup, seed),
             machines: Vec::new(),
             quiet: BTreeSet::new(),
@@ -142,18 +151,21 @@ impl<'a> World<'a> {
         if !matches!(happening, Some(Happening::Heartbeat(_))) {
             self.active_at = now;
         }
-        match happening {
-            Some(Happening::Arrival(app)) => self.submit(ledger, app),
-            Some(Happening::Collect(app)) => self.collect(ledger, app),
-            Some(Happening::Milestone(container, what)) => self.reach(ledger, container, what),
-            Some(Happening::Heartbeat(node)) => self.heartbeat(ledger, node),
-            Some(Happening::Failure(node)) => self.fail(ledger, node),
-            Some(Happening::Expiry(node, incarnation)) => self.expire(ledger, node, incarnation),
-            Some(Happening::Return(node)) => self.restart(ledger, node),
-            None => {}
-        }
+        happening.into_iter().for_each(|happening| self.happen(ledger, happening));
         self.react(ledger);
         true
+    }
+
+    fn happen(&mut self, host: &mut impl Host, happening: Happening) {
+        match happening {
+            Happening::Arrival(app) => self.submit(host, app),
+            Happening::Collect(app) => self.collect(host, app),
+            Happening::Milestone(container, what) => self.reach(host, container, what),
+            Happening::Heartbeat(node) => self.heartbeat(host, node),
+            Happening::Failure(node) => self.fail(host, node),
+            Happening::Expiry(node, incarnation) => self.expire(host, node, incarnation),
+            Happening::Return(node) => self.restart(host, node),
+        }
     }
 
     /// Acts on what has happened in the books, and says whether anything had.

@@ -1,9 +1,9 @@
 //! Simulated machines: they run agents, report, fail and return.
 
-use loomyard_core::{Action, Exit, Ledger, Mode, NodeAgent, NodeRefusal, Refusal};
+use loomyard_core::{Action, Exit, NodeAgent, NodeRefusal};
 
-use super::World;
 use super::agenda::Happening;
+use super::{Host, World};
 use crate::SetupError;
 
 pub struct Machine {
@@ -12,99 +12,115 @@ pub struct Machine {
 }
 
 impl World<'_> {
-    pub(super) fn start_nodes(&mut self, ledger: &mut Ledger) -> Result<(), SetupError> {
+    pub(super) fn start_nodes(&mut self, host: &mut impl Host) -> Result<(), SetupError> {
         for (index, (node, _)) in self.setup.nodes.iter().enumerate() {
-            let agent = self.new_agent(index, 0);
+            let agent = self.new_agent(host, index, host.clock());
+            self.node_indexes.insert(node.name.clone(), index);
             self.machines.push(Machine { agent, up: true });
             self.quiet.insert(index);
-            let refused = |refusal| SetupError::Node(node.name.clone(), refusal);
-            self.exchange(ledger, index).map_err(refused)?;
+
             for outage in &node.outages {
                 self.agenda.plan(outage.at_ms, Happening::Failure(index));
                 outage.back_ms.inspect(|at| self.agenda.plan(*at, Happening::Return(index)));
             }
         }
-        Ok(())
+        let all = Vec::from_iter(0..self.machines.len());
+        // The first answer may only be to tell a node the host's epoch.
+        let _ = self.exchange(host, &all);
+        let unregistered = all.into_iter().filter(|node| self.machines[*node].agent.has_news());
+        self.exchange(host, &Vec::from_iter(unregistered))
     }
 
-    fn new_agent(&self, index: usize, incarnation: u64) -> NodeAgent {
+    fn new_agent(&self, host: &mut impl Host, index: usize, incarnation: u64) -> NodeAgent {
         let (node, spec) = &self.setup.nodes[index];
-        let key = self.keyring.node_key(&node.name);
+        let key = host.node_key(&node.name);
         NodeAgent::new(node.name.clone(), spec.clone(), key, incarnation)
     }
 
     /// Makes a call on a node, and says whether the node was up and took it.
     pub(super) fn call(
         &mut self,
-        ledger: &mut Ledger,
+        host: &mut impl Host,
         node: usize,
         call: impl FnOnce(&mut NodeAgent) -> Result<(), NodeRefusal>,
     ) -> bool {
         let machine = &mut self.machines[node];
-        machine.agent.advance(ledger.now());
+        machine.agent.advance(host.clock());
         let taken = machine.up && call(&mut machine.agent).is_ok();
         if taken {
-            self.act(ledger, node);
-            self.report_soon(ledger, node);
+            self.act(host, node);
+            self.report_soon(host, node);
         }
         taken
     }
 
     /// Processes stop and resize at once.
-    fn act(&mut self, ledger: &Ledger, node: usize) {
+    fn act(&mut self, host: &impl Host, node: usize) {
         while let Some(action) = self.machines[node].agent.next_action() {
             match action {
-                Action::Start(container) => self.begin(ledger.now(), container),
+                Action::Start(container) => self.begin(host.now(), container),
                 Action::Resize(container, _) => self.machines[node].agent.resized(container),
                 Action::Stop(container) => {
-                    self.summary.lifecycle.evicted_work_ms +=
-                        self.interrupt(ledger.now(), container);
+                    self.summary.lifecycle.evicted_work_ms += self.interrupt(host.now(), container);
                     self.machines[node].agent.exited(container, Exit::Killed);
                 }
             }
         }
     }
 
-    pub(super) fn report_soon(&mut self, ledger: &mut Ledger, node: usize) {
-        if ledger.config().mode == Mode::Heartbeat {
-            return self.wake(ledger, node);
+    pub(super) fn report_soon(&mut self, host: &mut impl Host, node: usize) {
+        if !self.reports_at_once {
+            return self.wake(host, node);
         }
         while self.machines[node].up
-            && self.exchange(ledger, node).is_ok()
+            && self.exchange(host, &[node]).is_ok()
             && self.machines[node].agent.has_news()
         {}
     }
 
-    fn exchange(&mut self, ledger: &mut Ledger, node: usize) -> Result<(), Refusal> {
-        let agent = &mut self.machines[node].agent;
-        agent.advance(ledger.now());
-        let answer = ledger.report(&agent.report(false));
-        agent.hear(&answer);
-        self.act(ledger, node);
-        answer.map(drop)
+    /// One report and its answer for each node. Every answer is heard, even after a refusal.
+    pub(super) fn exchange(
+        &mut self,
+        host: &mut impl Host,
+        nodes: &[usize],
+    ) -> Result<(), SetupError> {
+        let report = |node: &usize| {
+            let agent = &mut self.machines[*node].agent;
+            agent.advance(host.clock());
+            agent.report(false)
+        };
+        let reports: Vec<_> = nodes.iter().map(report).collect();
+        let mut outcome = Ok(());
+        for ((node, answer), report) in nodes.iter().zip(host.report(&reports)).zip(reports) {
+            self.machines[*node].agent.hear(&answer);
+            self.act(host, *node);
+            outcome =
+                outcome.and(answer.map(drop).map_err(|why| SetupError::Node(report.node, why)));
+        }
+        outcome
     }
 
     /// Heartbeats are simulated only while they can make a difference.
-    pub(super) fn wake(&mut self, ledger: &Ledger, node: usize) {
+    pub(super) fn wake(&mut self, host: &impl Host, node: usize) {
         if self.quiet.remove(&node) {
-            self.agenda.plan_heartbeat(ledger.now(), node);
+            self.agenda.plan_heartbeat(host.now(), node);
         }
     }
 
-    pub(super) fn heartbeat(&mut self, ledger: &mut Ledger, node: usize) {
+    pub(super) fn heartbeat(&mut self, host: &mut impl Host, node: usize) {
         self.quiet.insert(node);
         if self.machines[node].up {
-            let _ = self.exchange(ledger, node);
+            let _ = self.exchange(host, &[node]);
             if self.machines[node].agent.has_news() {
-                self.wake(ledger, node);
+                self.wake(host, node);
             }
         }
     }
 
-    pub(super) fn fail(&mut self, ledger: &Ledger, node: usize) {
+    pub(super) fn fail(&mut self, host: &impl Host, node: usize) {
         let machine = &mut self.machines[node];
         machine.up = false;
-        let (now, incarnation) = (ledger.now(), machine.agent.incarnation());
+        let (now, incarnation) = (host.now(), machine.agent.incarnation());
         for (container, _) in machine.agent.containers().collect::<Vec<_>>() {
             self.summary.lifecycle.lost_work_ms += self.interrupt(now, container);
         }
@@ -112,16 +128,16 @@ impl World<'_> {
         self.agenda.plan(now.saturating_add(expiry), Happening::Expiry(node, incarnation));
     }
 
-    pub(super) fn expire(&mut self, ledger: &mut Ledger, node: usize, incarnation: u64) {
+    pub(super) fn expire(&mut self, host: &mut impl Host, node: usize, incarnation: u64) {
         let agent = &self.machines[node].agent;
         if agent.incarnation() == incarnation {
-            ledger.remove_node(agent.name()).expect("every node has registered");
+            host.remove_node(agent.name());
         }
     }
 
-    pub(super) fn restart(&mut self, ledger: &mut Ledger, node: usize) {
-        let agent = self.new_agent(node, self.machines[node].agent.incarnation() + 1);
+    pub(super) fn restart(&mut self, host: &mut impl Host, node: usize) {
+        let agent = self.new_agent(host, node, self.machines[node].agent.incarnation() + 1);
         (self.machines[node].agent, self.machines[node].up) = (agent, true);
-        self.report_soon(ledger, node);
+        self.report_soon(host, node);
     }
 }

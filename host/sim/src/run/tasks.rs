@@ -1,11 +1,9 @@
 //! One attempt at a task, from its container's launch to its end.
 
-use loomyard_core::{
-    AppId, AskKey, Change, ContainerId, Exit, Ledger, Locality, Millis, Permit, Request,
-};
+use loomyard_core::{AppId, AskKey, Change, ContainerId, Exit, Locality, Millis, Permit, Request};
 
-use super::World;
 use super::agenda::Happening;
+use super::{Host, World};
 use crate::workload::{Promotion, ResizeKind, Stage};
 
 /// How often a task that could be promoted reports its progress.
@@ -40,39 +38,39 @@ impl<'a> World<'a> {
     /// Uses or declines a container, if a task has this level there.
     pub(super) fn try_launch(
         &mut self,
-        ledger: &mut Ledger,
+        host: &mut impl Host,
         app: AppId,
         stage: usize,
         permit: &Permit,
         locality: Locality,
     ) -> bool {
-        let Some(node) = ledger.find_node(&permit.node).map(|node| node.id.0 as usize) else {
+        let Some(node) = self.node_indexes.get(&permit.node).copied() else {
             return false;
         };
-        let (host, plan) = (&self.setup.nodes[node].0, &self.app(app).plan.stages[stage]);
+        let (at, plan) = (&self.setup.nodes[node].0, &self.app(app).plan.stages[stage]);
         let Some(run) = self.app(app).stage(stage) else { return false };
-        let place = (locality, if locality == Locality::Node { &host.name } else { &host.rack });
+        let place = (locality, if locality == Locality::Node { &at.name } else { &at.rack });
         if locality == Locality::Node {
             // The host counted these down, whichever task gets the container.
             run.backlog.correct(place);
-            run.backlog.correct((Locality::Rack, &host.rack));
+            run.backlog.correct((Locality::Rack, &at.rack));
         }
         let allowed = plan.relax_locality || locality == Locality::Node;
         let Some(task) = run.backlog.find(place).filter(|_| allowed) else { return false };
         let id = permit.container;
         let too_far =
             locality > plan.decline_beyond && !plan.tasks.get(task as usize).replicas.is_empty();
-        if too_far && self.request(ledger, app, Request::Decline(id)).is_ok() {
+        if too_far && self.request(host, app, Request::Decline(id)).is_ok() {
             return true;
         }
 
         let attempt =
             Attempt { app, stage, task, node, locality, started_at: None, ignores_token: false };
         self.attempts.insert(id, attempt);
-        let token = self.keyring.sign(permit.clone());
-        if !self.call(ledger, node, |agent| agent.redeem(&token)) {
+        let token = host.token(permit.clone());
+        if !self.call(host, node, |agent| agent.redeem(&token)) {
             self.attempts.remove(&id);
-            let _ = self.request(ledger, app, Request::Release(id));
+            let _ = self.request(host, app, Request::Release(id));
             return true;
         }
         if let Some(run) = self.app(app).stage(stage) {
@@ -80,20 +78,20 @@ impl<'a> World<'a> {
             run.running += 1;
         }
         if plan.promotion == Promotion::Requested {
-            let _ = self.request(ledger, app, Request::Change(id, None, Change::Promote));
+            let _ = self.request(host, app, Request::Change(id, None, Change::Promote));
         }
-        self.name_heir(ledger, id);
+        self.name_heir(host, id);
         true
     }
 
     /// Names a successor for a container, if a stage wants one on its node.
-    fn name_heir(&mut self, ledger: &mut Ledger, id: ContainerId) {
+    fn name_heir(&mut self, host: &mut impl Host, id: ContainerId) {
         let Attempt { app, stage, node, .. } = self.attempts[&id];
         let plans = self.app(app).plan.stages.iter().enumerate();
         for (index, plan) in plans.filter(|(_, plan)| plan.successor_of == Some(stage)) {
             let heirs = self.app(app).stage(index).and_then(|run| run.heirs.as_mut());
             if heirs.is_some_and(|nodes| nodes.len() < plan.tasks.len() && nodes.insert(node)) {
-                let _ = self.request(ledger, app, Request::Successor(id, AskKey(index as u64)));
+                let _ = self.request(host, app, Request::Successor(id, AskKey(index as u64)));
                 return;
             }
         }
@@ -137,7 +135,7 @@ impl<'a> World<'a> {
         started_at.map_or(0, |at| now - at)
     }
 
-    pub(super) fn reach(&mut self, ledger: &mut Ledger, id: ContainerId, milestone: Milestone) {
+    pub(super) fn reach(&mut self, host: &mut impl Host, id: ContainerId, milestone: Milestone) {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.started_at.is_some())
         else {
             return;
@@ -145,8 +143,8 @@ impl<'a> World<'a> {
         let (app, node, plan) = (attempt.app, attempt.node, self.plan_of(attempt));
         let request = match milestone {
             Milestone::End => {
-                self.interrupt(ledger.now(), id);
-                self.call(ledger, node, |agent| {
+                self.interrupt(host.now(), id);
+                self.call(host, node, |agent| {
                     agent.exited(id, Exit::Succeeded);
                     Ok(())
                 });
@@ -163,7 +161,7 @@ impl<'a> World<'a> {
                     }
                     ResizeKind::Shrink => Change::Decrease(size),
                     ResizeKind::ShrinkAtNode => {
-                        self.call(ledger, node, |agent| {
+                        self.call(host, node, |agent| {
                             let version = agent.status(id).map(|status| status.version);
                             agent.decrease(id, version.unwrap_or_default(), size)
                         });
@@ -174,13 +172,13 @@ impl<'a> World<'a> {
             }
         };
         // A task does not wait for a resize, so one that is refused is simply not made.
-        let _ = self.request(ledger, app, request);
+        let _ = self.request(host, app, request);
     }
 
-    pub(super) fn use_increase(&mut self, ledger: &mut Ledger, permit: Permit) {
+    pub(super) fn use_increase(&mut self, host: &mut impl Host, permit: Permit) {
         if let Some(attempt) = self.attempts.get(&permit.container).filter(|a| !a.ignores_token) {
-            let (node, token) = (attempt.node, self.keyring.sign(permit));
-            self.call(ledger, node, |agent| agent.redeem(&token));
+            let (node, token) = (attempt.node, host.token(permit));
+            self.call(host, node, |agent| agent.redeem(&token));
         }
     }
 

@@ -1,0 +1,89 @@
+//! Copies the facts around a question, for when a policy has faulted on it.
+
+use std::collections::BTreeSet;
+
+use super::{Ledger, Node};
+use crate::policy::{AskScene, Facts, NodeScene, Question, Replay, Scene};
+use crate::{AskId, ClassId, NodeId};
+
+/// How many containers are copied, and how many classes of the demand mix are judged.
+const CONTAINERS: usize = 10_000;
+const CLASSES: usize = 32;
+
+impl Ledger {
+    pub(crate) fn capture(&self, question: Question, current_ask: Option<AskId>) -> Replay {
+        let mut asks = BTreeSet::from_iter(current_ask);
+        let (mut containers, mut classes) = (Vec::new(), BTreeSet::new());
+        let mut nodes = match &question {
+            Question::Score { nodes, .. } => nodes.ids.iter().copied().map(NodeId).collect(),
+            Question::Device { node, .. } => BTreeSet::from([*node]),
+            Question::Delay { offer } => {
+                asks.insert(offer.ask);
+                BTreeSet::from([offer.node])
+            }
+            Question::Reuse { finished, successors } => {
+                asks.extend(successors.iter().map(|next| next.ask).chain([finished.ask]));
+                containers.push(finished.container);
+                BTreeSet::from([finished.node])
+            }
+            Question::Promotion { node, candidates, .. } => {
+                asks.extend(candidates.iter().map(|candidate| candidate.ask));
+                containers.extend(candidates.iter().map(|candidate| candidate.container));
+                BTreeSet::from([*node])
+            }
+        };
+        classes.extend(self.kinds.mix.iter().map(|(shape, _)| shape.class));
+        classes = classes.into_iter().take(CLASSES).collect();
+        classes.extend(current_ask.map(|ask| self.asks[&ask].kind().shape.class));
+        let each = CONTAINERS / asks.len().max(1);
+        let asks: Vec<_> = asks.into_iter().map(|id| (id, self.capture_ask(id, each))).collect();
+        nodes.extend(asks.iter().flat_map(|(_, ask)| &ask.containers).map(|(node, _)| node));
+        let facts = Scene {
+            resources: self.resource_names(),
+            devices: self.device_resources(),
+            largest_node: self.nodes.largest.clone(),
+            demand_mix: self.kinds.mix.clone(),
+            demand_mix_revision: self.kinds.mix_revision,
+            now_ms: self.now,
+            current_ask,
+            nodes: nodes
+                .into_iter()
+                .map(|id| (id, self.capture_node(&self.nodes[id], &classes)))
+                .collect(),
+            asks: asks.into_iter().collect(),
+            progress: containers.into_iter().map(|id| (id, self.progress(id).flatten())).collect(),
+        };
+        Replay { version: Replay::VERSION, question, facts }
+    }
+
+    fn capture_node(&self, node: &Node, classes: &BTreeSet<ClassId>) -> NodeScene {
+        let mut labels = node.spec.labels.clone();
+        labels.insert("rack".into(), node.spec.rack.to_string());
+        let judge = |id: &ClassId| {
+            let class = self.kinds.class(*id)?;
+            Some((*id, (class.allows(&node.spec), class.preference(&node.spec))))
+        };
+        let devices = |resource| Some((resource, self.node_devices(node.id, resource)?));
+        NodeScene {
+            name: node.name.to_string(),
+            labels,
+            load: node.books.load.clone(),
+            usage: node.books.usage.clone(),
+            devices: self.names.devices().filter_map(devices).collect(),
+            classes: classes.iter().filter_map(judge).collect(),
+        }
+    }
+
+    fn capture_ask(&self, id: AskId, most: usize) -> AskScene {
+        let (ask, app) = (&self.asks[&id], &self.apps[&self.asks[&id].app]);
+        let live = self.containers_of(app).filter(|container| !container.is_idle()).take(most);
+        AskScene {
+            app: app.spec.name.to_string(),
+            queue: app.spec.queue.to_string(),
+            queue_share: self.ask_queue_share(id).filter(|share| share.is_finite()),
+            tags: ask.spec.tags.clone(),
+            seed: self.seed_for(ask),
+            containers: live.map(|own| (own.node, self.asks[&own.ask].spec.tags.clone())).collect(),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Why an ask waits.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Scheduler;
+use super::scores::Scorer;
+use crate::ledger::{Ask, Claim, Limit, Node};
+use crate::{AskId, Execution, Ledger, Locality, NodeId, Reuse};
+
+/// The first rule that keeps an ask off a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "docs/operating.md explains each")]
+pub enum Rule {
+    Lost,
+    Cordoned,
+    TooSmall,
+    LabelsOrTaints,
+    Blacklisted,
+    Locality,
+    Declined,
+    Reserved,
+    NoRoom,
+}
+
+/// What stands between an ask and its next container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "docs/operating.md explains each")]
+pub enum Cause {
+    OnlyReuse,
+    QueueMaximum,
+    AppLimit,
+    NoNode,
+    RefusedByPolicy,
+    LocalityDelay,
+    NextHeartbeat,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How every node stands with one ask.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    /// The main reason.
+    pub cause: Cause,
+    /// How many nodes each rule keeps it from.
+    pub ruled_out: BTreeMap<Rule, u32>,
+    /// The other nodes, in the order in which they would be taken, with their scores.
+    pub usable: Vec<(NodeId, Locality, f64)>,
+}
+
+impl Ledger {
+    /// Why an ask cannot have a node now, if it cannot.
+    pub fn rule_against(&self, ask: &Ask, node: &Node) -> Option<Rule> {
+        let (app, claim) = (&self.apps[&ask.app], Claim::Ask(ask.id));
+        let kept = node.books.reservation.as_ref().is_some_and(|kept| kept.claim != claim);
+        let rules = [
+            (Rule::Lost, !node.live),
+            (Rule::Cordoned, node.cordoned),
+            (Rule::TooSmall, !ask.spec.size.fits_in(&node.spec.capacity)),
+            (Rule::LabelsOrTaints, !ask.spec.class.allows(&node.spec)),
+            (Rule::Blacklisted, app.bars(node)),
+            (Rule::Locality, ask.locality(node) > ask.spec.widest),
+            (Rule::Declined, !self.accepts(ask, app, node)),
+            (Rule::Reserved, kept && ask.spec.execution == Execution::Guaranteed),
+            (Rule::NoRoom, !self.has_room(node, ask.kind(), Some(claim))),
+        ];
+        rules.into_iter().find(|(_, applies)| *applies).map(|(rule, _)| rule)
+    }
+}
+
+impl Scheduler {
+    /// Judges and scores every node afresh. It changes nothing, unless the policy faults.
+    pub fn explain(&mut self, id: AskId) -> Option<Explanation> {
+        let (ledger, ask) = (&self.ledger, self.ledger.asks.get(&id)?);
+        let (mut ruled_out, mut nodes, mut usable) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for node in ledger.nodes() {
+            match ledger.rule_against(ask, node) {
+                Some(rule) => *ruled_out.entry(rule).or_default() += 1,
+                None => nodes.push(node),
+            }
+        }
+        let (policies, buffers) = (Some(&mut self.policies), &mut self.scores.buffers);
+        let mut scorer = Scorer { ledger, ask: id, kind: ask.kind(), policies, buffers };
+        while scorer.score(nodes.iter().copied(), |rank| usable.push(rank)).is_err() {
+            (scorer.policies, usable) = (None, Vec::new());
+        }
+        let level = |node| ask.locality(&ledger.nodes[node]);
+        usable.sort_by_cached_key(|rank| {
+            (rank.is_refusal(), level(rank.node()), std::cmp::Reverse(*rank))
+        });
+
+        let guaranteed = ask.spec.execution == Execution::Guaranteed;
+        let limit = ledger.check_claim(Claim::Ask(id), &ledger.apps[&ask.app], &ask.spec.size);
+        let cause = match (limit.err().filter(|_| guaranteed), usable.first()) {
+            _ if ask.spec.reuse == Reuse::Only => Cause::OnlyReuse,
+            (Some(Limit::Queue), _) => Cause::QueueMaximum,
+            (Some(Limit::App), _) => Cause::AppLimit,
+            (_, None) => Cause::NoNode,
+            (_, Some(best)) if best.is_refusal() => Cause::RefusedByPolicy,
+            (_, Some(best)) if level(best.node()) > ask.wanted() => Cause::LocalityDelay,
+            _ if ledger.config.mode == crate::Mode::Heartbeat => Cause::NextHeartbeat,
+            // It is held behind a more urgent ask of its app, which waits for locality.
+            _ => Cause::LocalityDelay,
+        };
+        let usable = usable.iter().map(|rank| (rank.node(), level(rank.node()), rank.score()));
+        Some(Explanation { cause, ruled_out, usable: usable.collect() })
+    }
+}

@@ -1,0 +1,80 @@
+//! Playing a workload against a scheduler that runs elsewhere, in real time.
+
+use loomyard_core::{Millis, ResourceNames};
+
+use super::{Host, World};
+use crate::summary::Summary;
+use crate::{Setup, SetupError};
+
+/// With nothing running and nothing granted for this long, what waits is unplaced. It is above the
+/// default starvation limit.
+const STALLED_MS: Millis = 600_000;
+
+/// A host whose clock runs by itself.
+pub trait Remote: Host {
+    /// Lets a moment pass. False once the host can no longer be used.
+    fn tick(&mut self) -> bool;
+}
+
+impl Setup<'_> {
+    /// What the indexes of its sizes mean.
+    pub fn names(&self) -> &ResourceNames {
+        &self.names
+    }
+
+    /// Runs the workload to its end, or until the host fails. Only the counts of tasks, their
+    /// locality and what was left unplaced are known from this side.
+    pub fn drive(
+        &self,
+        host: &mut impl Remote,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Summary, SetupError> {
+        if self.workload.untimed {
+            return Err(SetupError::Untimed);
+        }
+        // Nodes with news are gathered up, and report together once in each tick.
+        let mut world = World { reports_at_once: false, ..World::new(self, 0, Summary::default()) };
+        world.start_nodes(host)?;
+        world.quiet.clear();
+        let (mut beat_at, mut busy_at) = (host.clock(), host.clock());
+        while host.tick() {
+            let now = host.now();
+            while let Some(happening) = world.agenda.pop_due(now) {
+                world.happen(host, happening);
+            }
+            let mut apps: Vec<_> = world.apps.keys().copied().collect();
+            apps.sort_unstable();
+            apps.into_iter().for_each(|app| world.collect(host, app));
+
+            let done = world.apps.is_empty() && !world.agenda.has_arrivals();
+            let beat = done || host.clock() >= beat_at + self.settings.heartbeat_ms;
+            beat_at = if beat { host.clock() } else { beat_at };
+            if !world.report_all(host, beat) && done {
+                break;
+            }
+            if world.agenda.has_work() || !world.attempts.is_empty() {
+                busy_at = host.clock();
+            } else if host.clock() > busy_at + STALLED_MS {
+                world.give_up(host);
+            }
+            let tasks = &world.summary.tasks;
+            progress(tasks.completed + tasks.unplaced, self.workload.totals().tasks);
+        }
+        Ok(world.summary)
+    }
+}
+
+impl World<'_> {
+    /// Reports for the nodes with news or, on a beat, for all. Says whether any has more to tell.
+    fn report_all(&mut self, host: &mut impl Host, beat: bool) -> bool {
+        let due = |world: &Self, beat: bool| {
+            let machines = world.machines.iter().enumerate();
+            let due =
+                machines.filter(|(_, machine)| machine.up && (beat || machine.agent.has_news()));
+            due.map(|(node, _)| node).collect::<Vec<_>>()
+        };
+        // An agent acts on a refusal by itself.
+        let _ = self.exchange(host, &due(self, beat));
+        !due(self, false).is_empty()
+    }
+}
