@@ -35,7 +35,7 @@ pub use ids::*;
 pub use ledger::{Ledger, Violation};
 pub use lifecycle::Adoption;
 pub use protocol::*;
-pub use refusal::Refusal;
+pub use refusal::{Refusal, rule_name};
 pub use resources::*;
 pub use scheduler::{Cause, Explanation, FaultTally, Policies, Rule, Scheduler};
 pub use shape::*;

@@ -89,4 +89,17 @@ pub enum Refusal {
     WrongCustody,
     #[error("the proposal has been committed already")]
     AlreadyCommitted,
+
+    /// What a host across a network said.
+    #[error("{0}")]
+    Relayed(String),
+}
+
+/// The name of the rule that a refusal is for, such as `not-larger`.
+pub fn rule_name(refusal: &impl Serialize) -> String {
+    // It is serialised as that name, or as an object with that one key.
+    match serde_json::to_value(refusal).unwrap_or_default() {
+        serde_json::Value::Object(fields) => fields.keys().cloned().collect(),
+        name => name.as_str().unwrap_or_default().into(),
+    }
 }

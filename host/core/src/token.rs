@@ -15,7 +15,12 @@ use crate::{ContainerId, Epoch, Execution, Millis, Name, Origin, Resources, Vers
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     /// Starting the container.
-    Launch(Execution, Origin),
+    Launch {
+        /// How the node treats it.
+        execution: Execution,
+        /// What the node keeps about it.
+        origin: Origin,
+    },
     /// Growing it.
     Increase,
 }

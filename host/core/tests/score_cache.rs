@@ -160,7 +160,7 @@ impl Cluster {
             Step::Run(_) | Step::End(_) if self.held.is_empty() => {}
             Step::Run(which) => {
                 let permit = self.held[which % self.held.len()].clone();
-                let Purpose::Launch(execution, _) = permit.purpose else { unreachable!() };
+                let Purpose::Launch { execution, .. } = permit.purpose else { unreachable!() };
                 let status =
                     Status { version: permit.version, size: permit.size.clone(), execution };
                 self.sight(permit, Sighting::Running(status));

@@ -18,6 +18,7 @@ const TEXT_BYTES: u64 = 16 << 20;
 pub struct Config {
     pub scheduler: loomyard_core::Config,
     pub simulator: SimConfig,
+    pub server: loomyard_server::ServerConfig,
     sandbox: SandboxConfig,
 }
 

@@ -1,6 +1,7 @@
 //! The `loomyard` command.
 
 mod config;
+mod progress;
 mod show;
 mod verbs;
 
@@ -33,16 +34,20 @@ enum Verb {
     Scenario(verbs::scenario::Args),
     /// Measure allocations a second
     Bench(verbs::bench::Args),
-    /// Describe policies
+    /// Describe policies, and swap a daemon's
     #[command(subcommand)]
     Policy(verbs::policy::Verb),
+    /// Run the scheduler as a service
+    Serve(verbs::serve::Args),
+    /// Play a trace against a running daemon, with simulated nodes and apps
+    Drive(verbs::drive::Args),
+    #[command(flatten)]
+    Operate(verbs::operate::Verb),
 }
 
 fn main() -> ExitCode {
     let Cli { verb, common } = Cli::parse();
-    let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| "warn".into());
-    let logs = tracing_subscriber::fmt().with_ansi(io::stderr().is_terminal());
-    logs.with_env_filter(filter).with_writer(io::stderr).init();
+    start_logging(&verb);
     let outcome = match verb {
         Verb::Demo(args) => args.run(&common),
         Verb::Simulate(args) => args.run(&common),
@@ -50,6 +55,9 @@ fn main() -> ExitCode {
         Verb::Scenario(args) => args.run(&common),
         Verb::Bench(args) => args.run(&common),
         Verb::Policy(verb) => verb.run(&common),
+        Verb::Serve(args) => args.run(&common),
+        Verb::Drive(args) => args.run(&common),
+        Verb::Operate(verb) => verb.run(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // Whoever closed the pipe has read enough.
@@ -59,4 +67,14 @@ fn main() -> ExitCode {
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
     eprintln!("error: {}", lines.join("\n"));
     ExitCode::FAILURE
+}
+
+fn start_logging(verb: &Verb) {
+    let usual = if let Verb::Serve(_) = verb { "warn,loomyard_server=info" } else { "warn" };
+    let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| usual.into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    match verb {
+        Verb::Serve(args) if args.log_json => logs.json().init(),
+        _ => logs.with_ansi(io::stderr().is_terminal()).init(),
+    }
 }

@@ -1,8 +1,9 @@
 //! Results as people read them.
 
 use comfy_table::{ContentArrangement, Table, presets};
+use loomyard_server::wire::Policy;
 use loomyard_sim::printable;
-use loomyard_sim::summary::{Lifecycle, Spread, Summary};
+use loomyard_sim::summary::{Lifecycle, Spread, Summary, Unplaced};
 
 /// Columns with no rules between them. Cells may hold text from a file or a policy.
 pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
@@ -39,7 +40,7 @@ fn spread(&Spread { mean, p50, p95, max }: &Spread) -> String {
     format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
 }
 
-fn join(parts: impl IntoIterator<Item = String>) -> String {
+pub fn join(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().collect::<Vec<_>>().join(", ")
 }
 
@@ -79,6 +80,11 @@ pub fn summary(summary: &Summary, filled: bool) -> String {
     rows.push(("Digest", format!("{} (seed {})", summary.decision_digest, summary.seed)));
     rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
 
+    labelled(rows)
+}
+
+/// A label is shown once for a run of rows.
+pub fn labelled(rows: impl IntoIterator<Item = (&'static str, String)>) -> String {
     let mut last = "";
     table(rows.into_iter().map(|(label, text)| {
         [if std::mem::replace(&mut last, label) == label { "" } else { label }.to_owned(), text]
@@ -120,10 +126,7 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
 }
 
 fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
-    let unplaced = summary.unplaced.iter().map(|left| {
-        let (tasks, stage, app) = (count(left.tasks), &left.stage, &left.app);
-        ("Unplaced", format!("{tasks} of stage `{stage}` in app `{app}`: {}", left.reason))
-    });
+    let unplaced = summary.unplaced.iter().map(unplaced);
     let faults = summary.faults.iter().map(|fault| {
         let ejected = if fault.ejected { ", and was ejected" } else { "" };
         let (policy, count, kind, message) =
@@ -134,4 +137,21 @@ fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
     let no_faults = summary.faults.is_empty().then(|| ("Faults", "none".into()));
     let clean = summary.violations.is_empty().then(|| ("Audit", "clean".into()));
     unplaced.chain(faults).chain(no_faults).chain(violations).chain(clean).collect()
+}
+
+pub fn unplaced(Unplaced { app, stage, tasks, reason }: &Unplaced) -> (&'static str, String) {
+    ("Unplaced", format!("{} of stage `{stage}` in app `{app}`: {reason}", count(*tasks)))
+}
+
+/// Its name, any settings, and the start of its digest.
+pub fn policy(Policy { name, digest, settings, .. }: &Policy) -> String {
+    let settings: Vec<_> = settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let colon = if settings.is_empty() { "" } else { ":" };
+    let digest = digest.as_ref().map(|digest| format!(" ({digest:.12})")).unwrap_or_default();
+    format!("{name}{colon}{}{digest}", settings.join(","))
+}
+
+pub fn fault(heading: &str, backtrace: &[String]) -> String {
+    let frames = backtrace.iter().map(|frame| format!("\n    at {}", printable(frame)));
+    printable(heading) + &frames.collect::<String>()
 }

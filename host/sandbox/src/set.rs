@@ -34,6 +34,13 @@ pub struct PolicyRef {
 }
 
 impl PolicyRef {
+    /// A component file, with any file of settings.
+    pub fn from_files(component: &Path, settings: Option<&Path>) -> Result<Self, LoadError> {
+        let source = Source::File(component.into());
+        let settings = settings.map(settings_file).transpose().map_err(|p| p.of(&source))?;
+        Ok(Self { source, settings: settings.unwrap_or_default() })
+    }
+
     /// Reads policies joined by `+`.
     pub fn parse_set(text: &str, folder: &Path) -> Result<Vec<Self>, LoadError> {
         text.split('+').map(|member| Self::parse(member, folder)).collect()

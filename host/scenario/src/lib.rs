@@ -60,13 +60,8 @@ impl Stop {
         Self::Mismatch { expected: expected.to_string(), actual: actual.to_string() }
     }
 
-    /// A refusal is serialised as its rule's name, or as an object with that one key.
     fn refused(refusal: impl Serialize + ToString) -> Self {
-        let rule = match serde_json::to_value(&refusal).unwrap_or_default() {
-            serde_json::Value::Object(fields) => fields.keys().cloned().collect(),
-            name => name.as_str().unwrap_or_default().into(),
-        };
-        Self::Refused(rule, refusal.to_string())
+        Self::Refused(loomyard_core::rule_name(&refusal), refusal.to_string())
     }
 }
 

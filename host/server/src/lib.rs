@@ -1,1 +1,30 @@
-//! Internal to Loomyard: the daemon.
+//! The daemon and its client. **Internal**: use `loomyard serve` and its HTTP API instead.
+//!
+//! One thread owns the scheduler and the store. Handlers send it jobs, and hear back only once
+//! what the jobs did is durable.
+
+mod access;
+mod client;
+mod deploy;
+mod engine;
+mod folder;
+mod metrics;
+mod problem;
+mod revisions;
+mod routes;
+mod serve;
+mod store;
+mod views;
+mod watch;
+pub mod wire;
+
+pub use client::{Client, ClientError};
+pub use serve::{Options, ServeError, ServerConfig, serve};
+pub use store::StoreError;
+
+/// The one provider of TLS, for the server and the client.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler")]
+fn install_crypto() {
+    // It fails only if it has been installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

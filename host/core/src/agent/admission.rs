@@ -37,7 +37,7 @@ impl NodeAgent {
         let Permit { container, version, ref size, deadline, ref purpose, .. } = token.permit;
         match purpose {
             Purpose::Increase => self.resize(container, version, size.clone()),
-            Purpose::Launch(execution, origin) => {
+            Purpose::Launch { execution, origin } => {
                 self.turns += 1;
                 let tenant = Tenant {
                     origin: origin.clone(),

@@ -123,7 +123,7 @@ impl Ledger {
             priority: container.priority,
             devices: container.devices.clone(),
         };
-        let purpose = Purpose::Launch(container.execution, origin);
+        let purpose = Purpose::Launch { execution: container.execution, origin };
         let permit = permit(container.status.size.clone(), launch_by, purpose);
         let notice = Notice::Granted(key, container.locality, permit);
         self.ask_mut(container.ask).owed -= 1;

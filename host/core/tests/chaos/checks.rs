@@ -94,7 +94,7 @@ impl World {
                 verdict => verdict.is_ok(),
             };
             let covered = match permit.purpose {
-                Purpose::Launch(Execution::Opportunistic, _) => {
+                Purpose::Launch { execution: Execution::Opportunistic, .. } => {
                     ledger.container(permit.container).is_some()
                 }
                 _ => permit.size.fits_in(&charge(permit.container)),

@@ -1,10 +1,14 @@
 //! One module for each verb, and what they share.
 
 pub mod bench;
+mod daemon;
 pub mod demo;
+pub mod drive;
 pub mod generate;
+pub mod operate;
 pub mod policy;
 pub mod scenario;
+pub mod serve;
 pub mod simulate;
 
 use std::io::{self, Write};
@@ -17,7 +21,7 @@ use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Common {
-    /// A TOML file with [scheduler], [simulator] and [sandbox] settings
+    /// A TOML file with [scheduler], [simulator], [sandbox] and [server] settings
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print the result as JSON
@@ -39,4 +43,15 @@ impl Common {
 fn require_clean_audit(violations: u64) -> Result<()> {
     ensure!(violations == 0, "the audit found {violations} violations, which is a bug in Loomyard");
     Ok(())
+}
+
+fn number_within(
+    least: f64,
+    most: f64,
+    example: &'static str,
+) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let number = text.parse().ok().filter(|number| (least..=most).contains(number));
+        number.ok_or_else(|| format!("give a number from {least} to {most}, such as {example}"))
+    }
 }

@@ -1,17 +1,14 @@
 //! `loomyard simulate`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
 use loomyard_sim::{Setup, trace};
 
-use super::{Common, require_clean_audit};
+use super::{Common, number_within, require_clean_audit};
+use crate::progress::Progress;
 use crate::show;
-
-/// A run that is over sooner than this shows no progress bar.
-const QUIET_START: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,13 +24,8 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Pack instead of replaying: offer this many times the cluster's capacity, and end nothing
-    #[arg(long, value_name = "RATIO", value_parser = ratio)]
+    #[arg(long, value_name = "RATIO", value_parser = number_within(0.01, 100.0, "1.3"))]
     fill: Option<f64>,
-}
-
-fn ratio(text: &str) -> Result<f64, &'static str> {
-    let ratio = text.parse().ok().filter(|ratio| (0.01..=100.0).contains(ratio));
-    ratio.ok_or("give a number from 0.01 to 100, such as 1.3")
 }
 
 impl Args {
@@ -43,24 +35,13 @@ impl Args {
         let workload = trace::load(&self.trace, self.nodes.as_deref())?;
         let setup = Setup::new(&workload, config.scheduler, config.simulator)?;
 
-        let style =
-            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} tasks, {eta}")?;
-        let (bar, mut calls) = (ProgressBar::hidden().with_style(style), 0_u64);
-        let progress = |done, total| {
-            calls += 1;
-            if calls.is_multiple_of(1024) && bar.elapsed() > QUIET_START {
-                if bar.length().is_none() {
-                    bar.set_length(total);
-                    bar.set_draw_target(ProgressDrawTarget::stderr());
-                }
-                bar.set_position(done);
-            }
-        };
+        let mut bar = Progress::new(1024);
+        let progress = |done, total| bar.show(done, total);
         let summary = match self.fill {
             Some(ratio) => setup.fill(ratio, self.seed, policies, progress),
             None => setup.replay(self.seed, policies, progress),
         };
-        bar.finish_and_clear();
+        drop(bar);
         let summary = summary?;
         common.print(&summary, || show::summary(&summary, self.fill.is_some()))?;
         require_clean_audit(summary.audit_violations)

@@ -1,4 +1,4 @@
-//! `loomyard policy`
+//! `loomyard policy list` and `inspect`
 
 use anyhow::Result;
 use loomyard_core::policy::{Hook, Info};
@@ -7,19 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::Common;
 use crate::show::{count, table};
-
-#[derive(clap::Subcommand)]
-pub enum Verb {
-    /// List the shipped policies
-    List,
-    /// Load a policy, and show its hooks, settings and digest
-    Inspect {
-        /// A shipped name or a .wasm file, with any settings
-        policy: String,
-    },
-}
+use crate::verbs::Common;
 
 #[derive(Serialize)]
 struct Description {
@@ -36,23 +25,17 @@ struct Listing {
     policies: Vec<Description>,
 }
 
-impl Verb {
-    pub fn run(self, common: &Common) -> Result<()> {
-        let sandbox = common.config()?.sandbox()?;
-        match self {
-            Self::Inspect { policy } => {
-                let description = Description::load(&sandbox, &policy)?;
-                common.print(&description, || description.text())
-            }
-            Self::List => {
-                let shipped = loomyard_shipped::ALL.par_iter().map(|shipped| shipped.name);
-                let policies =
-                    shipped.chain(["native"]).map(|name| Description::load(&sandbox, name));
-                let listing = Listing { policies: policies.collect::<Result<_>>()? };
-                common.print(&listing, || table(listing.policies.iter().map(Description::row)))
-            }
-        }
-    }
+pub fn inspect(common: &Common, policy: &str) -> Result<()> {
+    let description = Description::load(&common.config()?.sandbox()?, policy)?;
+    common.print(&description, || description.text())
+}
+
+pub fn list(common: &Common) -> Result<()> {
+    let sandbox = common.config()?.sandbox()?;
+    let shipped = loomyard_shipped::ALL.par_iter().map(|shipped| shipped.name);
+    let policies = shipped.chain(["native"]).map(|name| Description::load(&sandbox, name));
+    let listing = Listing { policies: policies.collect::<Result<_>>()? };
+    common.print(&listing, || table(listing.policies.iter().map(Description::row)))
 }
 
 impl Description {

@@ -1,0 +1,285 @@
+//! Loomyard's scheduler, to embed in a program that runs containers itself.
+//!
+//! Tell it of nodes and asks, call [`Scheduler::schedule`], run what it grants, and tell it when each
+//! container ends. It does no I/O beyond loading policies, and has no clock of its own. For tokens,
+//! resizing and durability, run `loomyard serve`.
+//!
+//! ```
+//! use loomyard::{Ask, Node, Scheduler, Size};
+//!
+//! let mut scheduler = Scheduler::new("")?;
+//! scheduler.set_policies("best-fit")?;
+//! scheduler.set_node(Node::new("small", "rack-1", Size::new(4_000, 8 << 30)))?;
+//! scheduler.set_node(Node::new("large", "rack-1", Size::new(8_000, 16 << 30)))?;
+//!
+//! scheduler.ask(Ask::new("web", 1, Size::new(4_000, 8 << 30)).count(4))?;
+//! let grants = scheduler.schedule(0);
+//! assert_eq!(Vec::from_iter(grants.iter().map(|grant| &grant.node)), ["small", "large", "large"]);
+//!
+//! // The fourth gets the room that the first leaves.
+//! scheduler.complete(grants[0].container)?;
+//! assert_eq!(scheduler.schedule(1_000)[0].node, "small");
+//!
+//! // It would rather wait for its host, and takes another in the rack after three seconds.
+//! scheduler.complete(grants[1].container)?;
+//! scheduler.ask(Ask::new("web", 2, Size::new(1_000, 1 << 30)).near("small"))?;
+//! assert!(scheduler.schedule(1_000).is_empty());
+//! assert_eq!(scheduler.next_deadline_ms(), Some(4_000));
+//! assert_eq!(scheduler.schedule(4_000)[0].node, "large");
+//! assert_eq!(scheduler.audit(), [""; 0]);
+//! # Ok::<(), loomyard::Error>(())
+//! ```
+
+use std::path::Path;
+
+use loomyard_core::{
+    AppSpec, AskKey, AskSpec, Custody, Demand, Epoch, Event, Exit, GPU, Ledger, NodeSpec, Refusal,
+    Report, Request, ResourceNames, Resources,
+};
+use loomyard_sandbox::{Sandbox, SandboxConfig};
+use serde::Deserialize;
+
+/// The index of GPUs, after CPU and memory.
+const GPUS: usize = 2;
+
+/// Why a call failed. A call that fails grants and frees nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The settings are wrong.
+    #[error("{0}")]
+    Config(String),
+    /// A policy could not be loaded.
+    #[error("{0}")]
+    Policy(String),
+    /// The call broke a rule of the books.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Refused {
+        /// The rule's name, as in the HTTP API.
+        rule: String,
+        /// The cause.
+        message: String,
+    },
+}
+
+fn refused(refusal: Refusal) -> Error {
+    Error::Refused { rule: loomyard_core::rule_name(&refusal), message: refusal.to_string() }
+}
+
+/// An amount of resources.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Size(Resources);
+
+impl Size {
+    /// CPU and memory.
+    pub fn new(millicores: u64, memory_bytes: u64) -> Self {
+        Self(Resources::new(millicores, memory_bytes))
+    }
+
+    /// With GPUs, in thousandths: whole ones or, for a container, a fraction of one.
+    #[must_use]
+    pub fn gpus(self, thousandths: u64) -> Self {
+        Self(self.0.with(GPUS, thousandths))
+    }
+}
+
+/// A machine.
+#[derive(Clone, Debug)]
+pub struct Node(String, NodeSpec);
+
+impl Node {
+    /// A node with no labels.
+    pub fn new(name: &str, rack: &str, capacity: Size) -> Self {
+        Self(name.into(), NodeSpec::new(rack, capacity.0))
+    }
+
+    /// With a label.
+    #[must_use]
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.1.labels.insert(key.into(), value.into());
+        self
+    }
+}
+
+/// What an app wants.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    app: AppSpec,
+    id: AskKey,
+    spec: AskSpec,
+    demand: Demand,
+}
+
+impl Ask {
+    /// One container for an app in the queue `default`. `id` names the ask within the app.
+    pub fn new(app: &str, id: u64, size: Size) -> Self {
+        let (app, demand) = (AppSpec::new(app, "default"), Demand::anywhere(1));
+        Self { app, id: AskKey(id), spec: AskSpec::of(size.0), demand }
+    }
+
+    /// How many more containers it wants. With 0, the ask is cancelled.
+    #[must_use]
+    pub fn count(mut self, count: u32) -> Self {
+        self.demand.count = count;
+        self
+    }
+
+    /// The app's queue, which must be the same in all its asks.
+    #[must_use]
+    pub fn queue(mut self, path: &str) -> Self {
+        self.app.queue = path.into();
+        self
+    }
+
+    /// Lower goes first within the app.
+    #[must_use]
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.spec.priority = priority;
+        self
+    }
+
+    /// One more of its containers would like to be on this node.
+    #[must_use]
+    pub fn near(mut self, node: &str) -> Self {
+        *self.demand.hosts.entry(node.into()).or_default() += 1;
+        self
+    }
+
+    /// Only on nodes with this label.
+    #[must_use]
+    pub fn requires(mut self, key: &str, value: &str) -> Self {
+        self.spec.class.requires.push(loomyard_core::LabelRule::one_of(key, [value]));
+        self
+    }
+}
+
+/// A container to run. It is charged until [`Scheduler::complete`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Grant {
+    /// Its id.
+    pub container: u64,
+    /// Its app.
+    pub app: String,
+    /// The id of its ask.
+    pub ask: u64,
+    /// Its node.
+    pub node: String,
+    /// The indexes of its GPUs on that node.
+    pub gpus: Vec<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    scheduler: loomyard_core::Config,
+    sandbox: SandboxConfig,
+}
+
+/// The books of one cluster, and the policies that decide over them.
+pub struct Scheduler {
+    core: loomyard_core::Scheduler,
+    sandbox: Sandbox,
+}
+
+impl Scheduler {
+    /// An empty cluster. `config` is TOML with any `[scheduler]` and `[sandbox]` settings. Until
+    /// other policies are set, `native` decides.
+    pub fn new(config: &str) -> Result<Self, Error> {
+        let invalid = |cause: &dyn ToString| Error::Config(cause.to_string());
+        let Settings { mut scheduler, sandbox } =
+            toml::from_str(config).map_err(|e| invalid(&e))?;
+        if scheduler.mode == loomyard_core::Mode::Heartbeat {
+            return Err(invalid(&"an embedded scheduler has no heartbeats; leave out `mode`"));
+        }
+        scheduler.custody = Custody::Cluster;
+        let mut names = ResourceNames::default();
+        names.declare(GPU, true).map_err(|e| invalid(&e))?;
+        let ledger = Ledger::new(scheduler, names, Epoch(0)).map_err(|e| invalid(&e))?;
+        let sandbox = Sandbox::new(sandbox).map_err(|e| invalid(&e))?;
+        Ok(Self { core: loomyard_core::Scheduler::new(ledger), sandbox })
+    }
+
+    /// Swaps in a set such as `best-fit+mine.wasm:key=value`. Other hooks keep their policy.
+    pub fn set_policies(&mut self, set: &str) -> Result<(), Error> {
+        let loaded = self.sandbox.load_set(set, Path::new(""));
+        self.core.install(loaded.map_err(|error| Error::Policy(error.to_string()))?.instantiate());
+        Ok(())
+    }
+
+    /// Adds a node, or changes the one of that name.
+    pub fn set_node(&mut self, Node(name, spec): Node) -> Result<(), Error> {
+        let known = self.core.ledger().find_node(&name);
+        let report = Report {
+            incarnation: known.map_or(0, |node| node.incarnation + u64::from(!node.live)),
+            sequence: known.map_or(0, |node| node.spec_sequence + 1),
+            node: name.into(),
+            spec: Some(spec),
+            complete: true,
+            ..Report::default()
+        };
+        self.core.ledger_mut().report(&report).map(drop).map_err(refused)
+    }
+
+    /// Removes a node, and ends its containers.
+    pub fn remove_node(&mut self, name: &str) -> Result<(), Error> {
+        self.core.ledger_mut().remove_node(&name.into()).map_err(refused)
+    }
+
+    /// Makes or replaces an ask, and starts its app if that is new.
+    pub fn ask(&mut self, Ask { app, id, spec, demand }: Ask) -> Result<(), Error> {
+        let ledger = self.core.ledger_mut();
+        let app = ledger.register_app(app).map_err(refused)?;
+        ledger.request(app, 0, Request::Ask(id, spec, demand)).map_err(refused)
+    }
+
+    /// Cancels an app's asks, and forgets it once its containers have been completed.
+    pub fn finish_app(&mut self, name: &str) {
+        if let Some(app) = self.core.ledger().find_app(name).map(|app| app.id) {
+            self.core.ledger_mut().finish_app(app).expect("an app that is found is running");
+        }
+    }
+
+    /// Frees a container's room.
+    pub fn complete(&mut self, container: u64) -> Result<(), Error> {
+        let container = loomyard_core::ContainerId(container);
+        self.core.ledger_mut().ended(container, Exit::Succeeded).map_err(refused)
+    }
+
+    /// Moves the clock on, and makes every grant that is possible. Asks that are made before the
+    /// next call start to wait at this time.
+    pub fn schedule(&mut self, now_ms: u64) -> Vec<Grant> {
+        self.core.ledger_mut().advance(now_ms);
+        self.core.schedule();
+        let (ledger, mut events) = (self.core.ledger_mut(), Vec::new());
+        ledger.take_events(&mut events);
+        let grants = events.into_iter().filter_map(|event| {
+            let Event::Granted { container, app, ask, node, .. } = event else { return None };
+            ledger.commit(container).ok()?;
+            Some(Grant {
+                container: container.0,
+                app: ledger.app(app)?.spec.name.to_string(),
+                ask: ask.0,
+                node: ledger.nodes()[node.0 as usize].name.to_string(),
+                gpus: ledger.container(container)?.devices.iter().map(|d| d.index.into()).collect(),
+            })
+        });
+        grants.collect()
+    }
+
+    /// When to call [`schedule`](Self::schedule) again, even if nothing else happens.
+    pub fn next_deadline_ms(&self) -> Option<u64> {
+        self.core.ledger().next_deadline()
+    }
+
+    /// How many faults the policies have had. The native default answered each time.
+    pub fn policy_faults(&self) -> u64 {
+        self.core.policies().fault_count()
+    }
+
+    /// Recomputes the books, and describes any broken invariant.
+    pub fn audit(&self) -> Vec<String> {
+        self.core.ledger().audit().iter().map(ToString::to_string).collect()
+    }
+}

@@ -1,0 +1,39 @@
+//! A progress bar that appears only once a run has turned out to be long.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+const QUIET_START: Duration = Duration::from_secs(1);
+
+pub struct Progress {
+    bar: ProgressBar,
+    calls: u64,
+    every: u64,
+}
+
+impl Progress {
+    /// It looks at the clock once in `every` calls.
+    pub fn new(every: u64) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} tasks, {eta}");
+        let bar = ProgressBar::hidden().with_style(style.expect("the template is valid"));
+        Self { bar, calls: 0, every }
+    }
+
+    pub fn show(&mut self, done: u64, total: u64) {
+        self.calls += 1;
+        if self.calls.is_multiple_of(self.every) && self.bar.elapsed() > QUIET_START {
+            if self.bar.length().is_none() {
+                self.bar.set_length(total);
+                self.bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            self.bar.set_position(done);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

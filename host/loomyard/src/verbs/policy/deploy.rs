@@ -1,0 +1,170 @@
+//! The verbs about a daemon's policies.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use loomyard_sandbox::PolicyRef;
+use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
+
+use crate::show::{self, join, table};
+use crate::verbs::Common;
+use crate::verbs::daemon::Daemon;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Swap policies into a running daemon. Other hooks keep theirs
+    Push {
+        /// Policies joined by `+`
+        set: String,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Go back to the last good revision
+    Rollback {
+        /// Or to this one
+        #[arg(long, value_name = "REVISION")]
+        to: Option<u64>,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// List a daemon's revisions
+    History(Daemon),
+    /// Show its policies' faults, with backtraces
+    Faults {
+        /// Write each fault's input here, for `policy eval`
+        #[arg(long, value_name = "DIR")]
+        save: Option<PathBuf>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Show what its policies printed last
+    Logs(Daemon),
+}
+
+#[derive(clap::Args)]
+pub struct Terms {
+    /// Check, and show what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Go ahead only if this revision is running
+    #[arg(long, value_name = "REVISION")]
+    expect: Option<u64>,
+    /// Why, for the history
+    #[arg(long, short, value_name = "TEXT", default_value = "")]
+    message: String,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+impl Terms {
+    fn send<T: serde::Serialize>(
+        self,
+        common: &Common,
+        route: &str,
+        body: impl FnOnce(wire::Terms) -> T,
+    ) -> Result<()> {
+        let Self { dry_run, expect, message, daemon } = self;
+        let swap = daemon
+            .connect()?
+            .post(&["policies", route], &body(wire::Terms { dry_run, expect, message }))?;
+        common.print(&swap, || swapped(&swap))
+    }
+}
+
+impl Verb {
+    pub fn run(self, common: &Common) -> Result<()> {
+        match self {
+            Self::Push { set, terms } => {
+                let members = PolicyRef::parse_set(&set, Path::new(""))?.into_iter();
+                let policies = members.map(Pushed::of).collect::<Result<_, _>>()?;
+                terms.send(common, "push", |terms| Push { policies, terms })
+            }
+            Self::Rollback { to, terms } => {
+                terms.send(common, "rollback", |terms| Rollback { to, terms })
+            }
+            Self::History(daemon) => {
+                let answer = daemon.connect()?.get(&["policies", "history"], &[])?;
+                common.print(&answer, || history(&answer))
+            }
+            Self::Faults { save, daemon } => {
+                let answer = daemon.connect()?.get(&["policies", "faults"], &[])?;
+                let text = faults(&answer, save.as_deref())?;
+                common.print(&answer, || text)
+            }
+            Self::Logs(daemon) => {
+                let answer: Logs = daemon.connect()?.get(&["policies", "logs"], &[])?;
+                let lines = answer
+                    .logs
+                    .iter()
+                    .flat_map(|log| log.lines.iter().map(|line| [&log.policy, line]));
+                common.print(&answer, || {
+                    if answer.logs.is_empty() {
+                        "Nothing has been printed.".into()
+                    } else {
+                        table(lines)
+                    }
+                })
+            }
+        }
+    }
+}
+
+fn swapped(Swap { revision, dry_run, changes }: &Swap) -> String {
+    let rows = changes.iter().map(|change| {
+        [change.hook.to_string(), show::policy(&change.from), "->".into(), show::policy(&change.to)]
+    });
+    match (changes.is_empty(), dry_run) {
+        (true, _) => format!("That is running already, as revision {revision}."),
+        (false, true) => {
+            format!("{}\nNothing was changed. To go ahead, add --expect {revision}.", table(rows))
+        }
+        (false, false) => format!("{}\nRevision {revision} is running.", table(rows)),
+    }
+}
+
+fn time(ms: u64) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
+        .to_string()
+}
+
+/// Each revision shows only what is new in it.
+fn history(History { revisions }: &History) -> String {
+    let befores = [&[][..]].into_iter().chain(revisions.iter().map(|past| &past.policies[..]));
+    let rows = revisions.iter().zip(befores).map(|(own, before)| {
+        let new = own.policies.iter().filter(|policy| !before.contains(policy));
+        let number = format!("{}{}", own.revision, if own.ejected { " (ejected)" } else { "" });
+        [number, time(own.at_ms), own.who.clone(), join(new.map(show::policy)), own.message.clone()]
+    });
+    table(
+        [["Revision", "When", "Who", "What came in", "Message"].map(String::from)]
+            .into_iter()
+            .chain(rows),
+    )
+}
+
+fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> Result<String> {
+    let mut parts = Vec::new();
+    for (fault, number) in faults.iter().zip(1..) {
+        let ejected = if fault.ejected { ", and was ejected" } else { "" };
+        let (policy, count, kind, at) = (&fault.policy, fault.count, fault.kind, time(fault.at_ms));
+        let heading =
+            format!("`{policy}` had {count} of kind {kind}{ejected}. At {at}: {}", fault.message);
+        parts.push(show::fault(&heading, &fault.backtrace));
+        if let Some(folder) = save {
+            // Numbered, since a policy chooses its own name.
+            let (path, json) =
+                (folder.join(format!("fault-{number}.json")), serde_json::to_vec(&fault.input)?);
+            let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, json));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+            parts.push(format!("Replay it with: loomyard policy eval POLICY {}\n", path.display()));
+        }
+    }
+    parts.push(match (faults.is_empty(), save) {
+        (true, _) => "No policy has faulted since the daemon started.".into(),
+        (false, None) => "Add --save DIR to get inputs that `loomyard policy eval` replays.".into(),
+        (false, Some(_)) => return Ok(parts.join("\n")),
+    });
+    Ok(parts.join("\n"))
+}

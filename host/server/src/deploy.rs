@@ -1,0 +1,180 @@
+//! Getting policies ready, away from the scheduling thread. Everything here may block.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::http::StatusCode;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use loomyard_core::limits;
+use loomyard_core::policy::Hook;
+use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet, Sandbox, Source};
+use serde_json::{Map, Value};
+
+use crate::StoreError;
+use crate::engine::{Handle, State};
+use crate::folder::Folder;
+use crate::problem::Failure;
+use crate::revisions::{DAEMON, Ready};
+use crate::wire::{Policy, Push, Pushed, Rollback, Swap, Terms};
+
+const MESSAGE_BYTES: usize = 4096;
+const SETTINGS_BYTES: usize = 64 << 10;
+
+pub struct Deployer {
+    pub sandbox: Sandbox,
+    pub folder: Arc<Folder>,
+    /// One at a time, so that none tidies away the component of another.
+    pub turn: Mutex<()>,
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "bad-policy", error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "store", error)
+    }
+}
+
+impl Deployer {
+    pub fn push(
+        &self,
+        engine: &Handle,
+        Push { policies, terms }: Push,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let set = self.prepare(&policies, !terms.dry_run)?;
+        self.swap(engine, set, terms, who)
+    }
+
+    pub fn roll_back(
+        &self,
+        engine: &Handle,
+        Rollback { to, terms }: Rollback,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let target = engine.apply_blocking(move |state| match to {
+            Some(to) => state.revisions.history.iter().find(|past| past.revision == to).cloned(),
+            None => state.revisions.last_good().cloned(),
+        })?;
+        let target = target
+            .ok_or_else(|| Failure::not_found("the history has no such revision to go back to"))?;
+        let set =
+            target.policies.iter().map(|policy| self.revive(policy)).collect::<Result<_, _>>()?;
+        let message = format!("back to revision {}. {}", target.revision, terms.message);
+        self.swap(
+            engine,
+            set,
+            Terms { message: message.trim_end_matches([' ', '.']).into(), ..terms },
+            who,
+        )
+    }
+
+    fn swap(
+        &self,
+        engine: &Handle,
+        set: Vec<Ready>,
+        terms: Terms,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        if terms.message.len() > MESSAGE_BYTES {
+            return Err(Failure::invalid(format!("a message may have {MESSAGE_BYTES} bytes")));
+        }
+        let who = who.to_owned();
+        let (swap, needed) = engine.apply_blocking(move |state| {
+            (state.swap(set, terms, &who), state.revisions.digests())
+        })?;
+        if let Err(error) = self.folder.drop_components_except(&needed) {
+            tracing::warn!(%error, "old components could not be removed");
+        }
+        swap
+    }
+
+    /// If `keep`, the components are durable before anything can refer to them.
+    fn prepare(&self, policies: &[Pushed], keep: bool) -> Result<Vec<Ready>, Failure> {
+        if !(1..=Hook::ALL.len()).contains(&policies.len()) {
+            return Err(Failure::invalid("push from one to four policies"));
+        }
+        let (mut components, mut members) = (Vec::new(), Vec::new());
+        for pushed in policies {
+            let bytes = component(pushed)?;
+            members.push(self.load(&pushed.name, bytes.as_deref(), &pushed.settings)?);
+            components.push(bytes);
+        }
+        let PolicySet(members) = PolicySet::new(members)?;
+        for (loaded, bytes) in members.iter().zip(components).filter(|_| keep) {
+            if let Some((digest, bytes)) = loaded.digest.as_ref().zip(bytes) {
+                self.folder.keep_component(digest, &bytes)?;
+            }
+        }
+        let ready =
+            |(pushed, loaded): (&Pushed, _)| Ready::new(&pushed.name, &pushed.settings, loaded);
+        Ok(policies.iter().zip(&members).map(ready).collect())
+    }
+
+    fn load(
+        &self,
+        label: &str,
+        bytes: Option<&[u8]>,
+        settings: &Map<String, Value>,
+    ) -> Result<Loaded, LoadError> {
+        match bytes {
+            Some(bytes) => self.sandbox.load_bytes(label, bytes, settings).map_err(|p| p.of(label)),
+            None => {
+                self.sandbox.load(&PolicyRef { source: Source::Native, settings: settings.clone() })
+            }
+        }
+    }
+
+    fn revive(&self, Policy { label, digest, settings, .. }: &Policy) -> Result<Ready, Failure> {
+        let bytes = digest.as_ref().map(|digest| self.folder.component(digest)).transpose()?;
+        Ok(Ready::new(label, settings, &self.load(label, bytes.as_deref(), settings)?))
+    }
+
+    /// Installs the last revision over the last good one or, on a first start, the default set.
+    ///
+    /// A policy that no longer loads is ejected. If that stopped the daemon, no one could push another.
+    pub fn recover(&self, state: &mut State) -> Result<(), Failure> {
+        let Some(current) = state.revisions.history.back().cloned() else {
+            let named =
+                |name: &str| Pushed { name: name.into(), component: None, settings: Map::new() };
+            state.install(self.prepare(&loomyard_shipped::DEFAULTS.map(named), true)?);
+            state.record(DAEMON, "the default set".into());
+            return Ok(());
+        };
+        let earlier = state.revisions.last_good().into_iter().flat_map(|good| &good.policies);
+        let earlier = earlier.filter(|policy| !current.policies.contains(policy));
+        state.install(earlier.filter_map(|policy| self.revive(policy).ok()).collect());
+        let mut failures = Vec::new();
+        let revived = current.policies.iter().map(|policy| self.revive(policy));
+        state.install(
+            revived
+                .filter_map(|ready| ready.map_err(|e| failures.push(e.problem.message)).ok())
+                .collect(),
+        );
+        if !failures.is_empty() {
+            state.record_ejection(format!("a policy no longer loads: {}", failures.join("; ")));
+        }
+        Ok(())
+    }
+}
+
+/// None for `native`.
+fn component(pushed: &Pushed) -> Result<Option<Cow<'static, [u8]>>, Failure> {
+    limits::check_name("a policy", &pushed.name)?;
+    if Value::from(pushed.settings.clone()).to_string().len() > SETTINGS_BYTES {
+        return Err(Failure::invalid("a policy's settings may have 64 KiB"));
+    }
+    let Some(encoded) = &pushed.component else { return Ok(Source::named(&pushed.name)?.read()?) };
+    match BASE64_STANDARD.decode(encoded) {
+        Ok(bytes) if bytes.len() as u64 <= COMPONENT_BYTES => Ok(Some(bytes.into())),
+        Ok(_) => Err(Failure::invalid("a component may have 64 MiB")),
+        Err(error) => Err(Failure::invalid(format!("`component` is not base64: {error}"))),
+    }
+}

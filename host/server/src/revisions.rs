@@ -1,0 +1,174 @@
+//! The history of policies, as the engine keeps it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use loomyard_core::policy::{self, Hook, native::Native};
+use loomyard_sandbox::{Loaded, Meter};
+use serde_json::{Map, Value};
+
+use crate::engine::State;
+use crate::problem::Failure;
+use crate::store::{Change, Kind};
+use crate::wire::{HookChange, Policy, Revision, Swap, Terms};
+
+/// Who makes the revisions that no operator does.
+pub const DAEMON: &str = "loomyard";
+const KEPT_REVISIONS: usize = 200;
+/// How many policies' logs are kept once they can no longer serve.
+const KEPT_RETIRED: usize = 8;
+
+/// A policy that is compiled, checked and started, so that swapping it in takes no time.
+pub struct Ready {
+    pub policy: Policy,
+    meter: Arc<Meter>,
+    instance: Box<dyn policy::Policy>,
+}
+
+impl Ready {
+    pub fn new(label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Self {
+        let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
+        Self { policy, meter: loaded.meter.clone(), instance: loaded.instantiate() }
+    }
+}
+
+fn describe(
+    label: &str,
+    info: &policy::Info,
+    digest: Option<String>,
+    settings: Map<String, Value>,
+) -> Policy {
+    let (name, version, hooks) = (info.name.clone(), info.version.clone(), info.hooks.clone());
+    Policy { name, version, label: label.into(), digest, settings, hooks }
+}
+
+pub struct Revisions {
+    pub history: VecDeque<Revision>,
+    /// By the scheduler's serial numbers.
+    pub installed: BTreeMap<u64, (Policy, Arc<Meter>)>,
+    /// By hook, as of the last revision.
+    serving: [u64; Hook::ALL.len()],
+}
+
+impl Revisions {
+    pub fn new(history: Vec<Revision>) -> Self {
+        let native = describe("native", policy::Policy::info(&Native), None, Map::new());
+        let installed = [(0, (native, Arc::default()))].into();
+        Self { history: history.into(), installed, serving: Default::default() }
+    }
+
+    pub fn current(&self) -> u64 {
+        self.history.back().map_or(0, |last| last.revision)
+    }
+
+    pub fn serving(&self, hook: Hook) -> &(Policy, Arc<Meter>) {
+        &self.installed[&self.serving[hook as usize]]
+    }
+
+    /// The latest revision that differs from the current one, and was not ejected.
+    pub fn last_good(&self) -> Option<&Revision> {
+        let (current, mut earlier) = (self.history.back()?, self.history.iter().rev());
+        let differs =
+            |other: &Revision| Hook::ALL.iter().any(|h| other.policy(*h) != current.policy(*h));
+        earlier.find(|revision| !revision.ejected && differs(revision))
+    }
+
+    /// The components that could be needed again.
+    pub fn digests(&self) -> BTreeSet<String> {
+        let past = self.history.iter().flat_map(|revision| &revision.policies);
+        let all = past.chain(self.installed.values().map(|(policy, _)| policy));
+        all.filter_map(|policy| policy.digest.clone()).collect()
+    }
+}
+
+impl Revision {
+    /// What serves a hook.
+    pub fn policy(&self, hook: Hook) -> Option<&Policy> {
+        self.policies.iter().rfind(|policy| policy.hooks.contains(&hook))
+    }
+}
+
+impl State {
+    /// Switches policies between two decisions.
+    pub fn swap(&mut self, set: Vec<Ready>, terms: Terms, who: &str) -> Result<Swap, Failure> {
+        let current = self.revisions.current();
+        if let Some(expected) = terms.expect.filter(|expected| *expected != current) {
+            let message =
+                format!("revision {current} is running, not {expected}; nothing was changed");
+            let mut failure = Failure::new(StatusCode::CONFLICT, "wrong-revision", message);
+            failure.problem.current = Some(current);
+            return Err(failure);
+        }
+        let change = |hook| {
+            let to = &set.iter().rfind(|ready| ready.policy.hooks.contains(&hook))?.policy;
+            let from = &self.revisions.serving(hook).0;
+            (from != to).then(|| HookChange { hook, from: from.clone(), to: to.clone() })
+        };
+        let changes: Vec<_> = Hook::ALL.into_iter().filter_map(change).collect();
+        if !terms.dry_run && !changes.is_empty() {
+            self.install(set);
+            self.record(who, terms.message);
+        }
+        Ok(Swap { revision: self.revisions.current(), dry_run: terms.dry_run, changes })
+    }
+
+    pub fn install(&mut self, set: Vec<Ready>) {
+        for Ready { policy, meter, instance } in set {
+            self.scheduler.install([instance]);
+            let serial = self.scheduler.policies().serials().last().unwrap_or_default();
+            self.revisions.installed.insert(serial, (policy, meter));
+        }
+        let standing: Vec<_> = self.scheduler.policies().serials().collect();
+        let retired =
+            self.revisions.installed.keys().rev().filter(|serial| !standing.contains(serial));
+        for serial in retired.skip(KEPT_RETIRED).copied().collect::<Vec<_>>() {
+            self.revisions.installed.remove(&serial);
+        }
+        self.revisions.serving = self.serials();
+        let revision = self.revisions.current();
+        self.ledger().set_revision(revision);
+    }
+
+    fn serials(&self) -> [u64; Hook::ALL.len()] {
+        Hook::ALL.map(|hook| self.scheduler.policies().serial(hook))
+    }
+
+    /// Adds what is serving to the history.
+    pub fn record(&mut self, who: &str, message: String) {
+        let (revision, at_ms) = (self.revisions.current() + 1, self.ledger().now());
+        tracing::info!(revision, who, reason = message, "the policies changed");
+        let Revisions { history, installed, serving } = &mut self.revisions;
+        let in_order = BTreeSet::from(*serving).into_iter();
+        let policies = in_order.map(|serial| installed[&serial].0.clone()).collect();
+        let entry =
+            Revision { revision, at_ms, who: who.into(), message, policies, ejected: false };
+        self.changes.push(Change::put(Kind::Revision, revision, &entry));
+        history.push_back(entry);
+        let dropped = history.drain(..history.len().saturating_sub(KEPT_REVISIONS));
+        self.changes.extend(dropped.map(|old| Change::delete(Kind::Revision, old.revision)));
+        self.ledger().set_revision(revision);
+    }
+
+    /// The scheduler ejects by itself. This makes it a revision, so that a restart keeps it.
+    pub fn note_ejections(&mut self) {
+        let (before, after) = (self.revisions.serving, self.serials());
+        if let Some((gone, _)) = before.iter().zip(after).find(|(before, after)| *before != after) {
+            let message = format!(
+                "`{}` was ejected for repeated faults",
+                self.revisions.installed[gone].0.name
+            );
+            self.revisions.serving = after;
+            self.record_ejection(message);
+        }
+    }
+
+    pub fn record_ejection(&mut self, message: String) {
+        tracing::warn!(reason = message, "a policy was ejected");
+        if let Some(last) = self.revisions.history.back_mut() {
+            last.ejected = true;
+            self.changes.push(Change::put(Kind::Revision, last.revision, last));
+        }
+        self.record(DAEMON, message);
+    }
+}

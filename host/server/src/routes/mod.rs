@@ -1,0 +1,134 @@
+//! The routes, and the OpenAPI document that describes them.
+
+mod apps;
+mod nodes;
+mod observe;
+mod policies;
+mod tokens;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use loomyard_core::{Epoch, Keyring, ResourceNames};
+use tokio::sync::{Semaphore, watch};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+
+use crate::access::Directory;
+use crate::deploy::Deployer;
+use crate::engine::Handle;
+use crate::metrics::Requests;
+use crate::problem::{Failure, as_problem};
+
+const BODY_BYTES: usize = 16 << 20;
+/// The largest component, in base64, and a little more.
+const PUSH_BYTES: usize = 96 << 20;
+/// Requests in one batch, reports in one call, and notices in one answer.
+const BATCH: usize = 10_000;
+/// Pushes and rollbacks that may be under way or waiting.
+pub const DEPLOYMENTS: usize = 4;
+
+/// What every handler has.
+pub struct Api {
+    pub engine: Handle,
+    pub directory: Arc<Directory>,
+    pub deployer: Deployer,
+    pub deployments: Arc<Semaphore>,
+    pub in_flight: Semaphore,
+    pub keyring: Keyring,
+    pub names: ResourceNames,
+    pub epoch: Epoch,
+    pub requests: Requests,
+    /// Becomes true when the daemon starts to stop.
+    pub draining: watch::Receiver<bool>,
+}
+
+type Shared = State<Arc<Api>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Loomyard", description = "A cluster scheduler whose decisions are WebAssembly plug-ins."),
+    security(("token" = [])),
+    components(schemas(crate::wire::Problem)),
+    paths(
+        apps::register, apps::exchange, apps::finish, apps::explain, apps::kill,
+        nodes::key, nodes::report, nodes::cordon, nodes::uncordon, nodes::remove,
+        policies::push, policies::roll_back, policies::history, policies::faults, policies::logs,
+        tokens::issue, tokens::list, tokens::revoke,
+        observe::status, observe::overview, observe::metrics, observe::openapi,
+    )
+)]
+struct Document;
+
+fn document() -> utoipa::openapi::OpenApi {
+    let mut document = Document::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let failed = ResponseBuilder::new()
+        .description("A problem")
+        .content("application/json", problem)
+        .build();
+    let items = document.paths.paths.values_mut();
+    for operation in items
+        .flat_map(|item| [&mut item.get, &mut item.put, &mut item.post, &mut item.delete])
+        .flatten()
+    {
+        operation.responses.responses.insert("default".into(), failed.clone().into());
+    }
+    document
+}
+
+pub fn router(api: Arc<Api>) -> Router {
+    Router::new()
+        .route("/v1/apps/{app}", put(apps::register).delete(apps::finish))
+        .route("/v1/apps/{app}/exchange", post(apps::exchange))
+        .route("/v1/apps/{app}/explanation", get(apps::explain))
+        .route("/v1/containers/{container}", delete(apps::kill))
+        .route("/v1/reports", post(nodes::report))
+        .route("/v1/nodes/{node}", delete(nodes::remove))
+        .route("/v1/nodes/{node}/key", get(nodes::key))
+        .route("/v1/nodes/{node}/cordon", put(nodes::cordon).delete(nodes::uncordon))
+        .route("/v1/policies/push", post(policies::push).layer(DefaultBodyLimit::max(PUSH_BYTES)))
+        .route("/v1/policies/rollback", post(policies::roll_back))
+        .route("/v1/policies/history", get(policies::history))
+        .route("/v1/policies/faults", get(policies::faults))
+        .route("/v1/policies/logs", get(policies::logs))
+        .route("/v1/tokens", post(tokens::issue).get(tokens::list))
+        .route("/v1/tokens/{id}", delete(tokens::revoke))
+        .route("/v1/status", get(observe::status))
+        .route("/v1/overview", get(observe::overview))
+        .route("/v1/openapi.json", get(observe::openapi))
+        .route("/metrics", get(observe::metrics))
+        .route_layer(from_fn_with_state(api.clone(), admit))
+        .merge(observe::open_routes())
+        .layer(DefaultBodyLimit::max(BODY_BYTES))
+        .layer(map_response(as_problem))
+        .with_state(api)
+}
+
+/// Bounds the requests that are under way, and times them.
+async fn admit(State(api): Shared, route: MatchedPath, request: Request, next: Next) -> Response {
+    let start = Instant::now();
+    let response = match api.in_flight.try_acquire() {
+        Ok(_slot) => next.run(request).await,
+        Err(_) => Failure::overloaded().into_response(),
+    };
+    let (route, status) = (route.as_str(), response.status().as_u16());
+    tracing::debug!(route, status, "answered");
+    api.requests.observe(route, status, start.elapsed());
+    response
+}
+
+fn check_batch(what: &str, count: usize) -> Result<(), Failure> {
+    if count > BATCH {
+        return Err(loomyard_core::Refusal::TooMany { what: what.into(), limit: BATCH }.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! What nodes call, and what operators do to them.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use loomyard_core::{Ledger, Name, Refusal};
+
+use super::{Api, Shared, check_batch};
+use crate::access::{Admin, NodeCaller};
+use crate::problem::{Answer, Body, Failure};
+use crate::wire::{NodeKey, Replies, Reply, Reports};
+
+/// Gives a node the key that it checks tokens with.
+#[utoipa::path(get, path = "/v1/nodes/{node}/key", params(("node" = String, Path)), responses((status = OK, body = NodeKey)))]
+pub async fn key(
+    caller: NodeCaller,
+    State(api): Shared,
+    Path(name): Path<String>,
+) -> Answer<NodeKey> {
+    caller.check_owns(&name)?;
+    let (key, resources) =
+        (hex::encode(api.keyring.node_key(&name).0), api.names.names().map(Into::into));
+    Ok(Json(NodeKey { key, epoch: api.epoch.0, resources: resources.collect() }))
+}
+
+/// Takes nodes' heartbeats, and answers with their orders.
+#[utoipa::path(post, path = "/v1/reports", request_body = Reports, responses((status = OK, body = Replies)))]
+pub async fn report(
+    caller: NodeCaller,
+    State(api): Shared,
+    Body(Reports { reports }): Body<Reports>,
+) -> Answer<Replies> {
+    check_batch("reports in one call", reports.len())?;
+    reports.iter().try_for_each(|report| caller.check_owns(&report.node))?;
+    let reports: Vec<_> = reports.into_iter().map(|report| report.resolve(&api.names)).collect();
+    // The reports come back too, so that the engine's thread does not pay for freeing them.
+    let taken = api.engine.apply(move |state| {
+        let take = |report: &Result<_, Refusal>| {
+            state.ledger().report(report.as_ref().map_err(Clone::clone)?)
+        };
+        (reports.iter().map(take).collect::<Vec<_>>(), reports)
+    });
+    let replies = taken.await?.0.into_iter().map(|answer| Reply::of(answer, &api.names));
+    Ok(Json(Replies { replies: replies.collect() }))
+}
+
+async fn command(
+    api: &Api,
+    Admin { 0: grant }: Admin,
+    (verb, node): (&'static str, Name),
+    command: fn(&mut Ledger, &Name) -> Result<(), Refusal>,
+) -> Result<StatusCode, Failure> {
+    let name = node.clone();
+    let done = api.engine.apply(move |state| command(state.ledger(), &name)).await?;
+    done.map_err(|_| Failure::not_found(format!("there is no node `{node}`")))?;
+    tracing::info!(node = &*node, who = grant.name, "a node was {verb}");
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Closes a node to new grants.
+#[utoipa::path(put, path = "/v1/nodes/{node}/cordon", params(("node" = String, Path)), responses((status = NO_CONTENT)))]
+pub async fn cordon(
+    admin: Admin,
+    State(api): Shared,
+    Path(node): Path<Name>,
+) -> Result<StatusCode, Failure> {
+    command(&api, admin, ("cordoned", node), |ledger, node| ledger.cordon(node, true)).await
+}
+
+/// Opens a node again.
+#[utoipa::path(delete, path = "/v1/nodes/{node}/cordon", params(("node" = String, Path)), responses((status = NO_CONTENT)))]
+pub async fn uncordon(
+    admin: Admin,
+    State(api): Shared,
+    Path(node): Path<Name>,
+) -> Result<StatusCode, Failure> {
+    command(&api, admin, ("uncordoned", node), |ledger, node| ledger.cordon(node, false)).await
+}
+
+/// Gives a node up for lost now, as its expiry would.
+#[utoipa::path(delete, path = "/v1/nodes/{node}", params(("node" = String, Path)), responses((status = NO_CONTENT)))]
+pub async fn remove(
+    admin: Admin,
+    State(api): Shared,
+    Path(node): Path<Name>,
+) -> Result<StatusCode, Failure> {
+    command(&api, admin, ("removed", node), Ledger::remove_node).await
+}

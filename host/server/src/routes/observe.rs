@@ -1,0 +1,74 @@
+//! Status, metrics, health and the dashboard.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+
+use super::{Api, Shared};
+use crate::access::{Anyone, Reader};
+use crate::problem::{Answer, Failure};
+use crate::wire::{Overview, Status};
+
+/// The page runs its own script and nothing else, whatever text it is shown.
+const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+                           connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
+                           frame-ancestors 'none'";
+
+/// The daemon at a glance.
+#[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
+pub async fn status(_: Reader, State(api): Shared) -> Answer<Status> {
+    api.engine.view(|state| Json(state.status())).await
+}
+
+/// Nodes, queues, waiting asks and unsettled changes.
+#[utoipa::path(get, path = "/v1/overview", responses((status = OK, body = Overview)))]
+pub async fn overview(_: Reader, State(api): Shared) -> Answer<Overview> {
+    api.engine.view(|state| Json(state.overview())).await
+}
+
+/// Metrics for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
+pub async fn metrics(_: Reader, State(api): Shared) -> Result<impl IntoResponse, Failure> {
+    let text = api.requests.render(api.engine.view(|state| state.scrape()).await?);
+    Ok((
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        text,
+    ))
+}
+
+/// This document.
+#[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
+pub async fn openapi(_: Anyone) -> impl IntoResponse {
+    Json(super::document())
+}
+
+/// These need no token, and tell nothing of the cluster.
+pub fn open_routes() -> Router<Arc<Api>> {
+    let asset = |kind: &'static str, text: &'static str| {
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        get(move || async move { (headers, text) })
+    };
+    Router::new()
+        .route("/healthz", get(|| async { "ok\n" }))
+        .route("/readyz", get(ready))
+        .route("/", asset("text/html; charset=utf-8", include_str!("../dashboard/index.html")))
+        .route("/dashboard.css", asset("text/css", include_str!("../dashboard/dashboard.css")))
+        .route("/dashboard.js", asset("text/javascript", include_str!("../dashboard/dashboard.js")))
+}
+
+/// It does not go through the engine's queue, which callers with no token must not be able to fill.
+async fn ready(State(api): Shared) -> Result<&'static str, Failure> {
+    if *api.draining.borrow() {
+        Err(Failure::unavailable("the daemon is stopping"))
+    } else {
+        Ok("ok\n")
+    }
+}

@@ -1,0 +1,72 @@
+//! Swapping policies, and seeing how they fare.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+
+use super::{Api, Shared};
+use crate::access::{Admin, Reader};
+use crate::problem::{Answer, Body, Failure};
+use crate::wire::{Fault, Faults, History, Log, Logs, Push, Rollback, Swap};
+
+/// It runs to its end even if the client goes away.
+async fn deploy(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<Swap, Failure> + Send + 'static,
+) -> Answer<Swap> {
+    let slot = api.deployments.clone().try_acquire_owned().map_err(|_| Failure::overloaded())?;
+    let done = tokio::task::spawn_blocking(move || (work(&api), drop(slot)).0);
+    done.await.map_err(Failure::unavailable)?.map(Json)
+}
+
+/// Compiles and checks policies, then switches to them between two decisions.
+#[utoipa::path(post, path = "/v1/policies/push", request_body = Push, responses((status = OK, body = Swap)))]
+pub async fn push(admin: Admin, State(api): Shared, Body(push): Body<Push>) -> Answer<Swap> {
+    deploy(api, move |api| api.deployer.push(&api.engine, push, &admin.0.name)).await
+}
+
+/// Goes back to an earlier revision's policies.
+#[utoipa::path(post, path = "/v1/policies/rollback", request_body = Rollback, responses((status = OK, body = Swap)))]
+pub async fn roll_back(
+    admin: Admin,
+    State(api): Shared,
+    Body(rollback): Body<Rollback>,
+) -> Answer<Swap> {
+    deploy(api, move |api| api.deployer.roll_back(&api.engine, rollback, &admin.0.name)).await
+}
+
+/// Lists the latest revisions.
+#[utoipa::path(get, path = "/v1/policies/history", responses((status = OK, body = History)))]
+pub async fn history(_: Reader, State(api): Shared) -> Answer<History> {
+    api.engine
+        .view(|state| Json(History { revisions: state.revisions.history.clone().into() }))
+        .await
+}
+
+/// Lists faults, each with its backtrace and its input.
+#[utoipa::path(get, path = "/v1/policies/faults", responses((status = OK, body = Faults)))]
+pub async fn faults(_: Reader, State(api): Shared) -> Answer<Faults> {
+    let tallies =
+        api.engine.view(|state| Vec::from_iter(state.scheduler.policies().faults().cloned()));
+    let faults = tallies.await?.into_iter().map(|tally| Fault {
+        policy: tally.latest.policy,
+        kind: tally.latest.fault.kind,
+        count: tally.count,
+        at_ms: tally.latest.at,
+        ejected: tally.latest.ejected,
+        message: tally.latest.fault.message,
+        backtrace: tally.latest.fault.backtrace,
+        input: tally.latest.input,
+    });
+    Ok(Json(Faults { faults: faults.collect() }))
+}
+
+/// Gives what recent policies printed last.
+#[utoipa::path(get, path = "/v1/policies/logs", responses((status = OK, body = Logs)))]
+pub async fn logs(_: Reader, State(api): Shared) -> Answer<Logs> {
+    let installed = api.engine.view(|state| state.revisions.installed.clone()).await?;
+    let logs =
+        installed.into_values().map(|(own, meter)| Log { policy: own.name, lines: meter.lines() });
+    Ok(Json(Logs { logs: logs.filter(|log| !log.lines.is_empty()).collect() }))
+}

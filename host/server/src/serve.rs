@@ -1,0 +1,226 @@
+//! Starting the daemon from its data folder, and stopping it.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use loomyard_core::ledger::RestoreError;
+use loomyard_core::{BadConfig, Config, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler};
+use loomyard_sandbox::Sandbox;
+use serde::Deserialize;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Semaphore, watch};
+
+use crate::access::Directory;
+use crate::deploy::Deployer;
+use crate::engine::{self, State, wall_clock};
+use crate::folder::{Folder, random_hex};
+use crate::revisions::Revisions;
+use crate::routes::{Api, DEPLOYMENTS, router};
+use crate::store::{Change, Kind, Store, StoreError};
+use crate::wire::{Grant, Role};
+
+const ADMIN_TOKEN: &str = "admin.token";
+/// How long requests under way get to finish.
+const DRAIN: Duration = Duration::from_secs(10);
+/// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
+const FIRST_EPOCH_S: u64 = 1_700_000_000;
+
+/// The `[server]` table of the configuration.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    /// Countable resources beyond CPU and memory.
+    pub resources: Vec<String>,
+    /// Resources that are booked device by device, beyond GPUs.
+    pub devices: Vec<String>,
+    /// How many requests may be under way, long polls included.
+    pub max_requests: u32,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self { resources: Vec::new(), devices: Vec::new(), max_requests: 20_000 }
+    }
+}
+
+/// How to run the daemon.
+pub struct Options {
+    /// The data folder.
+    pub data: PathBuf,
+    /// Where to listen.
+    pub listen: SocketAddr,
+    /// PEM files: the chain of certificates, and the key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// A folder to deploy policies from.
+    pub watch: Option<PathBuf>,
+    /// The daemon's settings.
+    pub server: ServerConfig,
+    /// The scheduler's.
+    pub scheduler: Config,
+    /// What loads policies.
+    pub sandbox: Sandbox,
+}
+
+/// Why the daemon could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum ServeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Config(#[from] BadConfig),
+    #[error("{0}")]
+    Start(String),
+    #[error("cannot listen on {0}: {1}. Give another --listen")]
+    Listen(SocketAddr, io::Error),
+    #[error("cannot use the TLS certificate and key: {0}. Give PEM files that belong together")]
+    Tls(io::Error),
+    #[error("the scheduler's thread crashed, which is a bug in Loomyard. Start it again")]
+    Crashed,
+}
+
+fn start_error(cause: impl ToString) -> ServeError {
+    ServeError::Start(cause.to_string())
+}
+
+/// Runs until SIGTERM or SIGINT, or until the store fails. `ready` is told the daemon's URL.
+pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+    let folder = Arc::new(Folder::open(&options.data)?);
+    let mut store = Store::open(folder.clone())?;
+    let ledger = open_books(&store, &options)?;
+    let (names, epoch) = (ledger.names().clone(), ledger.epoch());
+    let mut state = State::new(Scheduler::new(ledger), Revisions::new(store.load(Kind::Revision)?));
+    let deployer = Deployer { sandbox: options.sandbox.clone(), folder, turn: Default::default() };
+    deployer.recover(&mut state).map_err(|failure| start_error(failure.problem))?;
+    let (keyring, directory) = open_secrets(&mut store, &mut state, &deployer.folder)?;
+    let watched = store.load(Kind::Watched)?.pop().flatten();
+
+    let ((engine, jobs), (drain, draining)) = (engine::queue(), watch::channel(false));
+    let api = Api {
+        directory: Arc::new(directory),
+        deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
+        in_flight: Semaphore::new(options.server.max_requests as usize),
+        requests: Default::default(),
+        engine,
+        deployer,
+        keyring,
+        names,
+        epoch,
+        draining,
+    };
+    let (running, ended) = tokio::sync::oneshot::channel::<()>();
+    let engine = std::thread::Builder::new().name("scheduler".into()).spawn(move || {
+        let _running = running;
+        state.run(store, &jobs)
+    });
+    let engine = engine.map_err(start_error)?;
+    let runtime = tokio::runtime::Runtime::new().map_err(start_error)?;
+    let listened = runtime.block_on(async {
+        let api = Arc::new(api);
+        if let Some(folder) = options.watch.clone() {
+            tokio::spawn(crate::watch::watch(api.clone(), folder, watched));
+        }
+        listen(&options, api, (drain, ended), ready).await
+    });
+    // That drops the last handles, and the engine then stops.
+    drop(runtime);
+    engine.join().map_err(|_| ServeError::Crashed)??;
+    listened
+}
+
+fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
+    let ServerConfig { resources, devices, .. } = &options.server;
+    let devices =
+        [GPU].into_iter().chain(devices.iter().map(String::as_str)).map(|name| (name, true));
+    let mut names = ResourceNames::default();
+    for (name, is_device) in devices.chain(resources.iter().map(|name| (name.as_str(), false))) {
+        names
+            .declare(name, is_device)
+            .map_err(|cause| start_error(format!("[server]: {cause}")))?;
+    }
+    let (config, now) = (options.scheduler.clone(), wall_clock());
+    let mut ledger = if store.is_new() {
+        Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?
+    } else {
+        store.load_books(|records| Ledger::restore(config, &names, records, now))?.map_err(
+            |error| match error {
+                RestoreError::Config(cause) => ServeError::from(cause),
+                RestoreError::Incomplete => store.damaged(error).into(),
+            },
+        )?
+    };
+    ledger.keep_journal();
+    ledger.advance(now);
+    Ok(ledger)
+}
+
+/// Makes whatever is missing, and commits it along with the rest of the start.
+fn open_secrets(
+    store: &mut Store,
+    state: &mut State,
+    folder: &Folder,
+) -> Result<(Keyring, Directory), ServeError> {
+    let secret = match store.load::<String>(Kind::Secret)?.pop() {
+        Some(secret) => secret,
+        None if store.is_new() => random_hex(32),
+        None => return Err(store.damaged("the secret that signs tokens is missing").into()),
+    };
+    state.changes.push(Change::put(Kind::Secret, 0, &secret));
+    let directory = Directory::new(store.load(Kind::Credential)?);
+    let admin = Grant { role: Role::Admin, name: "admin".into(), queue: None };
+    let issued = (store.is_new() || !folder.has(ADMIN_TOKEN)).then(|| directory.issue(admin));
+    let (credential, change) =
+        issued.transpose().map_err(|failure| start_error(failure.problem))?.unzip();
+    state.changes.extend(change);
+    state.commit(store)?;
+    if let Some(token) = credential.and_then(|credential| credential.token) {
+        folder.write(ADMIN_TOKEN, format!("{token}\n").as_bytes())?;
+    }
+    Ok((Keyring::new(secret.as_bytes()), directory))
+}
+
+async fn listen(
+    options: &Options,
+    api: Arc<Api>,
+    (drain, engine_ended): (watch::Sender<bool>, tokio::sync::oneshot::Receiver<()>),
+    ready: impl FnOnce(&str),
+) -> Result<(), ServeError> {
+    crate::install_crypto();
+    let tls = match &options.tls {
+        Some((chain, key)) => {
+            Some(RustlsConfig::from_pem_file(chain, key).await.map_err(ServeError::Tls)?)
+        }
+        None => None,
+    };
+    let failed = |error| ServeError::Listen(options.listen, error);
+    let listener = TcpListener::bind(options.listen).map_err(failed)?;
+    let address = listener.set_nonblocking(true).and(listener.local_addr()).map_err(failed)?;
+    let handle = axum_server::Handle::new();
+    let server = axum_server::from_tcp(listener).map_err(failed)?.handle(handle.clone());
+
+    let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = engine_ended => {} }
+        tracing::info!("draining");
+        drain.send_replace(true);
+        handle.graceful_shutdown(Some(DRAIN));
+    });
+    if tls.is_none() && !address.ip().is_loopback() {
+        tracing::warn!("tokens will cross the network in the clear; give --tls-cert and --tls-key");
+    }
+    ready(&format!("{}://{address}", if tls.is_some() { "https" } else { "http" }));
+    let service = router(api).into_make_service();
+    match tls {
+        Some(tls) => {
+            server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await
+        }
+        None => server.acceptor(NoDelayAcceptor).serve(service).await,
+    }
+    .map_err(failed)
+}

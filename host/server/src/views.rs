@@ -1,0 +1,190 @@
+//! The books, as operators look at them. All of this runs on the engine's thread.
+
+use std::cmp::Reverse;
+use std::time::Instant;
+
+use loomyard_core::ledger::{Ask, Container, Node, Wish};
+use loomyard_core::policy::Hook;
+use loomyard_core::{AppId, Ledger, NodeId, Violation};
+
+use crate::engine::State;
+use crate::wire::{
+    Amounts, AskExplanation, ContainerView, Containers, Explanation, Id, NodeView, Overview,
+    QueueView, Status, Verdict, Waiting,
+};
+
+/// An audit is repeated only after this many times its own length.
+const AUDIT_REST: u32 = 50;
+const NODES_SHOWN: usize = 10_000;
+const ROWS_SHOWN: usize = 100;
+/// Each ask that is explained scores every node.
+const EXPLAINED: usize = 20;
+const TOP_SCORES: usize = 5;
+
+#[derive(Default)]
+pub struct Audit {
+    due: Option<Instant>,
+    violations: Vec<Violation>,
+}
+
+/// The `most` least, in order, without sorting the rest.
+fn least<T, K: Ord>(items: impl Iterator<Item = T>, most: usize, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut items: Vec<_> = items.collect();
+    if items.len() > most {
+        items.select_nth_unstable_by_key(most, &key);
+        items.truncate(most);
+    }
+    items.sort_by_key(key);
+    items
+}
+
+impl State {
+    pub fn status(&mut self) -> Status {
+        let (ledger, start) = (self.scheduler.ledger(), Instant::now());
+        if self.audit.due.is_none_or(|due| due <= start) {
+            self.audit.violations = ledger.audit();
+            self.audit.due = Some(start + start.elapsed() * AUDIT_REST);
+        }
+        let mut latest = self.revisions.history.iter().rev();
+        let ejection = latest.next().filter(|_| latest.next().is_some_and(|before| before.ejected));
+        let warnings = ejection.map(|revision| revision.message.clone()).into_iter();
+        let violations = self.audit.violations.iter().take(ROWS_SHOWN).map(ToString::to_string);
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            epoch: ledger.epoch().0,
+            now_ms: ledger.now(),
+            nodes: ledger.nodes().iter().filter(|node| node.live).count(),
+            apps: ledger.apps().len(),
+            containers: Containers {
+                live: ledger.containers().len(),
+                pending: ledger.asks().map(|ask| u64::from(ask.pending)).sum(),
+                granted_total: ledger.granted_total(),
+            },
+            capacity: Amounts::of(ledger.capacity(), ledger.names()),
+            charge: Amounts::of(ledger.charge(), ledger.names()),
+            revision: self.revisions.current(),
+            policies: Hook::ALL.map(|hook| (hook, self.revisions.serving(hook).0.clone())).into(),
+            policy_faults: self.scheduler.policies().fault_count(),
+            audit_violations: self.audit.violations.len(),
+            warnings: warnings.chain(self.watch_failure.clone()).chain(violations).collect(),
+        }
+    }
+
+    pub fn overview(&mut self) -> Overview {
+        let (status, ledger) = (self.status(), self.scheduler.ledger());
+        let queues = least(ledger.queues().iter().skip(1), ROWS_SHOWN, |queue| queue.name.clone());
+        let pending = ledger.asks().filter(|ask| ask.pending > 0);
+        let pending = least(pending, ROWS_SHOWN, |ask| (ask.wait.since, ask.id));
+        let changing = ledger.containers().filter(|container| change(container).is_some());
+        let changing = least(changing, ROWS_SHOWN, |container| container.id);
+        let queue = |queue: &loomyard_core::ledger::Queue| QueueView {
+            name: queue.name.clone(),
+            share: queue.charge.dominant_share(ledger.capacity()),
+            guaranteed: queue.guaranteed,
+            max: queue.max,
+            charge: Amounts::of(&queue.charge, ledger.names()),
+        };
+        Overview {
+            status,
+            nodes: ledger.nodes().iter().take(NODES_SHOWN).map(node).collect(),
+            queues: queues.into_iter().map(queue).collect(),
+            waiting: pending.into_iter().map(|ask| waiting(ledger, ask)).collect(),
+            resizes: changing.into_iter().map(|own| container(ledger, own)).collect(),
+        }
+    }
+
+    pub fn explain(&mut self, app: AppId, node: Option<NodeId>) -> Option<Explanation> {
+        let ledger = self.scheduler.ledger();
+        let own = ledger.app(app)?;
+        let containers = ledger.containers_of(own);
+        let containers = least(containers, EXPLAINED, |c| (change(c).is_none(), Reverse(c.id)));
+        let containers = containers.into_iter().map(|own| container(ledger, own)).collect();
+        let pending =
+            own.books.asks.keys().filter_map(|key| ledger.ask(app, *key)).filter(|a| a.pending > 0);
+        let pending = least(pending, EXPLAINED, |ask| (ask.spec.priority, ask.id));
+        let pending: Vec<_> = pending.into_iter().map(|ask| (ask.id, ask.key)).collect();
+        let asks = pending.into_iter().filter_map(|(id, key)| {
+            let found = self.scheduler.explain(id)?;
+            let (ledger, ask) = (self.scheduler.ledger(), self.scheduler.ledger().ask(app, key)?);
+            let verdict = |id: NodeId| {
+                let node = &ledger.nodes()[id.0 as usize];
+                let score =
+                    found.usable.iter().find(|usable| usable.0 == id).map(|usable| usable.2);
+                Verdict {
+                    node: node.name.clone(),
+                    locality: ask.locality(node).to_string(),
+                    rule: ledger.rule_against(ask, node).map(|rule| rule.to_string()),
+                    score: score.filter(|score| score.is_finite()),
+                }
+            };
+            Some(AskExplanation {
+                waiting: waiting(ledger, ask),
+                cause: found.cause.to_string(),
+                ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
+                top: found.usable.iter().take(TOP_SCORES).map(|usable| verdict(usable.0)).collect(),
+                node: node.map(verdict),
+            })
+        });
+        Some(Explanation { asks: asks.collect(), containers, revision: self.revisions.current() })
+    }
+}
+
+fn node(node: &Node) -> NodeView {
+    let states = [
+        ("lost", !node.live),
+        ("cordoned", node.cordoned),
+        ("overdrawn", node.books.overdrawn),
+        ("reserved", node.books.reservation.is_some()),
+    ];
+    NodeView {
+        name: node.name.clone(),
+        rack: node.spec.rack.clone(),
+        state: states.into_iter().find(|(_, is)| *is).map_or("open", |(state, _)| state).into(),
+        share: node.books.charge.dominant_share(&node.spec.capacity),
+        containers: node.books.load.containers,
+    }
+}
+
+fn app_spec(ledger: &Ledger, app: AppId) -> &loomyard_core::AppSpec {
+    &ledger.app(app).expect("an app outlives its asks and containers").spec
+}
+
+fn waiting(ledger: &Ledger, ask: &Ask) -> Waiting {
+    Waiting {
+        app: app_spec(ledger, ask.app).name.clone(),
+        queue: app_spec(ledger, ask.app).queue.clone(),
+        ask: ask.key.0,
+        pending: ask.pending,
+        size: Amounts::of(&ask.spec.size, ledger.names()),
+        waited_ms: ledger.now() - ask.wait.since,
+    }
+}
+
+fn change(container: &Container) -> Option<&'static str> {
+    Some(match (&container.hold, &container.update, &container.wish) {
+        (Some(hold), ..) if hold.token.is_none() => "increase granted, and not collected",
+        (Some(_), None, _) => "increase token issued",
+        (Some(_), Some(_), _) => "increase revoked, until the node confirms",
+        (_, Some(update), _) if update.ceiling.is_some() => {
+            "decrease sent, until the node confirms"
+        }
+        (_, Some(_), _) => "update sent, until the node confirms",
+        (.., Some(Wish::Increase(_))) => "increase waits for room",
+        (.., Some(Wish::Promote(_))) => "promotion waits for room",
+        _ => return None,
+    })
+}
+
+fn container(ledger: &Ledger, container: &Container) -> ContainerView {
+    ContainerView {
+        container: Id(container.id.0),
+        app: app_spec(ledger, container.app).name.clone(),
+        node: ledger.nodes()[container.node.0 as usize].name.clone(),
+        stage: container.stage.to_string(),
+        size: Amounts::of(&container.status.size, ledger.names()),
+        charge: Amounts::of(&container.charge(), ledger.names()),
+        change: change(container).map(Into::into),
+        deadline_ms: container.deadline,
+        revision: container.revision,
+    }
+}

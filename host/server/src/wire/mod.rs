@@ -1,0 +1,121 @@
+//! The JSON of the HTTP API. It is kept apart from the core's types, which are free to change.
+//!
+//! Requests refuse unknown fields, and responses may gain some.
+
+mod app;
+mod node;
+mod operator;
+mod views;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use loomyard_core::{Epoch, Refusal, ResourceNames, Resources, Token};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use app::*;
+pub use node::*;
+pub use operator::*;
+pub use views::*;
+
+/// Amounts by resource: `cpu` in millicores, `memory` in bytes, and devices in thousandths.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Amounts(pub BTreeMap<String, u64>);
+
+impl Amounts {
+    /// Those that are not zero.
+    pub fn of(size: &Resources, names: &ResourceNames) -> Self {
+        let named = names.names().zip(size.amounts()).filter(|(_, amount)| **amount > 0);
+        Self(named.map(|(name, amount)| (name.into(), *amount)).collect())
+    }
+
+    /// By index.
+    pub fn resolve(&self, names: &ResourceNames) -> Result<Resources, Refusal> {
+        self.0.iter().try_fold(Resources::ZERO, |size, (name, amount)| {
+            Ok(size.with(names.index(name).ok_or(Refusal::UnknownResource)?, *amount))
+        })
+    }
+}
+
+/// The id of an app or a container, as decimal text, since it can exceed 2^53.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String)]
+pub struct Id(pub u64);
+
+impl TryFrom<String> for Id {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        id.0.to_string()
+    }
+}
+
+/// A permit as JSON and its signature, each in base64url, joined by a dot.
+pub fn encode_token(token: &Token) -> String {
+    let permit = BASE64_URL_SAFE_NO_PAD.encode(token.permit.signed_bytes());
+    format!("{permit}.{}", BASE64_URL_SAFE_NO_PAD.encode(token.signature))
+}
+
+/// Reads a token, without checking its signature.
+pub fn decode_token(text: &str) -> Option<Token> {
+    let (permit, signature) = text.split_once('.')?;
+    let permit = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(permit).ok()?).ok()?;
+    Some(Token {
+        permit,
+        signature: BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?.try_into().ok()?,
+    })
+}
+
+/// Why something was turned down.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// The rule, for programs.
+    pub code: String,
+    /// The cause and the remedy, for people.
+    pub message: String,
+    /// The host's epoch, the container's version, the next batch's number, the expired
+    /// incarnation or the running revision, where the problem is about one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub current: Option<u64>,
+}
+
+impl From<&Refusal> for Problem {
+    fn from(refusal: &Refusal) -> Self {
+        let current = match *refusal {
+            Refusal::WrongEpoch { current } => Some(current.0.into()),
+            Refusal::WrongVersion { current } => Some(current.0.into()),
+            Refusal::OutOfSequence { expected } => Some(expected),
+            Refusal::NodeExpired { incarnation } => Some(incarnation),
+            _ => None,
+        };
+        Self { code: loomyard_core::rule_name(refusal), message: refusal.to_string(), current }
+    }
+}
+
+impl Problem {
+    /// As far as a node's agent acts on it.
+    pub fn into_refusal(self, node: &str) -> Refusal {
+        match (self.code.as_str(), self.current) {
+            ("wrong-epoch", Some(epoch)) => Refusal::WrongEpoch { current: Epoch(epoch as u32) },
+            ("node-expired", Some(incarnation)) => Refusal::NodeExpired { incarnation },
+            ("unknown-node", _) => Refusal::UnknownNode { node: node.into() },
+            _ => Refusal::Relayed(self.message),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

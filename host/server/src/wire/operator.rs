@@ -1,0 +1,223 @@
+//! What operators change: policies and tokens. `Revision` and `Credential` are also stored.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use loomyard_core::policy::{FaultKind, Hook, Replay};
+use loomyard_sandbox::{LoadError, PolicyRef, Source};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+/// What a push and a rollback have in common.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Terms {
+    /// Check, and say what would change.
+    pub dry_run: bool,
+    /// Go ahead only if this revision is running.
+    pub expect: Option<u64>,
+    /// For the history.
+    pub message: String,
+}
+
+/// Swaps policies in. Hooks that they do not export keep what is running.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Push {
+    /// No two may fill one hook.
+    pub policies: Vec<Pushed>,
+    /// How.
+    #[serde(default)]
+    pub terms: Terms,
+}
+
+/// One policy of a push.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pushed {
+    /// A shipped policy or `native`. With a component, the key of its limits in the configuration.
+    pub name: String,
+    /// A component, in base64.
+    pub component: Option<String>,
+    /// What is passed to its `configure`.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub settings: Map<String, Value>,
+}
+
+impl Pushed {
+    /// Reads its file, if it is one. The daemon never opens a path that a client names.
+    pub fn of(PolicyRef { source, settings }: PolicyRef) -> Result<Self, LoadError> {
+        let bytes = if let Source::File(_) = source { source.read()? } else { None };
+        let component = bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
+        Ok(Self { name: source.short_name(), component, settings })
+    }
+}
+
+/// Goes back to an earlier revision's policies.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollback {
+    /// Without one: the latest that differs from what is running, and was not ejected.
+    pub to: Option<u64>,
+    /// How.
+    pub terms: Terms,
+}
+
+/// The outcome of a push or a rollback.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Swap {
+    /// The revision that is now running.
+    pub revision: u64,
+    /// Whether nothing was done.
+    pub dry_run: bool,
+    /// If there are none, no revision was made.
+    pub changes: Vec<HookChange>,
+}
+
+/// One hook that changes hands.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HookChange {
+    /// The hook.
+    #[schema(value_type = String)]
+    pub hook: Hook,
+    /// What served it.
+    pub from: Policy,
+    /// What serves it instead.
+    pub to: Policy,
+}
+
+/// A policy that runs, or has run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Policy {
+    /// What it calls itself.
+    pub name: String,
+    /// Its own version.
+    pub version: String,
+    /// What it was pushed as.
+    pub label: String,
+    /// The SHA-256 of its component. `native` has none.
+    pub digest: Option<String>,
+    /// As they were pushed.
+    #[schema(value_type = Object)]
+    pub settings: Map<String, Value>,
+    /// The hooks that it exports.
+    #[schema(value_type = Vec<String>)]
+    pub hooks: Vec<Hook>,
+}
+
+/// What served every hook from some moment on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Revision {
+    /// Counts from 1.
+    pub revision: u64,
+    /// When it began, in milliseconds since 1970.
+    pub at_ms: u64,
+    /// The name of the token that made it, or `loomyard`, or `watched folder`.
+    pub who: String,
+    /// Why.
+    pub message: String,
+    /// Each hook is served by the last of these that exports it.
+    pub policies: Vec<Policy>,
+    /// Whether it ended because one of them was ejected.
+    pub ejected: bool,
+}
+
+/// The latest revisions.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct History {
+    /// Oldest first.
+    pub revisions: Vec<Revision>,
+}
+
+/// Faults since the daemon started.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Faults {
+    /// By policy and kind.
+    pub faults: Vec<Fault>,
+}
+
+/// One kind of fault of one policy, and its latest instance.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Fault {
+    /// The policy's name.
+    pub policy: String,
+    /// The kind.
+    #[schema(value_type = String)]
+    pub kind: FaultKind,
+    /// How often.
+    pub count: u64,
+    /// When, in milliseconds since 1970.
+    pub at_ms: u64,
+    /// Whether it ejected the policy.
+    pub ejected: bool,
+    /// What happened.
+    pub message: String,
+    /// Innermost first.
+    pub backtrace: Vec<String>,
+    /// What `loomyard policy eval` replays.
+    #[schema(value_type = Object)]
+    pub input: Replay,
+}
+
+/// What recent policies printed last.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Logs {
+    /// In the order in which they were swapped in.
+    pub logs: Vec<Log>,
+}
+
+/// What one policy printed last.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Log {
+    /// Its name.
+    pub policy: String,
+    /// Oldest first.
+    pub lines: Vec<String>,
+}
+
+/// What a token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Everything.
+    Admin,
+    /// Look, and change nothing.
+    ReadOnly,
+    /// Report for its own nodes.
+    Node,
+    /// Run its own apps.
+    App,
+}
+
+/// What a token is for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    /// What it may do.
+    pub role: Role,
+    /// For a node or an app: its name, or a prefix followed by `*`. Otherwise, who holds it.
+    pub name: String,
+    /// For an app: the one queue that it may use.
+    #[serde(default)]
+    pub queue: Option<String>,
+}
+
+/// A token that has been issued.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Credential {
+    /// What it is revoked by.
+    pub id: u32,
+    /// What it is for.
+    pub grant: Grant,
+    /// The token itself, in the answer that issues it and never again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+/// Every token that has not been revoked.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Credentials {
+    /// By id.
+    pub tokens: Vec<Credential>,
+}

@@ -1,0 +1,142 @@
+//! What operators look at.
+#![expect(missing_docs, reason = "the names of counts say what they count")]
+
+use std::collections::BTreeMap;
+
+use loomyard_core::Name;
+use loomyard_core::policy::Hook;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Amounts, Id, Policy};
+
+/// The daemon at a glance.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub version: String,
+    pub epoch: u32,
+    pub now_ms: u64,
+    /// Live ones.
+    pub nodes: usize,
+    pub apps: usize,
+    pub containers: Containers,
+    pub capacity: Amounts,
+    pub charge: Amounts,
+    pub revision: u64,
+    /// By hook.
+    #[schema(value_type = BTreeMap<String, Policy>)]
+    pub policies: BTreeMap<Hook, Policy>,
+    /// Since the daemon started.
+    pub policy_faults: u64,
+    /// As of the last audit, which is repeated as often as takes 2% of the scheduler's time.
+    pub audit_violations: usize,
+    /// Ejections, failed deployments from the watched folder, and violations.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Containers {
+    pub live: usize,
+    pub pending: u64,
+    pub granted_total: u64,
+}
+
+/// What the dashboard shows. Each list is cut to its first or longest-waiting entries.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    pub status: Status,
+    pub nodes: Vec<NodeView>,
+    pub queues: Vec<QueueView>,
+    pub waiting: Vec<Waiting>,
+    pub resizes: Vec<ContainerView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NodeView {
+    #[schema(value_type = String)]
+    pub name: Name,
+    #[schema(value_type = String)]
+    pub rack: Name,
+    /// `open`, `reserved`, `overdrawn`, `cordoned` or `lost`.
+    pub state: String,
+    /// The dominant share of its capacity that is charged.
+    pub share: f64,
+    pub containers: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct QueueView {
+    #[schema(value_type = String)]
+    pub name: Name,
+    /// These three are shares of the cluster.
+    pub share: f64,
+    pub guaranteed: f64,
+    pub max: Option<f64>,
+    pub charge: Amounts,
+}
+
+/// An ask that wants containers.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Waiting {
+    #[schema(value_type = String)]
+    pub app: Name,
+    #[schema(value_type = String)]
+    pub queue: Name,
+    pub ask: u64,
+    pub pending: u32,
+    pub size: Amounts,
+    /// Since its wait for locality was last reset.
+    pub waited_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ContainerView {
+    pub container: Id,
+    #[schema(value_type = String)]
+    pub app: Name,
+    #[schema(value_type = String)]
+    pub node: Name,
+    pub stage: String,
+    pub size: Amounts,
+    pub charge: Amounts,
+    /// What is unsettled about it, if anything.
+    pub change: Option<String>,
+    pub deadline_ms: Option<u64>,
+    /// Of the policies that placed it.
+    pub revision: u64,
+}
+
+/// Why an app waits.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Explanation {
+    /// Of the policies that decide now.
+    pub revision: u64,
+    /// Its most urgent asks that want containers.
+    pub asks: Vec<AskExplanation>,
+    /// Those with a change first, then the newest.
+    pub containers: Vec<ContainerView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct AskExplanation {
+    pub waiting: Waiting,
+    pub cause: String,
+    /// How many nodes each rule keeps it from.
+    pub ruled_out: BTreeMap<String, u32>,
+    /// The nodes that it would take first.
+    pub top: Vec<Verdict>,
+    /// The node that was asked about.
+    pub node: Option<Verdict>,
+}
+
+/// How one node stands with one ask.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Verdict {
+    #[schema(value_type = String)]
+    pub node: Name,
+    pub locality: String,
+    /// What keeps the ask off it, if anything.
+    pub rule: Option<String>,
+    /// Null if it is ruled out, or the policy refuses it.
+    pub score: Option<f64>,
+}

@@ -1,0 +1,12 @@
+//! The daemon, end to end.
+
+mod access;
+mod api;
+mod daemon;
+mod durability;
+mod load;
+mod policies;
+
+fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
+}
