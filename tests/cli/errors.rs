@@ -61,6 +61,7 @@ fn bad_settings() {
         ),
         ("[simulator]\nremote_slowdown = nan", &["`remote_slowdown`"]),
         ("[simulator]\nallocation_latency_ms = 600000", &["`collect_ms`"]),
+        ("[scheduler]\nmode = 'heartbeat'\nlaunch_ms = 500", &["`launch_ms`", "heartbeats"]),
         ("[sandbox]\nfuel = 1", &["failed while starting", "[sandbox]"]),
     ] {
         assert_fails(&["simulate", &trace, "--config", &files.write("c.toml", settings)], 1, parts);

@@ -94,6 +94,14 @@ fn an_app_or_a_node_touches_only_its_own_things() {
     let mut mine = daemon.node("mine", 8);
     mine.client = client;
     mine.send(json!({"containers": [{"state": "gone", "container": container, "exit": "failed"}]}));
+    let origin =
+        json!({"app": "theirs", "queue": "default", "ask": 0, "priority": 0, "devices": []});
+    let planted =
+        json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
+    let rejoin = json!({"node": "mine", "epoch": mine.epoch, "incarnation": 1, "complete": true,
+                        "spec": {"rack": "r1", "capacity": {}}, "containers": [planted]});
+    let answer: Value = mine.client.post(&["reports"], &json!({"reports": [rejoin]})).unwrap();
+    assert_eq!(answer["replies"][0]["refused"]["code"], "never-granted");
     assert_eq!(daemon.status()["containers"]["live"], 1);
 }
 

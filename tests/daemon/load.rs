@@ -5,11 +5,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use loomyard_server::ClientError;
+use loomyard_server::{Client, ClientError};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::daemon::{Daemon, GIB, MISBEHAVING, eventually};
+use crate::daemon::{App, Daemon, GIB, MISBEHAVING, Node, eventually};
 
 /// `drive` speeds up the trace and not the daemon, so the daemon's waits are cut to match.
 const SETTINGS: &str = "[scheduler]\nincrease_ms = 300\nbackoff_ms = 50\neject_after = 3";
@@ -96,18 +96,21 @@ fn swaps_under_load_fail_no_request_and_lose_no_container() {
     assert!(status["revision"].as_u64() > Some(swaps));
 }
 
-/// Grows one container step by step. Any acknowledged step that a crash lost would be refused next.
-fn resize_until(daemon: &Daemon, done: &AtomicBool, ready: &std::sync::Barrier) -> u64 {
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A node that the load keeps off, and an app with one container there.
+fn witness(daemon: &Daemon) -> (Node, App, Value) {
     let (mut node, mut app) = (daemon.node("witness", 1000), daemon.app("witness", "witness"));
+    let container = app.ask(1, 100 * GIB)[0]["container"].clone();
     node.send(
         json!({"spec": {"rack": "own", "capacity": {"memory": 1000 * GIB}, "taints": ["own"]}}),
     );
-    let ask =
-        json!({"count": 1, "size": {"memory": 100 * GIB}, "constraints": {"tolerates": ["own"]}});
-    let container = app.send(json!({"ask": ask}))[0]["container"].clone();
-    (node.client.patience, app.client.patience) =
-        (Duration::from_secs(120), Duration::from_secs(120));
-    ready.wait();
+    (node.client.patience, app.client.patience) = (PATIENCE, PATIENCE);
+    (node, app, container)
+}
+
+/// Grows one container step by step. Any acknowledged step that a crash lost would be refused next.
+fn resize_until((mut node, mut app, container): (Node, App, Value), done: &AtomicBool) -> u64 {
     let (mut version, mut steps) = (0, 0);
     while !done.load(Relaxed) {
         // A token that outlived its deadline has been revoked, and that must be confirmed first.
@@ -126,11 +129,9 @@ fn resize_until(daemon: &Daemon, done: &AtomicBool, ready: &std::sync::Barrier) 
 }
 
 /// Each push expects the revision that the last was acknowledged as.
-fn swap_until(daemon: &Daemon, done: &AtomicBool, ready: &std::sync::Barrier) -> u64 {
-    let (mut client, mut revision) =
-        (daemon.admin(), daemon.status()["revision"].as_u64().unwrap());
-    client.patience = Duration::from_secs(120);
-    ready.wait();
+fn swap_until(mut client: Client, done: &AtomicBool) -> u64 {
+    client.patience = PATIENCE;
+    let mut revision = client.get::<Value>(&["status"], &[]).unwrap()["revision"].as_u64().unwrap();
     while !done.load(Relaxed) {
         let policy = json!({"name": "local-reuse", "settings": {"step-ms": revision}});
         let push = json!({"policies": [policy], "terms": {"expect": revision}});
@@ -150,14 +151,14 @@ fn swap_until(daemon: &Daemon, done: &AtomicBool, ready: &std::sync::Barrier) ->
 
 #[test]
 fn kill_9_under_load_loses_nothing_that_was_acknowledged() {
-    let (daemon, ready) = (Daemon::new(SETTINGS), std::sync::Barrier::new(3));
+    let daemon = Daemon::new(SETTINGS);
+    let witness = witness(&daemon);
     let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
     let retries = under_load(&daemon, |done| {
         std::thread::scope(|scope| {
             let stop = SetOnDrop(done);
-            let resizes = scope.spawn(|| resize_until(&daemon, done, &ready));
-            let swaps = scope.spawn(|| swap_until(&daemon, done, &ready));
-            ready.wait();
+            let resizes = scope.spawn(|| resize_until(witness, done));
+            let swaps = scope.spawn(|| swap_until(daemon.admin(), done));
             for _ in 0..rounds("KILLS", 8) {
                 std::thread::sleep(Duration::from_millis(random.random_range(100..700)));
                 daemon.kill();

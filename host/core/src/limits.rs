@@ -23,6 +23,8 @@ pub const APPS: usize = 5_000_000;
 pub const ASKS: usize = 1_000_000;
 /// Containers that one ask wants.
 pub const COUNT: usize = 50_000_000;
+/// Notices that an app may leave unacknowledged, and still ask for more.
+pub const NOTICES: usize = 1_000_000;
 /// Hosts and racks in one ask or one blacklist.
 pub const PLACES: usize = 2 * NODES;
 /// Words in a node's labels and taints, in an ask's tags, or in its class.

@@ -108,6 +108,8 @@ impl Ledger {
 
     fn check_demand(&self, app: AppId, seen: u64, demand: &Demand) -> Result<(), Refusal> {
         require!(seen >= self.apps[&app].seen_grant, Refusal::StaleCount);
+        let unread = if demand.count > 0 { self.apps[&app].notices.len() } else { 0 };
+        limits::check_count("unacknowledged notices", unread, limits::NOTICES)?;
         limits::check_count("containers in an ask", demand.count as usize, limits::COUNT)?;
         let places = demand.hosts.len() + demand.racks.len();
         limits::check_count("places in an ask", places, limits::PLACES)?;

@@ -92,13 +92,14 @@ impl Ledger {
         }
     }
 
-    /// A node may register with containers only from before the books were lost. One of this
-    /// epoch has been given up for lost already, and must be ended first.
-    pub(crate) fn check_survivors(&self, rows: &[Row]) -> Result<(), Refusal> {
+    /// A node may bring containers only the first time that it registers, and only from before the
+    /// books were lost. Any other has been given up for lost already, and must be ended first.
+    pub(crate) fn check_survivors(&self, rows: &[Row], first: bool) -> Result<(), Refusal> {
         let (mut total, mut listed) = (Resources::ZERO, FxHashSet::default());
         for Row { container, sighting, origin } in rows {
             let (Sighting::Queued(status) | Sighting::Running(status)) = sighting else { continue };
-            let survivor = self.is_of_earlier_epoch(*container)
+            let survivor = first
+                && self.is_of_earlier_epoch(*container)
                 && !self.containers.contains_key(container)
                 && status.version.0 < u32::MAX / 2
                 && listed.insert(*container);

@@ -43,9 +43,9 @@ impl Ledger {
         let spec = report.spec.as_ref().filter(|_| report.complete);
         let spec = spec.ok_or_else(|| Refusal::UnknownNode { node: report.node.clone() })?;
         limits::check_name("a node", &report.node)?;
-        let new = usize::from(self.nodes.find(&report.node).is_none());
-        limits::check_count("nodes", self.nodes().len() + new, limits::NODES)?;
-        self.check_survivors(&report.rows)?;
+        let new = self.nodes.find(&report.node).is_none();
+        limits::check_count("nodes", self.nodes().len() + usize::from(new), limits::NODES)?;
+        self.check_survivors(&report.rows, new)?;
         let id = self.join(report, spec);
         report.rows.iter().for_each(|row| self.recover(id, report.sequence, row));
         Ok(id)

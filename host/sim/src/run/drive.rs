@@ -60,6 +60,9 @@ impl Setup<'_> {
             let tasks = &world.summary.tasks;
             progress(tasks.completed + tasks.unplaced, self.workload.totals().tasks);
         }
+        // They would otherwise keep their containers on the books until they expired.
+        let down = world.machines.iter().filter(|machine| !machine.up);
+        down.for_each(|machine| host.remove_node(machine.agent.name()));
         Ok(world.summary)
     }
 }

@@ -15,7 +15,9 @@ mod tasks;
 use std::collections::BTreeSet;
 
 use loomyard_core::policy::Policy;
-use loomyard_core::{AppId, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Violation};
+use loomyard_core::{
+    AppId, BadConfig, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Violation,
+};
 use rustc_hash::FxHashMap;
 
 use crate::summary::Summary;
@@ -65,7 +67,7 @@ impl Setup<'_> {
         if self.workload.untimed {
             return Err(SetupError::Untimed);
         }
-        self.check_latencies()?;
+        self.check_timers()?;
         // Sending every heartbeat would swamp the run, so the world expires nodes itself.
         let config = Config { seed, node_expiry_ms: 0, app_expiry_ms: 0, ..self.scheduler.clone() };
         let (mut scheduler, summary) = self.start(config, policies)?;
@@ -95,17 +97,32 @@ impl Setup<'_> {
         Ok(summary)
     }
 
-    /// An app that always hears too late would be granted its containers for ever.
-    fn check_latencies(&self) -> Result<(), SetupError> {
+    /// Refuses timers under which the run could never end.
+    fn check_timers(&self) -> Result<(), BadConfig> {
+        let Config { collect_ms, launch_ms, node_expiry_ms, mode, .. } = self.scheduler;
         let stated = self.workload.apps().iter().map(|app| app.allocation_latency_ms);
-        let longest = stated.map(|ms| ms.unwrap_or(self.settings.allocation_latency_ms)).max();
-        let (longest, limit) = (longest.unwrap_or(0), self.scheduler.collect_ms);
-        if longest >= limit.max(1) {
-            let cause =
-                format!("an app takes {longest} ms, but `collect_ms` is {limit}. Raise that");
-            return Err(SetupError::Simulator("allocation_latency_ms", cause));
+        let latency = stated.map(|ms| ms.unwrap_or(self.settings.allocation_latency_ms)).max();
+        let beat = if mode == Mode::Heartbeat { self.settings.heartbeat_ms } else { 0 };
+        let mut outages = self.nodes.iter().flat_map(|(node, _)| &node.outages);
+        let problems = [
+            (
+                "collect_ms",
+                latency >= Some(collect_ms.max(1)),
+                "an app's allocation latency is as long",
+            ),
+            ("launch_ms", beat >= launch_ms.max(1), "the time between heartbeats is as long"),
+            (
+                "node_expiry_ms",
+                node_expiry_ms == 0 && outages.any(|outage| outage.back_ms.is_none()),
+                "it is 0, and a node fails for good",
+            ),
+        ];
+        match problems.into_iter().find(|(_, applies, _)| *applies) {
+            Some((setting, _, cause)) => {
+                Err(BadConfig { setting, cause: format!("{cause}. Raise it") })
+            }
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 

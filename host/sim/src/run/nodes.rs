@@ -125,7 +125,9 @@ impl World<'_> {
             self.summary.lifecycle.lost_work_ms += self.interrupt(now, container);
         }
         let expiry = self.setup.scheduler.node_expiry_ms;
-        self.agenda.plan(now.saturating_add(expiry), Happening::Expiry(node, incarnation));
+        if expiry > 0 {
+            self.agenda.plan(now.saturating_add(expiry), Happening::Expiry(node, incarnation));
+        }
     }
 
     pub(super) fn expire(&mut self, host: &mut impl Host, node: usize, incarnation: u64) {
