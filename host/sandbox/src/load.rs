@@ -45,6 +45,8 @@ impl Sandbox {
     /// A sandbox with these limits. If the cache cannot be used, it warns and compiles afresh.
     pub fn new(config: SandboxConfig) -> wasmtime::Result<Self> {
         let mut cache = CacheConfig::new();
+        // By default, entries in frequent use are compressed again at a level that takes 130 MB.
+        cache.with_optimized_compression_level(3);
         if let Some(folder) = &config.cache_dir {
             cache.with_directory(std::path::absolute(folder)?);
         }
