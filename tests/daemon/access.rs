@@ -101,7 +101,7 @@ fn an_app_or_a_node_touches_only_its_own_things() {
     let rejoin = json!({"node": "mine", "epoch": mine.epoch, "incarnation": 1, "complete": true,
                         "spec": {"rack": "r1", "capacity": {}}, "containers": [planted]});
     let answer: Value = mine.client.post(&["reports"], &json!({"reports": [rejoin]})).unwrap();
-    assert_eq!(answer["replies"][0]["refused"]["code"], "never-granted");
+    assert_eq!(answer["replies"][0]["refused"]["code"], "node-expired");
     assert_eq!(daemon.status()["containers"]["live"], 1);
 }
 
@@ -173,4 +173,19 @@ fn hostile_names_stay_text_in_metrics_logs_and_the_terminal() {
         let shown = log + &daemon.text(&["explain", hostile]);
         assert!(!shown.contains('\u{1b}') && !shown.contains("\nloomyard_nodes"), "{shown}");
     }
+}
+
+#[test]
+fn a_node_is_believed_about_its_containers_only_while_the_books_are_new() {
+    let daemon = Daemon::new("[scheduler]\nnode_expiry_ms = 1");
+    let origin =
+        json!({"app": "web", "queue": "elsewhere", "ask": 0, "priority": 0, "devices": []});
+    let planted =
+        json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
+    let report = json!({"node": "n1", "epoch": daemon.status()["epoch"], "complete": true,
+                        "spec": {"rack": "r1", "capacity": {}}, "containers": [planted]});
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    let answer: Value = daemon.admin().post(&["reports"], &json!({"reports": [report]})).unwrap();
+    assert_eq!(answer["replies"][0]["refused"]["code"], "node-expired");
+    assert_eq!(daemon.status()["apps"], 0);
 }

@@ -137,3 +137,15 @@ fn a_watched_folder_deploys_what_changes_in_it() {
     eventually("a deployment", || (placement(&daemon) == "fgd").then_some(()));
     assert_mentions(&daemon.text(&["policy", "history"]), &["watched folder"]);
 }
+
+#[test]
+fn a_rollback_does_not_bring_back_a_policy_that_was_ejected_revisions_later() {
+    let daemon = Daemon::new("[scheduler]\neject_after = 1");
+    for set in [MISBEHAVING, "no-delay", "no-reuse"] {
+        daemon.text(&["policy", "push", set]);
+    }
+    daemon.node("n1", 8);
+    daemon.app("a", "default").ask(1, GIB);
+    daemon.text(&["policy", "rollback"]);
+    assert_eq!(placement(&daemon), "least-allocated");
+}

@@ -151,15 +151,19 @@ impl Deployer {
         let earlier = state.revisions.last_good().into_iter().flat_map(|good| &good.policies);
         let earlier = earlier.filter(|policy| !current.policies.contains(policy));
         state.install(earlier.filter_map(|policy| self.revive(policy).ok()).collect());
-        let mut failures = Vec::new();
-        let revived = current.policies.iter().map(|policy| self.revive(policy));
-        state.install(
-            revived
-                .filter_map(|ready| ready.map_err(|e| failures.push(e.problem.message)).ok())
-                .collect(),
-        );
-        if !failures.is_empty() {
-            state.record_ejection(format!("a policy no longer loads: {}", failures.join("; ")));
+        let (mut gone, mut causes) = (Vec::new(), Vec::new());
+        for policy in &current.policies {
+            match self.revive(policy) {
+                Ok(ready) => state.install(vec![ready]),
+                Err(failure) => {
+                    gone.push(policy);
+                    causes.push(failure.problem.message);
+                }
+            }
+        }
+        if !gone.is_empty() {
+            state
+                .record_ejection(&gone, format!("a policy no longer loads: {}", causes.join("; ")));
         }
         Ok(())
     }

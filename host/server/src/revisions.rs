@@ -154,20 +154,21 @@ impl State {
     pub fn note_ejections(&mut self) {
         let (before, after) = (self.revisions.serving, self.serials());
         if let Some((gone, _)) = before.iter().zip(after).find(|(before, after)| *before != after) {
-            let message = format!(
-                "`{}` was ejected for repeated faults",
-                self.revisions.installed[gone].0.name
-            );
+            let gone = self.revisions.installed[gone].0.clone();
+            let message = format!("`{}` was ejected for repeated faults", gone.name);
             self.revisions.serving = after;
-            self.record_ejection(message);
+            self.record_ejection(&[&gone], message);
         }
     }
 
-    pub fn record_ejection(&mut self, message: String) {
+    /// Marks every revision that had one of these policies, so that no rollback picks it unasked.
+    pub fn record_ejection(&mut self, gone: &[&Policy], message: String) {
         tracing::warn!(reason = message, "a policy was ejected");
-        if let Some(last) = self.revisions.history.back_mut() {
-            last.ejected = true;
-            self.changes.push(Change::put(Kind::Revision, last.revision, last));
+        for past in &mut self.revisions.history {
+            if gone.iter().any(|policy| past.policies.contains(policy)) {
+                past.ejected = true;
+                self.changes.push(Change::put(Kind::Revision, past.revision, past));
+            }
         }
         self.record(DAEMON, message);
     }

@@ -154,6 +154,9 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
             },
         )?
     };
+    if let expiry @ 1.. = options.scheduler.node_expiry_ms {
+        ledger.rebuild_until((FIRST_EPOCH_S + u64::from(ledger.epoch().0)) * 1000 + expiry);
+    }
     ledger.keep_journal();
     ledger.advance(now);
     Ok(ledger)

@@ -8,6 +8,7 @@ use loomyard_core::policy::Hook;
 use loomyard_core::{AppId, Ledger, NodeId, Violation};
 
 use crate::engine::State;
+use crate::revisions::DAEMON;
 use crate::wire::{
     Amounts, AskExplanation, ContainerView, Containers, Explanation, Id, NodeView, Overview,
     QueueView, Status, Verdict, Waiting,
@@ -46,7 +47,9 @@ impl State {
             self.audit.due = Some(start + start.elapsed() * AUDIT_REST);
         }
         let mut latest = self.revisions.history.iter().rev();
-        let ejection = latest.next().filter(|_| latest.next().is_some_and(|before| before.ejected));
+        let ejection = latest.next().filter(|last| {
+            last.who == DAEMON && latest.next().is_some_and(|before| before.ejected)
+        });
         let warnings = ejection.map(|revision| revision.message.clone()).into_iter();
         let violations = self.audit.violations.iter().take(ROWS_SHOWN).map(ToString::to_string);
         Status {

@@ -5,8 +5,8 @@ use std::iter::repeat_n;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Execution, GPU, Locality, MEMORY, Mode,
-    Report, Request, Resources,
+    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Event, Execution, GPU, Locality,
+    MEMORY, Mode, Report, Request, Resources,
 };
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -59,11 +59,15 @@ impl Setup<'_> {
             if scheduler.ledger_mut().request(app, 0, ask).is_ok() {
                 scheduler.schedule();
             }
-            let (ledger, drop_it) =
-                (scheduler.ledger_mut(), Request::Recount(AskKey(number), Demand::anywhere(0)));
-            ledger.request(app, 0, drop_it).expect("any ask can be set to nothing");
+            let ledger = scheduler.ledger_mut();
             ledger.take_events(&mut events);
-            events.clear();
+            for event in events.drain(..) {
+                if let Event::Granted { container, .. } = event {
+                    ledger.commit(container).expect("it has just been proposed");
+                }
+            }
+            let drop_it = Request::Recount(AskKey(number), Demand::anywhere(0));
+            ledger.request(app, 0, drop_it).expect("any ask can be set to nothing");
             progress(number + 1, pods.len() as u64);
         }
 

@@ -52,7 +52,7 @@ pub struct AppBooks {
     pub asks: FxHashMap<AskKey, AskId>,
     /// Its place in its queue: lower goes first, then the lower id.
     pub(crate) rank: u64,
-    /// Containers with a grant or an increase to collect.
+    /// Containers with a grant or an increase to collect, and proposals.
     pub(crate) uncollected: BTreeSet<ContainerId>,
     pub(crate) idle: BTreeSet<ContainerId>,
     /// Pending asks that allow reuse, by priority.

@@ -44,6 +44,12 @@ pub(crate) struct Turn {
     pub claim: Claim,
 }
 
+impl Turn {
+    pub fn of(app: &App, priority: i32, claim: Claim) -> Self {
+        Self { rank: app.books.rank, app: app.id, priority, claim }
+    }
+}
+
 const FIRST: (i32, Claim) = (i32::MIN, Claim::Change(ContainerId(0)));
 const LAST: (i32, Claim) = (i32::MAX, Claim::Ask(AskId(u64::MAX)));
 

@@ -80,6 +80,7 @@ pub struct Ledger {
     /// The records that have changed, if a driver stores them.
     pub(crate) journal: Option<FxHashSet<Key>>,
     pub(crate) revision: u64,
+    pub(crate) rebuilding_until: Millis,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -148,6 +149,7 @@ impl Ledger {
             events: Vec::new(),
             journal: None,
             revision: 0,
+            rebuilding_until: Millis::MAX,
         })
     }
 
@@ -274,6 +276,12 @@ impl Ledger {
     /// Marks the containers granted from now on with this revision of the policies.
     pub fn set_revision(&mut self, revision: u64) {
         self.revision = revision;
+    }
+
+    /// After this time, a node that registers with containers has expired, as it would have done
+    /// had the books not been lost.
+    pub fn rebuild_until(&mut self, time: Millis) {
+        self.rebuilding_until = time;
     }
 
     /// For the derived part of an app, which is not stored.

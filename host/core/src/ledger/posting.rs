@@ -42,7 +42,7 @@ impl Footprint {
                 _ => update.as_ref().map(|update| Some(update.version)),
             },
             undelivered: container.is_undelivered(),
-            uncollected: *stage == Stage::Allocated
+            uncollected: container.is_undelivered()
                 || hold.as_ref().is_some_and(|hold| hold.token.is_none()),
             claim: container.has_claim().then(|| container.need()),
             awaits_leftovers: container.awaits_leftovers(),

@@ -98,12 +98,21 @@ impl Ledger {
         self.queues.post(self.queue_of(app), &self.nodes.total, |queue| edit(&mut queue.reserved));
     }
 
-    /// Ends a node's reservation if its claim can no longer use the node.
+    /// Ends a node's reservation if its claim can no longer use the node, or is past a limit.
     pub(crate) fn review_reservation(&mut self, id: NodeId) {
         let node = &self.nodes[id];
-        if node.books.reservation.as_ref().is_some_and(|kept| !self.could_use(kept.claim, node)) {
+        let stands = |kept: &Reservation| {
+            let within = self.check_limits(&self.apps[&kept.app], &Resources::ZERO).is_ok();
+            within && self.could_use(kept.claim, node)
+        };
+        if !node.books.reservation.as_ref().is_none_or(stands) {
             self.unreserve(id);
         }
+    }
+
+    /// After a change to the nodes, a limit or a blacklist.
+    pub(crate) fn review_reservations(&mut self) {
+        self.reserved.clone().into_iter().for_each(|node| self.review_reservation(node));
     }
 
     /// For a claim that has been met, withdrawn or replaced.

@@ -16,6 +16,7 @@ impl Ledger {
             let queue = self.apps[&id].spec.queue.clone();
             require!(queue == spec.queue, Refusal::NameTaken { name: spec.name, queue });
             self.app_mut(id).spec.limit = spec.limit;
+            self.review_reservations();
             self.agenda.changed = true;
             self.hear_app(id);
             return Ok(id);
@@ -130,6 +131,7 @@ impl Ledger {
         id: AppId,
         seen: u64,
     ) -> Result<impl Iterator<Item = (u64, &Notice)>, Refusal> {
+        require!(self.config.custody == Custody::Host, Refusal::WrongCustody);
         if self.check_seen(id, seen)?.seen < seen {
             self.app_mut(id).acknowledge(seen);
         }
@@ -156,9 +158,7 @@ impl Ledger {
         limits::check_count("places in a blacklist", places.len(), limits::PLACES)?;
         places.iter().try_for_each(|place| limits::check_name("a host or rack", place))?;
         self.app_mut(id).blacklist = places.into_iter().collect();
-        for node in self.reserved.clone() {
-            self.review_reservation(node);
-        }
+        self.review_reservations();
         self.agenda.changed = true;
         Ok(())
     }

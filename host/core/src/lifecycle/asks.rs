@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::ledger::{Ask, Node, Stage, Wait};
+use crate::ledger::{Ask, Node, Wait};
 use crate::refusal::require;
 use crate::{
     AppId, AskId, AskKey, AskSpec, ContainerId, Demand, Execution, Exit, Ledger, Locality, Name,
-    Notice, Refusal, Reuse, limits,
+    NodeId, Notice, Refusal, Reuse, limits,
 };
 
 impl Ledger {
@@ -27,13 +27,19 @@ impl Ledger {
         let known = asks.get(&key).copied();
         limits::check_count("asks", asks.len() + usize::from(known.is_none()), limits::ASKS)?;
 
-        self.add_racks_of_hosts(&mut demand);
+        self.add_racks_of_hosts(&mut demand, None);
         self.net_off_unseen(app, seen, key, &mut demand);
         let id = known.unwrap_or_else(|| self.open_ask(app, key, spec.clone()));
-        let respecified = (self.asks[&id].spec != spec).then(|| {
-            self.uncollected(id).into_iter().for_each(|old| self.stop(old, Exit::Released));
-            (self.kinds.intern(&spec), spec)
-        });
+        let alike = self.asks[&id].spec == spec;
+        for old in self.uncollected(id) {
+            match level_in(&demand, &self.nodes[self.containers[&old].node]) {
+                level if alike && level <= spec.widest => {
+                    self.edit_container(old, |container| container.locality = level);
+                }
+                _ => self.stop(old, Exit::Released),
+            }
+        }
+        let respecified = (!alike).then(|| (self.kinds.intern(&spec), spec));
         self.set_demand(id, demand, |ask| {
             ask.hosts.clear();
             ask.racks.clear();
@@ -52,6 +58,7 @@ impl Ledger {
         mut demand: Demand,
     ) -> Result<(), Refusal> {
         self.check_demand(app, seen, &demand)?;
+        self.add_racks_of_hosts(&mut demand, self.ask(app, key));
         self.net_off_unseen(app, seen, key, &mut demand);
         let Some(ask) = self.ask(app, key) else {
             require!(demand.count == 0, Refusal::UnknownAsk { ask: key });
@@ -117,7 +124,8 @@ impl Ledger {
         places.try_for_each(|place| limits::check_name("a host or rack", place))
     }
 
-    fn add_racks_of_hosts(&self, demand: &mut Demand) {
+    /// A rack that the demand lists, or that `kept` has a count for, keeps that count.
+    fn add_racks_of_hosts(&self, demand: &mut Demand, kept: Option<&Ask>) {
         let mut racks = BTreeMap::<Name, u32>::new();
         for (host, count) in &demand.hosts {
             if let Some(node) = self.nodes.find(host) {
@@ -125,8 +133,18 @@ impl Ledger {
                 *total = total.saturating_add(*count).min(demand.count);
             }
         }
+        racks.retain(|rack, _| kept.is_none_or(|ask| !ask.racks.contains_key(rack)));
         racks.append(&mut demand.racks);
         demand.racks = racks;
+    }
+
+    /// Asks that named a host before it joined could not be given its rack.
+    pub(crate) fn add_rack_of_new_host(&mut self, id: NodeId) {
+        let (host, rack) = (&self.nodes[id].name, self.nodes[id].spec.rack.clone());
+        let naming = self.asks().filter_map(|ask| Some((ask.id, *ask.hosts.get(host)?)));
+        for (ask, count) in naming.collect::<Vec<_>>() {
+            self.ask_mut(ask).racks.entry(rack.clone()).or_insert(count);
+        }
     }
 
     /// Takes off the grants that were handed over after the app made its count.
@@ -147,7 +165,7 @@ impl Ledger {
     fn uncollected(&self, id: AskId) -> Vec<ContainerId> {
         let ask = &self.asks[&id];
         let of_app = self.apps[&ask.app].books.uncollected.iter().map(|id| &self.containers[id]);
-        let of_ask = of_app.filter(|own| own.ask == id && own.stage == Stage::Allocated);
+        let of_ask = of_app.filter(|own| own.ask == id && own.is_undelivered());
         of_ask.take(ask.books.undelivered as usize).map(|container| container.id).collect()
     }
 
@@ -180,8 +198,7 @@ impl Ledger {
         });
         for surplus in uncollected.iter().rev().take(granted.saturating_sub(demand.count) as usize)
         {
-            self.ask_mut(id).owed -= 1;
-            self.discard(*surplus, Exit::Released);
+            self.withdraw(*surplus);
         }
         if pending > 0 {
             let more = (pending + granted).saturating_sub(owed_before);
@@ -197,4 +214,12 @@ impl Ledger {
 fn net_off_place(demand: &mut Demand, node: &Node) {
     let rows = [demand.hosts.get_mut(&node.name), demand.racks.get_mut(&node.spec.rack)];
     rows.into_iter().flatten().for_each(|count| *count = count.saturating_sub(1));
+}
+
+fn level_in(demand: &Demand, node: &Node) -> Locality {
+    match (demand.hosts.get(&node.name), demand.racks.get(&node.spec.rack)) {
+        (Some(1..), _) => Locality::Node,
+        (_, Some(1..)) => Locality::Rack,
+        _ => Locality::Any,
+    }
 }

@@ -92,14 +92,12 @@ impl Ledger {
         }
     }
 
-    /// A node may bring containers only the first time that it registers, and only from before the
-    /// books were lost. Any other has been given up for lost already, and must be ended first.
-    pub(crate) fn check_survivors(&self, rows: &[Row], first: bool) -> Result<(), Refusal> {
+    /// A node may bring only containers from before the books were lost.
+    pub(crate) fn check_survivors(&self, rows: &[Row]) -> Result<(), Refusal> {
         let (mut total, mut listed) = (Resources::ZERO, FxHashSet::default());
         for Row { container, sighting, origin } in rows {
             let (Sighting::Queued(status) | Sighting::Running(status)) = sighting else { continue };
-            let survivor = first
-                && self.is_of_earlier_epoch(*container)
+            let survivor = self.is_of_earlier_epoch(*container)
                 && !self.containers.contains_key(container)
                 && status.version.0 < u32::MAX / 2
                 && listed.insert(*container);
@@ -108,6 +106,7 @@ impl Ledger {
             self.check_stranger(*container, status, origin)?;
             total = total.saturating_add(&status.size);
         }
+        limits::check_count("apps", self.apps.len() + listed.len(), limits::APPS)?;
         self.check_amounts(&total)
     }
 
@@ -183,6 +182,7 @@ impl Ledger {
         self.insert_container(container);
         self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
         self.queues.excuse(&self.nodes.total);
+        self.review_reservations();
     }
 
     fn emptiest_devices(&self, node: &Node, size: &Resources) -> Devices {

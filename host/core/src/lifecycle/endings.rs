@@ -17,9 +17,18 @@ impl Ledger {
 
     pub(crate) fn release(&mut self, app: AppId, id: ContainerId) -> Result<(), Refusal> {
         self.own_container(app, id)?;
+        self.withdraw(id);
+        Ok(())
+    }
+
+    /// Ends a container that its app no longer wants, so that its ask is not restored.
+    pub(crate) fn withdraw(&mut self, id: ContainerId) {
+        if let Container { stage: Stage::Allocated, ask, .. } = self.containers[&id] {
+            self.ask_mut(ask).owed -= 1;
+            return self.discard(id, Exit::Released);
+        }
         self.settle_debt(id);
         self.stop(id, Exit::Released);
-        Ok(())
     }
 
     pub(crate) fn decline(&mut self, app: AppId, id: ContainerId) -> Result<(), Refusal> {

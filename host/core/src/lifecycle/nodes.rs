@@ -48,6 +48,7 @@ impl Ledger {
         if id.index() == self.nodes().len() {
             self.nodes.add(joined(false), self.config.seed);
             self.node_changed(id);
+            self.add_rack_of_new_host(id);
         } else {
             self.lose_node(id);
             self.redescribe(id, |node| {
@@ -77,8 +78,8 @@ impl Ledger {
 
     fn node_changed(&mut self, id: NodeId) {
         self.mark(Key::Node(id));
-        self.review_reservation(id);
         self.queues.excuse(&self.nodes.total);
+        self.review_reservations();
         self.agenda.reranked = true;
         self.stir(id);
     }

@@ -45,7 +45,12 @@ impl Ledger {
         limits::check_name("a node", &report.node)?;
         let new = self.nodes.find(&report.node).is_none();
         limits::check_count("nodes", self.nodes().len() + usize::from(new), limits::NODES)?;
-        self.check_survivors(&report.rows, new)?;
+        let brings_any = report.rows.iter().any(|row| !matches!(row.sighting, Sighting::Gone(_)));
+        require!(
+            !brings_any || (new && self.now < self.rebuilding_until),
+            Refusal::NodeExpired { incarnation: report.incarnation }
+        );
+        self.check_survivors(&report.rows)?;
         let id = self.join(report, spec);
         report.rows.iter().for_each(|row| self.recover(id, report.sequence, row));
         Ok(id)

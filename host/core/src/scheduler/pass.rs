@@ -104,7 +104,7 @@ impl Scheduler {
                 pass.grants_left = if last { 0 } else { pass.grants_left - 1 };
                 return self.ledger.backlog.at_or_after(lane, queue, turn);
             }
-            Outcome::QueueFull => return None,
+            Outcome::QueueFull => return self.next_reserver(lane, queue, turn),
             Outcome::NoRoom { for_anyone } => {
                 if !matches!(lane, Lane::Opportunistic(_)) {
                     self.ledger_mut().reserve_if_due(turn.claim, pass.terms.only);
@@ -119,6 +119,19 @@ impl Scheduler {
         }
         pass.passed.insert(turn.claim);
         self.ledger.backlog.after(lane, queue, turn)
+    }
+
+    /// In a queue that is at its maximum, only an ask that has reserved its share can still go.
+    fn next_reserver(&self, lane: Lane, queue: QueueId, after: Turn) -> Option<Turn> {
+        let ledger = &self.ledger;
+        let turns = ledger.reserved.iter().filter_map(|node| {
+            let claim = ledger.nodes[*node].books.reservation.as_ref()?.claim;
+            let Claim::Ask(id) = claim else { return None };
+            let (ask, app) = (&ledger.asks[&id], &ledger.apps[&ledger.asks[&id].app]);
+            let in_line = ask.lane() == Some(lane) && app.books.queue == queue;
+            in_line.then(|| Turn::of(app, ask.spec.priority, claim))
+        });
+        turns.filter(|turn| *turn > after).min()
     }
 
     /// A reservation becomes a charge in one step, or ends if its claim cannot take the room.

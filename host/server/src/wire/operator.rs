@@ -119,7 +119,7 @@ pub struct Revision {
     pub message: String,
     /// Each hook is served by the last of these that exports it.
     pub policies: Vec<Policy>,
-    /// Whether it ended because one of them was ejected.
+    /// Whether one of them has been ejected since.
     pub ejected: bool,
 }
 
