@@ -1,5 +1,6 @@
 //! The command line, end to end.
 
+mod compare;
 mod delay;
 mod errors;
 mod harness;

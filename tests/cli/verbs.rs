@@ -47,19 +47,30 @@ fn the_scenario_in_the_manual_passes() {
 }
 
 #[test]
-fn the_demo_shows_two_policies_apart() {
-    let local = |arm: &Value| {
-        number(arm, "summary.locality.node") / number(arm, "summary.trace.tasks_with_replicas")
-    };
-    let arms = &json(&["demo"])["arms"];
-    assert!(local(&arms[1]) > local(&arms[0]) + 0.1);
-    assert_mentions(&stdout(&["demo"]), &["synthetic", "no-delay", "timed-delay"]);
+fn the_demo_ends_with_a_report_in_the_current_folder() {
+    let files = Files::new();
+    let output =
+        loomyard(&["demo"]).current_dir(files.0.path()).assert().success().get_output().clone();
+    let page = std::fs::read_to_string(files.0.path().join("loomyard-demo.html")).unwrap();
+    for shown in [String::from_utf8(output.stdout).unwrap(), page] {
+        assert_mentions(
+            &shown,
+            &["timed-delay is better than no-delay on", "locality", "ynthetic"],
+        );
+    }
 }
 
 #[test]
 fn the_benchmark_runs_every_arm_with_a_clean_audit() {
-    let result = json(&["bench", "--cluster-size", "50", "--seconds", "1"]);
-    let rates = ["allocations_per_s", "native_per_s", "rescoring_per_s", "idle_timers_per_s"];
+    let result = json(&["bench", "--cluster-size", "50", "--seconds", "1", "--shadow", "best-fit"]);
+    let rates = [
+        "allocations_per_s",
+        "native_per_s",
+        "rescoring_per_s",
+        "idle_timers_per_s",
+        "shadowed_per_s",
+        "shadow_questions",
+    ];
     assert!(rates.iter().all(|rate| number(&result, rate) > 0.0));
     assert_eq!([&result["policy_faults"], &result["audit_violations"]], [0, 0]);
 }

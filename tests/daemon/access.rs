@@ -32,9 +32,9 @@ fn every_route_refuses_a_missing_token_and_the_wrong_role() {
     let routes: Vec<_> = paths
         .flat_map(|(path, item)| item.as_object().unwrap().keys().map(move |m| (m, path)))
         .collect();
-    assert_eq!(routes.len(), 22);
+    assert_eq!(routes.len(), 30);
     for (method, path) in routes {
-        let concrete = ["{app}", "{node}", "{container}", "{id}"]
+        let concrete = ["{app}", "{node}", "{container}", "{id}", "{name}"]
             .iter()
             .fold(path.clone(), |p, part| p.replace(part, "1"));
         let call = |token: Option<&str>| daemon.raw(&method.to_uppercase(), &concrete, token, "");

@@ -4,6 +4,8 @@ mod access;
 mod api;
 mod daemon;
 mod durability;
+mod experiments;
+mod export;
 mod load;
 mod policies;
 

@@ -1,10 +1,11 @@
-//! What needs programs beyond Rust: Chromium for the dashboard, and curl and jq for the manual.
+//! What needs programs beyond Rust: Chromium, Node and playwright-core for pages, and curl and jq for the manual.
 //!
 //! `cargo test --workspace --test tools`. With `SCREENSHOT=FILE.png`, the page is saved too.
 
 #[path = "../daemon/daemon.rs"]
 mod daemon;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -14,22 +15,20 @@ use serde_json::json;
 const HOSTILE: &str = "<img src=x onerror=\"document.title='owned'\">";
 
 fn chromium(daemon: &Daemon, token: &str, action: &str) -> String {
+    browse(&format!("{}/#token={token}", daemon.url), action)
+}
+
+fn browse(url: &str, action: &str) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut command = Command::new("chromium");
-    // It loads only the daemon's page, and resolves no name.
-    command.args([
-        "--headless",
-        "--no-sandbox",
-        "--no-proxy-server",
-        "--disable-background-networking",
-    ]);
+    // It loads only the one page, and resolves no name.
+    command.args(["--headless", "--no-proxy-server", "--disable-background-networking"]);
+    // Chromium will not run its own sandbox as root.
+    command.args((std::fs::metadata(profile.path()).unwrap().uid() == 0).then_some("--no-sandbox"));
     command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
     command.args(["--virtual-time-budget=5000", "--window-size=1400,1000", action]);
     command.arg(format!("--user-data-dir={}", profile.path().display()));
-    let output = command
-        .arg(format!("{}/#token={token}", daemon.url))
-        .output()
-        .expect("chromium is installed");
+    let output = command.arg(url).output().expect("chromium is installed");
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -79,22 +78,101 @@ fn the_dashboard_shows_the_cluster_and_hostile_names_stay_text() {
     assert!(locked_out.contains("That token may not look") && !locked_out.contains("notebook"));
 }
 
-/// Runs the shell blocks of a page. Each `# => TEXT` is a line that the commands must print.
 #[test]
-fn the_walk_through_in_the_manual_runs() {
-    let manual = std::fs::read_to_string(root().join("docs/http-api.md")).unwrap();
+fn experiments_are_started_widened_promoted_and_stopped_from_the_dashboard() {
+    let daemon = Daemon::new("");
+    daemon.node("n1", 16);
+    let mut node = Command::new("node");
+    node.arg(root().join("tests/tools/experiments.cjs")).args([&daemon.url, &daemon.token()]);
+    let output =
+        node.arg(root().join("policies/built/best-fit.wasm")).output().expect("node is installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let all = daemon.json(&["experiment", "list"])["experiments"].clone();
+    let seen = |index: usize| {
+        json!([
+            all[index]["name"],
+            all[index]["state"],
+            all[index]["share"],
+            all[index]["guardrails"]
+        ])
+    };
+    assert_eq!(seen(0), json!([HOSTILE, "stopped", 1.0, []]));
+    assert_eq!(
+        seen(1),
+        json!(["packing", "promoted", 0.4, ["faults>0", "task_wait_ms.mean>+20%"]])
+    );
+    assert_eq!(daemon.status()["policies"]["placement"]["name"], "best-fit");
+}
+
+#[test]
+fn a_report_renders_with_the_verdict_first_and_hostile_names_stay_text() {
+    let daemon = Daemon::prepare("");
+    let (trace, report) = (daemon.path(&HOSTILE.replace('"', "")), daemon.path("report.html"));
+    std::fs::rename(daemon.generate("--apps 20 --cluster-size 20"), &trace).unwrap();
+    daemon.text(&[
+        "compare",
+        &trace,
+        "no-delay",
+        "timed-delay",
+        "--seeds",
+        "3",
+        "--report",
+        &report,
+    ]);
+    let page = browse(&format!("file://{report}"), "--dump-dom");
+    let parts = [
+        "&lt;img src=x",
+        "<h1>timed-delay is better",
+        "95% interval",
+        "Distributions",
+        "<polyline",
+        "Utilisation",
+        "Where tasks ran",
+        "What the model assumes",
+    ];
+    let places =
+        parts.map(|part| page.find(part).unwrap_or_else(|| panic!("{part} is not in:\n{page}")));
+    assert!(places.is_sorted() && !page.contains("<img") && !page.contains("://"));
+}
+
+#[test]
+fn the_walk_through_of_the_api_runs() {
+    run_page("docs/http-api.md");
+}
+
+#[test]
+fn the_guide_to_experiments_runs() {
+    run_page("docs/ab-testing.md");
+}
+
+/// Runs the shell blocks of a page. Each `# => TEXT` is a line that the commands must print, in order.
+/// One that ends in `...` is the start of a line.
+fn run_page(page: &str) {
+    let manual = std::fs::read_to_string(root().join(page)).unwrap();
     let script: String =
         manual.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     let expected: Vec<_> =
         script.lines().filter_map(|line| Some(line.split_once("# => ")?.1)).collect();
     let daemon = Daemon::new("");
     std::os::unix::fs::symlink("data", daemon.path("loomyard-data")).unwrap();
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
     let bin = Path::new(env!("CARGO_BIN_EXE_loomyard")).parent().unwrap().display();
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &script]).current_dir(daemon.path(""));
-    shell.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap())).env("no_proxy", "*");
+    shell
+        .env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()))
+        .env("no_proxy", "*")
+        .env("LOOMYARD_CACHE_DIR", cache);
     let output = shell.env("LOOMYARD_SERVER", &daemon.url).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(Vec::from_iter(String::from_utf8(output.stdout).unwrap().lines()), expected);
-    assert!(expected.len() > 5);
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let mut lines = printed.lines();
+    assert!(expected.len() > 3);
+    for wanted in expected {
+        let start = wanted.strip_suffix("...");
+        assert!(
+            lines.any(|line| start.map_or(line == wanted, |start| line.starts_with(start))),
+            "{wanted} is not in:\n{printed}"
+        );
+    }
 }

@@ -70,6 +70,54 @@ fn the_openb_lists_have_their_known_totals() {
     assert_eq!([&result["trace"]["tasks"], &result["trace"]["nodes"]], [8152, 1213]);
 }
 
+/// The tasks, their total time, and the nodes.
+fn totals(trace: &str, nodes: Option<&str>) -> [u64; 3] {
+    let workload = loomyard_sim::trace::load(trace.as_ref(), nodes.map(AsRef::as_ref)).unwrap();
+    let tasks =
+        workload.apps().iter().flat_map(|app| &app.stages).flat_map(|stage| stage.tasks.iter());
+    [workload.totals().tasks, tasks.map(|task| task.duration_ms).sum(), workload.nodes.len() as u64]
+}
+
+#[test]
+fn sls_files_and_spark_logs_have_their_known_totals_and_run_to_the_end() {
+    for (trace, nodes, known) in [
+        ("sls/inputsls.json", Some("sls/nodes.json"), [5, 91_566, 19]),
+        ("sls/sls_dag.json", Some("sls/nodes-with-resources.json"), [5, 91_566, 4]),
+        ("spark/nds_q72_dataproc_2_2.zstd", None, [13_504, 8_597_285, 4]),
+        ("spark/eventlog_4nodes_8cores_dynamic_alloc.zstd", None, [235, 222_888, 5]),
+    ] {
+        let (trace, nodes) = (data(trace), nodes.map(data));
+        assert_eq!(totals(&trace, nodes.as_deref()), known, "{trace}");
+        let mut args = vec!["simulate", &trace];
+        args.extend(nodes.iter().flat_map(|nodes| ["--nodes", nodes]));
+        flawless(&args);
+    }
+}
+
+#[test]
+fn swim_days_have_their_known_jobs_and_maps() {
+    let day = |year| data(&format!("swim/FB-{year}_samples_24_times_1hr_0.tsv"));
+    for (year, known) in [(2009, [5894, 406_005]), (2010, [24_442, 16_150_741])] {
+        let totals = loomyard_sim::trace::load(day(year).as_ref(), None).unwrap().totals();
+        assert_eq!([totals.apps, totals.tasks_with_replicas], known);
+    }
+    flawless(&["simulate", &day(2009)]);
+}
+
+#[test]
+fn compare_finds_that_best_fit_packs_gpus_better_than_random() {
+    let (pods, nodes) =
+        (data("openb/openb_pod_list_default.csv"), data("openb/openb_node_list_gpu_node.csv"));
+    let result = json(&[
+        "compare", &pods, "random", "best-fit", "--nodes", &nodes, "--fill", "1.3", "--seeds", "5",
+    ]);
+    let mut differences = result["differences"].as_array().unwrap().iter();
+    let found = differences.find(|found| found["metric"] == "allocated_pct.gpu").unwrap();
+    println!("{found}");
+    assert_eq!(found["verdict"], "better");
+    assert!((number(found, "low")..number(found, "high")).contains(&(93.08 - 87.47)));
+}
+
 /// The figures are from the result files of Weng et al., "Beware of Fragmentation".
 #[test]
 fn packing_is_within_half_a_point_of_the_published_table() {

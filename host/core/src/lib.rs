@@ -18,6 +18,7 @@ mod ids;
 pub mod ledger;
 mod lifecycle;
 pub mod limits;
+mod observation;
 pub mod policy;
 mod protocol;
 mod refusal;
@@ -34,9 +35,12 @@ pub use event::Event;
 pub use ids::*;
 pub use ledger::{Ledger, Violation};
 pub use lifecycle::Adoption;
+pub use observation::{Asked, Observation, Run};
 pub use protocol::*;
 pub use refusal::{Refusal, rule_name};
 pub use resources::*;
-pub use scheduler::{Cause, Explanation, FaultTally, Policies, Rule, Scheduler};
+pub use scheduler::{
+    Arm, Cause, Decision, Explanation, FaultTally, Policies, Rule, Sample, Scheduler, Tap, Trial,
+};
 pub use shape::*;
 pub use token::*;

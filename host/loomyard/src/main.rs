@@ -24,10 +24,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Run two policy sets on a synthetic workload, side by side
+    /// Compare two policies on a synthetic workload, and write a report
     Demo(verbs::demo::Args),
     /// Replay a trace under a set of policies
     Simulate(verbs::simulate::Args),
+    /// Replay a trace under several sets of policies, and say which is better
+    Compare(verbs::compare::Args),
     /// Write a synthetic trace
     Generate(verbs::generate::Args),
     /// Check scenario files against the real scheduler and real policies
@@ -41,6 +43,10 @@ enum Verb {
     Serve(verbs::serve::Args),
     /// Play a trace against a running daemon, with simulated nodes and apps
     Drive(verbs::drive::Args),
+    /// A/B test policies in a running daemon
+    Experiment(verbs::experiment::Args),
+    /// Write what a daemon has run as a trace
+    Export(verbs::export::Args),
     #[command(flatten)]
     Operate(verbs::operate::Verb),
 }
@@ -51,6 +57,9 @@ fn main() -> ExitCode {
     let outcome = match verb {
         Verb::Demo(args) => args.run(&common),
         Verb::Simulate(args) => args.run(&common),
+        Verb::Compare(args) => args.run(&common),
+        Verb::Experiment(args) => args.run(&common),
+        Verb::Export(args) => args.run(&common),
         Verb::Generate(args) => args.run(&common),
         Verb::Scenario(args) => args.run(&common),
         Verb::Bench(args) => args.run(&common),

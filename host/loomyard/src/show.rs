@@ -1,6 +1,11 @@
 //! Results as people read them.
 
+use std::time::{Duration, SystemTime};
+
 use comfy_table::{ContentArrangement, Table, presets};
+use loomyard_core::policy::Hook;
+use loomyard_experiments::HookAgreement;
+use loomyard_experiments::metric::{Unit, Verdict};
 use loomyard_server::wire::Policy;
 use loomyard_sim::printable;
 use loomyard_sim::summary::{Lifecycle, Spread, Summary, Unplaced};
@@ -23,19 +28,32 @@ pub fn count(number: impl Into<u128>) -> String {
 }
 
 pub fn duration(ms: f64) -> String {
-    match ms {
-        ..1000.0 => format!("{ms:.0} ms"),
-        ..600_000.0 => format!("{:.1} s", ms / 1000.0),
-        ..36_000_000.0 => format!("{:.1} min", ms / 60_000.0),
-        _ => format!("{:.1} h", ms / 3_600_000.0),
-    }
+    Unit::Millis.show(ms)
+}
+
+pub fn time(ms: u64) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
+        .to_string()
+}
+
+/// Each row has a metric, its two means, the change and its interval.
+pub fn differences(
+    [first, second]: [&str; 2],
+    rows: impl Iterator<Item = (Vec<String>, Verdict)>,
+) -> String {
+    let header = ["", first, second, "Change", "95% interval", ""].map(String::from).into();
+    table(
+        [header]
+            .into_iter()
+            .chain(rows.map(|(cells, verdict)| [cells, vec![verdict.to_string()]].concat())),
+    )
 }
 
 pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-fn spread(&Spread { mean, p50, p95, max }: &Spread) -> String {
+fn spread(&Spread { mean, p50, p95, max, .. }: &Spread) -> String {
     let [mean, p50, p95, max] = [mean, p50 as f64, p95 as f64, max as f64].map(duration);
     format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
 }
@@ -45,7 +63,11 @@ pub fn join(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 /// The summary of a replay or, if `filled`, of a fill.
-pub fn summary(summary: &Summary, filled: bool) -> String {
+pub fn summary<'a>(
+    summary: &Summary,
+    filled: bool,
+    shadow: impl Iterator<Item = (&'a Hook, &'a HookAgreement)>,
+) -> String {
     let Summary { trace, tasks, .. } = summary;
     let totals = trace.totals;
     let skipped = match (totals.skipped_tasks, totals.skipped_apps) {
@@ -75,8 +97,20 @@ pub fn summary(summary: &Summary, filled: bool) -> String {
     }
     let allocated = summary.allocated_pct.iter().map(|(name, pct)| format!("{name} {pct:.2}%"));
     rows.push(("Allocated", join(allocated)));
+    rows.push((
+        "Stranded",
+        join(summary.stranded_pct.iter().map(|(name, pct)| format!("{name} {pct:.2}%"))),
+    ));
     rows.extend(lifecycle(&summary.lifecycle));
     rows.extend(troubles(summary));
+    rows.extend(shadow.map(|(hook, HookAgreement { questions, disagreements, faults, .. })| {
+        (
+            "Shadow",
+            format!(
+                "{hook}: {questions} questions, {disagreements} disagreements, {faults} faults"
+            ),
+        )
+    }));
     rows.push(("Digest", format!("{} (seed {})", summary.decision_digest, summary.seed)));
     rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
 

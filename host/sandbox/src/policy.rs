@@ -18,11 +18,12 @@ pub struct Sandboxed {
     info: Info,
     /// Started again at the first call after a fault.
     guest: Option<Guest>,
+    fuel: u64,
 }
 
 impl Sandboxed {
     pub fn new(blueprint: Arc<Blueprint>, info: Info) -> Self {
-        Self { guest: Guest::start(&blueprint).ok(), blueprint, info }
+        Self { guest: Guest::start(&blueprint).ok(), blueprint, info, fuel: 0 }
     }
 
     /// `nodes` lists those that a placement call is about.
@@ -48,7 +49,9 @@ impl Sandboxed {
         let run = |store: &mut _| hook.call(store, params);
         let start = Instant::now();
         let answer = metered(&mut guest.store, Some(context), cached_for, fuel, run);
-        self.blueprint.meter.add_call(start.elapsed(), fuel - guest.store.get_fuel().unwrap_or(0));
+        let used = fuel - guest.store.get_fuel().unwrap_or(0);
+        self.blueprint.meter.add_call(start.elapsed(), used);
+        self.fuel += used;
         Ok(answer?.0)
     }
 }
@@ -116,6 +119,10 @@ impl Policy for Sandboxed {
         let rows = candidates.iter().map(|candidate| bindings::candidate(candidate, width));
         let params = (node.0, bindings::amounts(free, width), rows.collect());
         self.call(|hooks| hooks.promotion, (context, None, candidates.len()), params)
+    }
+
+    fn fuel(&self) -> u64 {
+        self.fuel
     }
 
     fn reset(&mut self) {

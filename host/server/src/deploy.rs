@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use loomyard_core::limits;
 use loomyard_core::policy::Hook;
+use loomyard_experiments::Plan;
 use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet, Sandbox, Source};
 use serde_json::{Map, Value};
 
@@ -16,7 +17,7 @@ use crate::engine::{Handle, State};
 use crate::folder::Folder;
 use crate::problem::Failure;
 use crate::revisions::{DAEMON, Ready};
-use crate::wire::{Policy, Push, Pushed, Rollback, Swap, Terms};
+use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Rollback, Swap, Terms};
 
 const MESSAGE_BYTES: usize = 4096;
 const SETTINGS_BYTES: usize = 64 << 10;
@@ -36,7 +37,7 @@ impl From<LoadError> for Failure {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "store", error)
+        Self::store(error)
     }
 }
 
@@ -48,8 +49,41 @@ impl Deployer {
         who: &str,
     ) -> Result<Swap, Failure> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        let set = self.prepare(&policies, !terms.dry_run)?;
-        self.swap(engine, set, terms, who)
+        let (set, who) = (self.prepare(&policies, !terms.dry_run)?, who.to_owned());
+        let terms = explained(terms, "")?;
+        self.hand_over(engine, move |state| state.swap(set, terms, &who))
+    }
+
+    pub fn start_experiment(
+        &self,
+        engine: &Handle,
+        proposal: Proposal,
+        plan: Plan,
+        who: String,
+    ) -> Result<Experiment, Failure> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let (set, share) = (
+            self.prepare(&proposal.policies, true)?,
+            proposal.share.unwrap_or(plan.kind.usual_share()),
+        );
+        self.hand_over(engine, move |state| {
+            state.start_trial((proposal.name, who), (plan, share), set)
+        })
+    }
+
+    pub fn promote(
+        &self,
+        engine: &Handle,
+        name: String,
+        terms: Terms,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let (wanted, who) = (name.clone(), who.to_owned());
+        let policies = engine.apply_blocking(move |state| state.promotable(&wanted))??;
+        let set = policies.iter().map(|policy| self.revive(policy)).collect::<Result<_, _>>()?;
+        let terms = explained(terms, &format!("promoted from experiment {name}"))?;
+        self.hand_over(engine, move |state| state.promote(&name, set, terms, &who))
     }
 
     pub fn roll_back(
@@ -67,33 +101,23 @@ impl Deployer {
             .ok_or_else(|| Failure::not_found("the history has no such revision to go back to"))?;
         let set =
             target.policies.iter().map(|policy| self.revive(policy)).collect::<Result<_, _>>()?;
-        let message = format!("back to revision {}. {}", target.revision, terms.message);
-        self.swap(
-            engine,
-            set,
-            Terms { message: message.trim_end_matches([' ', '.']).into(), ..terms },
-            who,
-        )
+        let (terms, who) =
+            (explained(terms, &format!("back to revision {}", target.revision))?, who.to_owned());
+        self.hand_over(engine, move |state| state.swap(set, terms, &who))
     }
 
-    fn swap(
+    /// Applies a change of policies, and then tidies away the components that nothing names.
+    fn hand_over<T: Send + 'static>(
         &self,
         engine: &Handle,
-        set: Vec<Ready>,
-        terms: Terms,
-        who: &str,
-    ) -> Result<Swap, Failure> {
-        if terms.message.len() > MESSAGE_BYTES {
-            return Err(Failure::invalid(format!("a message may have {MESSAGE_BYTES} bytes")));
-        }
-        let who = who.to_owned();
-        let (swap, needed) = engine.apply_blocking(move |state| {
-            (state.swap(set, terms, &who), state.revisions.digests())
-        })?;
+        change: impl FnOnce(&mut State) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let (outcome, needed) =
+            engine.apply_blocking(move |state| (change(state), state.digests()))?;
         if let Err(error) = self.folder.drop_components_except(&needed) {
             tracing::warn!(%error, "old components could not be removed");
         }
-        swap
+        outcome
     }
 
     /// If `keep`, the components are durable before anything can refer to them.
@@ -132,7 +156,10 @@ impl Deployer {
         }
     }
 
-    fn revive(&self, Policy { label, digest, settings, .. }: &Policy) -> Result<Ready, Failure> {
+    pub fn revive(
+        &self,
+        Policy { label, digest, settings, .. }: &Policy,
+    ) -> Result<Ready, Failure> {
         let bytes = digest.as_ref().map(|digest| self.folder.component(digest)).transpose()?;
         Ok(Ready::new(label, settings, &self.load(label, bytes.as_deref(), settings)?))
     }
@@ -167,6 +194,15 @@ impl Deployer {
         }
         Ok(())
     }
+}
+
+/// With what the daemon has to say before the operator's own message.
+fn explained(terms: Terms, preface: &str) -> Result<Terms, Failure> {
+    if terms.message.len() > MESSAGE_BYTES {
+        return Err(Failure::invalid(format!("a message may have {MESSAGE_BYTES} bytes")));
+    }
+    let parts = [preface, &terms.message].into_iter().filter(|part| !part.is_empty());
+    Ok(Terms { message: Vec::from_iter(parts).join(". "), ..terms })
 }
 
 /// None for `native`.

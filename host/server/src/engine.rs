@@ -10,8 +10,10 @@ use loomyard_core::{AppId, Event, Ledger, Millis, Scheduler};
 use tokio::sync::oneshot;
 
 use crate::problem::Failure;
+use crate::recorder::Recorder;
 use crate::revisions::Revisions;
-use crate::store::{Change, Store, StoreError};
+use crate::store::{Change, Kind, Store, StoreError};
+use crate::trials::Trial;
 use crate::views::Audit;
 
 /// How many jobs may wait. Past that, requests are refused.
@@ -27,10 +29,13 @@ type AfterCommit = Box<dyn FnOnce()>;
 pub struct State {
     pub scheduler: Scheduler,
     pub revisions: Revisions,
+    pub trials: Vec<Trial>,
+    pub recorder: Recorder,
+    pub store: Store,
     pub audit: Audit,
     /// The daemon's own rows for the next commit.
     pub changes: Vec<Change>,
-    pub commits: u64,
+
     /// Why the watched folder was last refused.
     pub watch_failure: Option<String>,
     /// Long polls, each woken by dropping its sender.
@@ -42,9 +47,22 @@ pub fn wall_clock() -> Millis {
 }
 
 impl State {
-    pub fn new(scheduler: Scheduler, revisions: Revisions) -> Self {
-        let (audit, changes, commits, watch_failure, waiters) = Default::default();
-        Self { scheduler, revisions, audit, changes, commits, watch_failure, waiters }
+    /// `record_bytes` is the room for the record of the workload.
+    pub fn open(scheduler: Scheduler, store: Store, record_bytes: u64) -> Result<Self, StoreError> {
+        let (revisions, recorder) =
+            (Revisions::new(store.load(Kind::Revision)?), Recorder::open(&store, record_bytes)?);
+        let (trials, audit, changes, watch_failure, waiters) = Default::default();
+        Ok(Self {
+            scheduler,
+            revisions,
+            trials,
+            recorder,
+            store,
+            audit,
+            changes,
+            watch_failure,
+            waiters,
+        })
     }
 
     pub fn ledger(&mut self) -> &mut Ledger {
@@ -64,11 +82,21 @@ impl State {
         self.waiters.remove(&app);
     }
 
-    pub fn commit(&mut self, store: &mut Store) -> Result<(), StoreError> {
+    /// Hands what the ledger has observed to the experiments and the record.
+    pub fn observe(&mut self) {
+        let observed = self.ledger().take_observations();
+        self.trials
+            .iter_mut()
+            .for_each(|trial| trial.experiment.advance(&mut self.scheduler, &observed));
+        self.recorder.record(self.scheduler.ledger(), observed);
+    }
+
+    pub fn commit(&mut self) -> Result<(), StoreError> {
+        self.observe();
+        self.save_trials();
+        self.recorder.flush(&mut self.changes);
         let books = self.scheduler.ledger_mut().take_changes().map(Change::of_books);
-        store.commit(books.chain(self.changes.drain(..)))?;
-        self.commits = store.commits();
-        Ok(())
+        self.store.commit(books.chain(self.changes.drain(..)))
     }
 
     fn take_events(&mut self, events: &mut Vec<Event>) {
@@ -94,7 +122,7 @@ impl State {
 
     /// Runs until every handle is gone, or the store fails. The books are then ahead of the store,
     /// so nothing more may be answered.
-    pub fn run(mut self, mut store: Store, jobs: &Jobs) -> Result<(), StoreError> {
+    pub fn run(mut self, jobs: &Jobs) -> Result<(), StoreError> {
         // Time runs on from here even if the system's clock is set back or forward.
         let (start, started_at) = (Instant::now(), self.ledger().now().max(wall_clock()));
         let now = || started_at + start.elapsed().as_millis() as Millis;
@@ -110,14 +138,17 @@ impl State {
                 (opened.elapsed() < GROUP).then(|| jobs.0.try_recv().ok())?
             });
             let group: Vec<_> = first.into_iter().chain(more).map(|job| job(&mut self)).collect();
+            self.observe();
             self.scheduler.schedule();
+            self.observe();
             self.note_ejections();
             self.take_events(&mut events);
             let answers: Vec<_> = group.into_iter().map(|job| job(&mut self)).collect();
             self.note_ejections();
-            self.commit(&mut store)?;
+            self.commit()?;
             answers.into_iter().for_each(|answer| answer());
-            let due = self.ledger().next_deadline();
+            let due =
+                self.ledger().next_deadline().into_iter().chain(self.next_trial_deadline()).min();
             idle =
                 due.map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
         }

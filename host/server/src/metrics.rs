@@ -86,7 +86,7 @@ impl State {
             scrape.gauge(name, help, plain(value));
         }
         scrape.counter("grants", "Containers granted", plain(status.containers.granted_total));
-        scrape.counter("commits", "Commits to the store", plain(self.commits));
+        scrape.counter("commits", "Commits to the store", plain(self.store.commits()));
 
         let ledger = self.scheduler.ledger();
         let amounts = |labels: Labels, size: &loomyard_core::Resources| {

@@ -37,6 +37,10 @@ impl Failure {
         Self::new(StatusCode::NOT_FOUND, "not-found", message)
     }
 
+    pub fn store(message: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "store", message)
+    }
+
     pub fn overloaded() -> Self {
         let message = "the daemon is overloaded, and did nothing; try again shortly";
         Self::new(StatusCode::TOO_MANY_REQUESTS, "overloaded", message)

@@ -26,10 +26,16 @@ pub struct Ready {
     instance: Box<dyn policy::Policy>,
 }
 
+type Instances = Vec<Box<dyn policy::Policy>>;
+
 impl Ready {
     pub fn new(label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Self {
         let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
         Self { policy, meter: loaded.meter.clone(), instance: loaded.instantiate() }
+    }
+
+    pub fn unzip(set: Vec<Self>) -> (Vec<Policy>, Vec<Arc<Meter>>, Instances) {
+        set.into_iter().map(|ready| (ready.policy, ready.meter, ready.instance)).collect()
     }
 }
 
@@ -73,13 +79,6 @@ impl Revisions {
             |other: &Revision| Hook::ALL.iter().any(|h| other.policy(*h) != current.policy(*h));
         earlier.find(|revision| !revision.ejected && differs(revision))
     }
-
-    /// The components that could be needed again.
-    pub fn digests(&self) -> BTreeSet<String> {
-        let past = self.history.iter().flat_map(|revision| &revision.policies);
-        let all = past.chain(self.installed.values().map(|(policy, _)| policy));
-        all.filter_map(|policy| policy.digest.clone()).collect()
-    }
 }
 
 impl Revision {
@@ -90,6 +89,15 @@ impl Revision {
 }
 
 impl State {
+    /// The components that could be needed again.
+    pub fn digests(&self) -> BTreeSet<String> {
+        let past = self.revisions.history.iter().flat_map(|revision| &revision.policies);
+        let tried = self.trials.iter().flat_map(|trial| &trial.heading.policies);
+        let all =
+            past.chain(tried).chain(self.revisions.installed.values().map(|(policy, _)| policy));
+        all.filter_map(|policy| policy.digest.clone()).collect()
+    }
+
     /// Switches policies between two decisions.
     pub fn swap(&mut self, set: Vec<Ready>, terms: Terms, who: &str) -> Result<Swap, Failure> {
         let current = self.revisions.current();

@@ -19,7 +19,7 @@ use crate::access::Directory;
 use crate::deploy::Deployer;
 use crate::engine::{self, State, wall_clock};
 use crate::folder::{Folder, random_hex};
-use crate::revisions::Revisions;
+
 use crate::routes::{Api, DEPLOYMENTS, router};
 use crate::store::{Change, Kind, Store, StoreError};
 use crate::wire::{Grant, Role};
@@ -40,11 +40,13 @@ pub struct ServerConfig {
     pub devices: Vec<String>,
     /// How many requests may be under way, long polls included.
     pub max_requests: u32,
+    /// Room for the record of the workload that `export` reads. With 0, none is kept.
+    pub record_mib: u32,
 }
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { resources: Vec::new(), devices: Vec::new(), max_requests: 20_000 }
+        Self { resources: Vec::new(), devices: Vec::new(), max_requests: 20_000, record_mib: 128 }
     }
 }
 
@@ -91,14 +93,18 @@ fn start_error(cause: impl ToString) -> ServeError {
 /// Runs until SIGTERM or SIGINT, or until the store fails. `ready` is told the daemon's URL.
 pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
     let folder = Arc::new(Folder::open(&options.data)?);
-    let mut store = Store::open(folder.clone())?;
+    let store = Store::open(folder.clone())?;
     let ledger = open_books(&store, &options)?;
     let (names, epoch) = (ledger.names().clone(), ledger.epoch());
-    let mut state = State::new(Scheduler::new(ledger), Revisions::new(store.load(Kind::Revision)?));
+    let mut state =
+        State::open(Scheduler::new(ledger), store, u64::from(options.server.record_mib) << 20)?;
     let deployer = Deployer { sandbox: options.sandbox.clone(), folder, turn: Default::default() };
-    deployer.recover(&mut state).map_err(|failure| start_error(failure.problem))?;
-    let (keyring, directory) = open_secrets(&mut store, &mut state, &deployer.folder)?;
-    let watched = store.load(Kind::Watched)?.pop().flatten();
+    deployer
+        .recover(&mut state)
+        .and_then(|()| state.resume_trials(|policy| deployer.revive(policy)))
+        .map_err(|failure| start_error(failure.problem))?;
+    let (keyring, directory) = open_secrets(&mut state, &deployer.folder)?;
+    let watched = state.store.load(Kind::Watched)?.pop().flatten();
 
     let ((engine, jobs), (drain, draining)) = (engine::queue(), watch::channel(false));
     let api = Api {
@@ -116,7 +122,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeErro
     let (running, ended) = tokio::sync::oneshot::channel::<()>();
     let engine = std::thread::Builder::new().name("scheduler".into()).spawn(move || {
         let _running = running;
-        state.run(store, &jobs)
+        state.run(&jobs)
     });
     let engine = engine.map_err(start_error)?;
     let runtime = tokio::runtime::Runtime::new().map_err(start_error)?;
@@ -145,7 +151,10 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
     }
     let (config, now) = (options.scheduler.clone(), wall_clock());
     let mut ledger = if store.is_new() {
-        Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?
+        let mut ledger =
+            Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
+        ledger.advance(now);
+        ledger
     } else {
         store.load_books(|records| Ledger::restore(config, &names, records, now))?.map_err(
             |error| match error {
@@ -158,16 +167,13 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
         ledger.rebuild_until((FIRST_EPOCH_S + u64::from(ledger.epoch().0)) * 1000 + expiry);
     }
     ledger.keep_journal();
-    ledger.advance(now);
+    ledger.keep_observations();
     Ok(ledger)
 }
 
 /// Makes whatever is missing, and commits it along with the rest of the start.
-fn open_secrets(
-    store: &mut Store,
-    state: &mut State,
-    folder: &Folder,
-) -> Result<(Keyring, Directory), ServeError> {
+fn open_secrets(state: &mut State, folder: &Folder) -> Result<(Keyring, Directory), ServeError> {
+    let store = &state.store;
     let secret = match store.load::<String>(Kind::Secret)?.pop() {
         Some(secret) => secret,
         None if store.is_new() => random_hex(32),
@@ -180,7 +186,7 @@ fn open_secrets(
     let (credential, change) =
         issued.transpose().map_err(|failure| start_error(failure.problem))?.unzip();
     state.changes.extend(change);
-    state.commit(store)?;
+    state.commit()?;
     if let Some(token) = credential.and_then(|credential| credential.token) {
         folder.write(ADMIN_TOKEN, format!("{token}\n").as_bytes())?;
     }

@@ -1,10 +1,11 @@
 //! The SQLite store: one row for each record that is live.
 //!
 //! SQLite's write-ahead log is the journal, and its checkpoints are the snapshots. The file is
-//! therefore as large as the books, however long the daemon has run, and no pause is needed to
+//! therefore as large as the books and the bounded record of the workload, however long the daemon has run, and no pause is needed to
 //! copy them.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ use crate::folder::Folder;
 const FORMAT_VERSION: u32 = 1;
 /// `LOOM`.
 const APPLICATION_ID: u32 = 0x4c4f_4f4d;
+
+const ALL_IDS: [i64; 2] = [i64::MIN, i64::MAX];
 
 /// Why the data folder cannot be used. Each message ends with what to do.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +69,12 @@ pub enum Kind {
     Revision,
     /// A digest of what was last deployed from the watched folder.
     Watched,
+    Experiment,
+    /// An app in a split, by its id.
+    Subject,
+    /// The workload's record: JSON lines under zstd, and the plain lines since the last of those.
+    Page,
+    Recent,
 }
 
 /// A row to write or, with no body, to delete.
@@ -77,11 +86,11 @@ pub struct Change {
 
 impl Change {
     pub fn put(kind: Kind, id: u64, value: &impl Serialize) -> Self {
-        Self {
-            kind: kind as u8,
-            id,
-            body: Some(serde_json::to_vec(value).expect("it is plain data")),
-        }
+        Self::bytes(kind, id, serde_json::to_vec(value).expect("it is plain data"))
+    }
+
+    pub fn bytes(kind: Kind, id: u64, body: Vec<u8>) -> Self {
+        Self { kind: kind as u8, id, body: Some(body) }
     }
 
     pub fn delete(kind: Kind, id: u64) -> Self {
@@ -167,7 +176,30 @@ impl Store {
     /// All rows of one kind, by id.
     pub fn load<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<T>, StoreError> {
         let decode = |body: &[u8]| serde_json::from_slice(body).ok();
-        self.read([kind as u8; 2], decode, |rows| rows.collect())
+        self.read([kind as u8; 2], ALL_IDS, decode, |rows| rows.collect())
+    }
+
+    /// Some rows of one kind, as they are.
+    pub fn load_bytes(
+        &self,
+        kind: Kind,
+        ids: RangeInclusive<u64>,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
+        let ids = [*ids.start(), *ids.end()].map(|id| id.try_into().unwrap_or(i64::MAX));
+        self.read([kind as u8; 2], ids, |body| Some(body.to_vec()), |rows| rows.collect())
+    }
+
+    /// The id and size of each row of one kind.
+    pub fn sizes(&self, kind: Kind) -> Result<Vec<(u64, u64)>, StoreError> {
+        let query = "SELECT id, length(body) FROM records WHERE kind = ? ORDER BY id";
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64))
+        };
+        let sizes = self
+            .connection
+            .prepare(query)
+            .and_then(|mut rows| rows.query_map([kind as u8], read)?.collect());
+        sizes.map_err(StoreError::sql(&self.path))
     }
 
     /// Streams the books' records, in order, to `take`.
@@ -175,20 +207,26 @@ impl Store {
         &self,
         take: impl FnOnce(&mut dyn Iterator<Item = Record<'static>>) -> T,
     ) -> Result<T, StoreError> {
-        self.read([0, Kind::Commits as u8 - 1], |body| postcard::from_bytes(body).ok(), take)
+        self.read(
+            [0, Kind::Commits as u8 - 1],
+            ALL_IDS,
+            |body| postcard::from_bytes(body).ok(),
+            take,
+        )
     }
 
     fn read<R, T>(
         &self,
         kinds: [u8; 2],
+        ids: [i64; 2],
         decode: impl Fn(&[u8]) -> Option<R>,
         take: impl FnOnce(&mut dyn Iterator<Item = R>) -> T,
     ) -> Result<T, StoreError> {
         let sql = StoreError::sql(&self.path);
-        let query =
-            "SELECT kind, id, sum, body FROM records WHERE kind BETWEEN ? AND ? ORDER BY kind, id";
+        let query = "SELECT kind, id, sum, body FROM records WHERE (kind, id) BETWEEN (?, ?) AND (?, ?) \
+                     ORDER BY kind, id";
         let mut statement = self.connection.prepare(query).map_err(sql)?;
-        let rows = statement.query_map(kinds, |row| {
+        let rows = statement.query_map((kinds[0], ids[0], kinds[1], ids[1]), |row| {
             let (kind, id, body) = (row.get(0)?, row.get::<_, i64>(1)?, row.get_ref(3)?.as_blob()?);
             let intact = checksum(kind, id as u64, body) == row.get::<_, i64>(2)?;
             Ok(intact.then(|| decode(body)).flatten().ok_or((kind, id)))

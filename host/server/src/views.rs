@@ -69,7 +69,12 @@ impl State {
             policies: Hook::ALL.map(|hook| (hook, self.revisions.serving(hook).0.clone())).into(),
             policy_faults: self.scheduler.policies().fault_count(),
             audit_violations: self.audit.violations.len(),
-            warnings: warnings.chain(self.watch_failure.clone()).chain(violations).collect(),
+            decision_digest: format!("{:016x}", ledger.decision_digest()),
+            warnings: warnings
+                .chain(self.halt_warning())
+                .chain(self.watch_failure.clone())
+                .chain(violations)
+                .collect(),
         }
     }
 
@@ -98,7 +103,7 @@ impl State {
 
     pub fn explain(&mut self, app: AppId, node: Option<NodeId>) -> Option<Explanation> {
         let ledger = self.scheduler.ledger();
-        let own = ledger.app(app)?;
+        let (own, arm) = (ledger.app(app)?, ledger.arm_of(app));
         let containers = ledger.containers_of(own);
         let containers = least(containers, EXPLAINED, |c| (change(c).is_none(), Reverse(c.id)));
         let containers = containers.into_iter().map(|own| container(ledger, own)).collect();
@@ -128,7 +133,12 @@ impl State {
                 node: node.map(verdict),
             })
         });
-        Some(Explanation { asks: asks.collect(), containers, revision: self.revisions.current() })
+        Some(Explanation {
+            asks: asks.collect(),
+            arm,
+            containers,
+            revision: self.revisions.current(),
+        })
     }
 }
 

@@ -12,6 +12,7 @@ use loomyard_core::{
     Name, NodeSpec, Notice, Refusal, Report, Request, ResourceNames, Resources, Row, Scheduler,
     Sighting, Status,
 };
+use loomyard_experiments::{Experiment, Kind, Plan};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::Serialize;
@@ -43,6 +44,12 @@ pub struct Rates {
     pub rescoring_per_s: f64,
     /// As the first, with 100,000 more timers that are not due.
     pub idle_timers_per_s: f64,
+    /// As the first, with a shadow running, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadowed_per_s: Option<f64>,
+    /// How many questions that shadow answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow_questions: Option<u64>,
     /// In all arms together.
     pub policy_faults: u64,
     /// In all arms together.
@@ -75,7 +82,11 @@ struct Arm {
 
 impl Bench {
     /// `policies` is called once for each arm that uses them.
-    pub fn run(&self, policies: impl Fn() -> Vec<Box<dyn Policy>>) -> Result<Rates, BenchError> {
+    pub fn run(
+        &self,
+        policies: impl Fn() -> Vec<Box<dyn Policy>>,
+        shadow: Option<impl Fn() -> Vec<Box<dyn Policy>>>,
+    ) -> Result<Rates, BenchError> {
         let filled = self.filled()?;
         let uncached = Config { score_cache_mib: 0, ..Config::default() };
         let mut arms = [
@@ -87,19 +98,28 @@ impl Bench {
         for index in 0..IDLE_TIMERS {
             arms[3].ledger().register_app(AppSpec::new(format!("idle-{index}"), "default"))?;
         }
-        let round = self.duration / (ROUNDS * arms.len()) as u32;
+        let mut shadowed =
+            shadow.map(|shadow| (filled.fork(Config::default(), policies()), shadow, 0));
+        let round = self.duration / (ROUNDS * (arms.len() + shadowed.iter().len())) as u32;
         for _ in 0..ROUNDS {
             arms.iter_mut().try_for_each(|arm| arm.measure(round))?;
+            if let Some((arm, shadow, questions)) = &mut shadowed {
+                *questions += arm.measure_shadowed(round, shadow())?;
+            }
         }
+        let (shadowed_per_s, shadow_questions) =
+            shadowed.map(|(arm, _, questions)| (arm.median(), questions)).unzip();
         let policy_faults = arms.iter().map(|arm| arm.scheduler.policies().fault_count()).sum();
         let audit_violations = arms.iter().map(|arm| arm.scheduler.ledger().audit().len()).sum();
         let [allocations_per_s, native_per_s, rescoring_per_s, idle_timers_per_s] =
-            arms.map(|mut arm| *arm.rates.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+            arms.map(Arm::median);
         Ok(Rates {
             allocations_per_s,
             native_per_s,
             rescoring_per_s,
             idle_timers_per_s,
+            shadowed_per_s,
+            shadow_questions,
             policy_faults,
             audit_violations,
         })
@@ -161,6 +181,29 @@ impl Arm {
         }
         self.rates.push(f64::from(count) / start.elapsed().as_secs_f64());
         Ok(())
+    }
+
+    /// The shadow runs for this round only, so that its thread slows no other arm.
+    fn measure_shadowed(
+        &mut self,
+        duration: Duration,
+        shadow: Vec<Box<dyn Policy>>,
+    ) -> Result<u64, BenchError> {
+        let plan = Plan::new(Kind::Shadow, self.scheduler.ledger().names());
+        let experiment = Experiment::start(plan, 1.0, 0, shadow, &mut self.scheduler)
+            .expect("the plan is valid");
+        self.measure(duration)?;
+        Ok(experiment
+            .finish(&mut self.scheduler)
+            .shadow
+            .hooks
+            .values()
+            .map(|hook| hook.questions)
+            .sum())
+    }
+
+    fn median(mut self) -> f64 {
+        *self.rates.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
     }
 
     fn allocate(&mut self) -> Result<(), BenchError> {

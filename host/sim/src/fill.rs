@@ -5,16 +5,19 @@ use std::iter::repeat_n;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Event, Execution, GPU, Locality,
-    MEMORY, Mode, Report, Request, Resources,
+    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Event, Execution, GPU, Ledger,
+    Locality, MEMORY, Mode, Report, Request, Resources,
 };
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::summary::Summary;
+use crate::summary::{Summary, percents};
 use crate::workload::Stage;
-use crate::{Setup, SetupError, limits};
+use crate::{Setup, SetupError, SimConfig, limits};
+
+/// How many points the curve of allocation against demand has.
+const POINTS: usize = 200;
 
 impl Setup<'_> {
     /// Offers tasks until their demand is `ratio` times the capacity. `progress` is told how
@@ -26,6 +29,12 @@ impl Setup<'_> {
         policies: Vec<Box<dyn Policy>>,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Summary, SetupError> {
+        let SimConfig { load, copies, jitter, .. } = self.settings;
+        if (load, copies, jitter) != (1.0, 1, 0.0) {
+            return Err(SetupError::Fill(
+                "its ratio sets the demand, so leave out the load, copies and jitter".into(),
+            ));
+        }
         let config = Config {
             seed,
             custody: Custody::Cluster,
@@ -39,11 +48,7 @@ impl Setup<'_> {
         };
         let (mut scheduler, mut summary) = self.start(config, policies)?;
         let ledger = scheduler.ledger_mut();
-        for (node, spec) in &self.nodes {
-            let (node, spec) = (node.name.clone(), Some(spec.clone()));
-            let report = Report { node, spec, complete: true, ..Report::default() };
-            ledger.report(&report).map_err(|refusal| SetupError::Node(report.node, refusal))?;
-        }
+        self.register_nodes(ledger)?;
         let stages = || self.workload.apps().iter().flat_map(|app| &app.stages);
         ledger.pin_demand_mix(stages().map(|stage| (as_pod(stage), stage.tasks.len() as u64)));
         let app =
@@ -53,7 +58,10 @@ impl Setup<'_> {
         let pods: Vec<_> = stages().flat_map(|stage| repeat_n(stage, stage.tasks.len())).collect();
         let scarce = self.scarce_resource(&pods, &capacity)?;
         let pods = arrivals(pods, scarce, ratio * capacity.get(scarce) as f64, seed)?;
-        let mut events = Vec::new();
+        let allocated = |ledger: &Ledger| {
+            percents(ledger, &capacity, |i| ledger.charge().get(i) as f64 / capacity.get(i) as f64)
+        };
+        let (mut events, mut arrived) = (Vec::new(), 0.0);
         for (number, pod) in (0..).zip(&pods) {
             let ask = Request::Ask(AskKey(number), as_pod(pod), Demand::anywhere(1));
             if scheduler.ledger_mut().request(app, 0, ask).is_ok() {
@@ -68,13 +76,22 @@ impl Setup<'_> {
             }
             let drop_it = Request::Recount(AskKey(number), Demand::anywhere(0));
             ledger.request(app, 0, drop_it).expect("any ask can be set to nothing");
+            arrived += 100.0 * pod.size.get(scarce) as f64 / capacity.get(scarce) as f64;
+            if (pods.len() - 1 - number as usize).is_multiple_of(pods.len().div_ceil(POINTS)) {
+                for (name, pct) in allocated(ledger) {
+                    summary.timeline.entry(name).or_default().push((arrived, pct));
+                }
+            }
             progress(number + 1, pods.len() as u64);
         }
 
         let ledger = scheduler.ledger();
         summary.tasks.completed = ledger.granted_total();
         summary.tasks.unplaced = pods.len() as u64 - ledger.granted_total();
-        summary.set_allocated(ledger, &capacity, |i| ledger.charge().get(i) as f64);
+        let packing = ledger.packing();
+        summary.allocated_pct = allocated(ledger);
+        summary.stranded_pct = percents(ledger, &capacity, |index| packing.stranded[index]);
+        summary.nodes_used_pct = 100.0 * packing.nodes_used;
         let resource = self.names.names().nth(scarce).unwrap_or_default();
         summary.assumptions.push(format!(
             "{} tasks, drawn at random, ask for {ratio} times the cluster's {resource}. Each is \
@@ -83,6 +100,15 @@ impl Setup<'_> {
         ));
         summary.close(&scheduler);
         Ok(summary)
+    }
+
+    fn register_nodes(&self, ledger: &mut Ledger) -> Result<(), SetupError> {
+        for (node, spec) in &self.nodes {
+            let (node, spec) = (node.name.clone(), Some(spec.clone()));
+            let report = Report { node, spec, complete: true, ..Report::default() };
+            ledger.report(&report).map_err(|refusal| SetupError::Node(report.node, refusal))?;
+        }
+        Ok(())
     }
 
     fn scarce_resource(&self, pods: &[&Stage], capacity: &Resources) -> Result<usize, SetupError> {

@@ -1,8 +1,10 @@
 //! Internal to Loomyard: trace readers and the cluster simulator.
 
 pub mod bench;
+pub mod compare;
 mod fill;
 pub mod limits;
+pub mod report;
 mod run;
 mod setup;
 pub mod summary;
@@ -11,6 +13,6 @@ mod text;
 pub mod trace;
 pub mod workload;
 
-pub use run::{Host, Remote};
+pub use run::{Host, Rehearsal, Remote};
 pub use setup::{Heartbeats, Setup, SetupError, SimConfig};
 pub use text::printable;

@@ -1,7 +1,7 @@
 //! How large a workload may be. `docs/traces.md` states these to users.
 
 use loomyard_core::Millis;
-pub use loomyard_core::limits::{AMOUNT, NAME_BYTES, NODES};
+pub use loomyard_core::limits::{AMOUNT, NODES};
 
 /// Tasks in one workload.
 pub const TASKS: u64 = 50_000_000;

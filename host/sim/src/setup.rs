@@ -11,11 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits;
 use crate::summary::{Summary, Trace};
-use crate::workload::{DEFAULT_RACK, Node, Promotion, Stage, Workload};
+use crate::workload::{DEFAULT_RACK, Node, Promotion, Stage, Totals, Workload};
 
 /// How many nodes there are when nothing says.
 const NODES: usize = 100;
-const NODES_IN_RACK: usize = 20;
 
 /// How a node's heartbeats are spaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +49,12 @@ pub struct SimConfig {
     pub heartbeat_ms: Millis,
     /// How they are spaced.
     pub heartbeats: Heartbeats,
+    /// Apps arrive this many times as fast as in the trace.
+    pub load: f64,
+    /// Each app arrives this many times.
+    pub copies: u32,
+    /// The spread of a factor, drawn by the seed, that each task's duration is multiplied by.
+    pub jitter: f64,
 }
 
 impl Default for SimConfig {
@@ -65,6 +70,9 @@ impl Default for SimConfig {
             launch_latency_ms: 0,
             heartbeat_ms: 1000,
             heartbeats: Heartbeats::Periodic,
+            load: 1.0,
+            copies: 1,
+            jitter: 0.0,
         }
     }
 }
@@ -84,6 +92,9 @@ pub enum SetupError {
     /// The trace cannot be replayed.
     #[error("the trace has no times, so it cannot be replayed. Use it with --fill 1.3")]
     Untimed,
+    /// An experiment cannot be run so.
+    #[error(transparent)]
+    Experiment(#[from] loomyard_experiments::BadPlan),
     /// The cluster cannot be filled so.
     #[error("cannot fill the cluster: {0}")]
     Fill(String),
@@ -92,6 +103,8 @@ pub enum SetupError {
 /// A workload on a cluster, ready to be run any number of times.
 pub struct Setup<'a> {
     pub(crate) workload: &'a Workload,
+    /// With every copy.
+    pub(crate) totals: Totals,
     pub(crate) settings: SimConfig,
     pub(crate) scheduler: Config,
     pub(crate) names: ResourceNames,
@@ -115,6 +128,15 @@ impl<'a> Setup<'a> {
         if nodes.iter().any(|node| node.capacity.is_none()) {
             assumptions.push(format!("Each node has {}.", names.describe(&size)));
         }
+        assumptions.extend(settings.reshaping());
+        let totals = workload.totals().times(settings.copies).ok_or_else(|| {
+            let cause = format!(
+                "that makes over {} tasks or {} apps. Give fewer",
+                limits::TASKS,
+                limits::APPS
+            );
+            SetupError::Simulator("copies", cause)
+        })?;
         let describe = |node: Node| {
             let spec = NodeSpec {
                 rack: node.rack.clone(),
@@ -126,7 +148,7 @@ impl<'a> Setup<'a> {
             (node, spec)
         };
         let nodes = nodes.into_iter().map(describe).collect();
-        Ok(Self { workload, settings, scheduler, names, nodes, assumptions })
+        Ok(Self { workload, totals, settings, scheduler, names, nodes, assumptions })
     }
 
     pub(crate) fn start(
@@ -137,10 +159,9 @@ impl<'a> Setup<'a> {
         let seed = config.seed;
         let mut scheduler = Scheduler::new(Ledger::new(config, self.names.clone(), Epoch(0))?);
         scheduler.install(policies);
-        let totals = self.workload.totals();
         let racks: BTreeSet<_> = self.nodes.iter().map(|(_, spec)| &spec.rack).collect();
         let trace = Trace {
-            totals,
+            totals: self.totals,
             nodes: self.nodes.len(),
             racks: racks.len(),
             synthetic: self.workload.synthetic,
@@ -151,10 +172,34 @@ impl<'a> Setup<'a> {
 }
 
 impl SimConfig {
+    /// When something of the trace happens, at the load.
+    pub(crate) fn scaled(&self, at: Millis) -> Millis {
+        (at as f64 / self.load).round() as Millis
+    }
+
+    /// How the workload differs from the trace, a sentence each.
+    fn reshaping(&self) -> impl Iterator<Item = String> {
+        let Self { load, copies, jitter, .. } = *self;
+        [
+            (load != 1.0).then(|| format!("Apps arrive {load} times as fast as in the trace.")),
+            (copies > 1).then(|| {
+                format!("Each app arrives {copies} times, spread evenly over the trace's span.")
+            }),
+            (jitter > 0.0).then(|| {
+                format!("Each task's duration varies with the seed, by about {}%.", 100.0 * jitter)
+            }),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     fn check(&self) -> Result<(), SetupError> {
         let most_ms = limits::TIME_MS as f64;
         for (setting, value, least, most) in [
             ("nodes", self.nodes.unwrap_or(1) as f64, 1.0, limits::NODES as f64),
+            ("load", self.load, 0.001, 1e6),
+            ("copies", self.copies.into(), 1.0, 1e6),
+            ("jitter", self.jitter, 0.0, 2.0),
             ("rack_slowdown", self.rack_slowdown, 1.0, 100.0),
             ("remote_slowdown", self.remote_slowdown, 1.0, 100.0),
             ("allocation_latency_ms", self.allocation_latency_ms as f64, 0.0, most_ms),
@@ -180,9 +225,7 @@ fn cluster(workload: &Workload, count: Option<usize>, assumptions: &mut Vec<Stri
     let named = hosts.iter().map(|host| {
         Node::new(host.name.clone(), host.rack.clone().unwrap_or_else(|| DEFAULT_RACK.into()), None)
     });
-    let made = (0..).map(|index| {
-        Node::new(format!("node-{index}"), format!("rack-{}", index / NODES_IN_RACK), None)
-    });
+    let made = (0..).map(Node::numbered);
     let made = made.filter(|node| workload.hosts.find(&node.name).is_none());
     assumptions.push(format!(
         "No file lists the nodes, so there are {count}, of which the trace names {}.",
@@ -192,6 +235,11 @@ fn cluster(workload: &Workload, count: Option<usize>, assumptions: &mut Vec<Stri
 }
 
 impl Stage {
+    /// Whether the scheduler could not tell their tasks apart.
+    pub fn asks_alike(&self, other: &Self) -> bool {
+        self.ask_spec() == other.ask_spec()
+    }
+
     pub(crate) fn ask_spec(&self) -> AskSpec {
         AskSpec {
             size: self.size.clone(),

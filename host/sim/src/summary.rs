@@ -26,14 +26,23 @@ pub struct Summary {
     pub queues: BTreeMap<Name, QueueSummary>,
     /// Over the run or, after a fill, at its end.
     pub allocated_pct: BTreeMap<String, f64>,
+    pub useful_pct: BTreeMap<String, f64>,
+    pub stranded_pct: BTreeMap<String, f64>,
+    pub nodes_used_pct: f64,
+    /// None unless there are several queues.
+    pub queue_fairness: Option<f64>,
     pub lifecycle: Lifecycle,
     pub unplaced: Vec<Unplaced>,
     pub policy_faults: u64,
+    pub policy_fuel_per_grant: f64,
     pub faults: Vec<FaultSummary>,
     pub audit_violations: u64,
     pub violations: Vec<String>,
     pub decision_digest: String,
     pub assumptions: Vec<String>,
+    /// For each resource, the percent allocated as time passes or, in a fill, as demand arrives.
+    #[serde(skip)]
+    pub timeline: BTreeMap<String, Vec<(f64, f64)>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -57,6 +66,8 @@ pub struct Localities {
     pub node: u64,
     pub rack: u64,
     pub any: u64,
+    /// None if no task had a preference.
+    pub node_pct: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,12 +76,16 @@ pub struct Spread {
     pub p50: u64,
     pub p95: u64,
     pub max: u64,
+    /// Every percentile from 0 to 100.
+    #[serde(skip)]
+    pub percentiles: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct QueueSummary {
     pub app_time_ms: Spread,
     pub task_wait_ms: Spread,
+    pub slowdown: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -129,21 +144,23 @@ impl Summary {
         self.violations.extend(violations.iter().take(room).map(ToString::to_string));
     }
 
-    /// `allocated` gives the mean or final charge of a resource.
-    pub(crate) fn set_allocated(
-        &mut self,
-        ledger: &Ledger,
-        capacity: &Resources,
-        allocated: impl Fn(usize) -> f64,
-    ) {
-        let present = ledger.names().names().enumerate().filter(|(i, _)| capacity.get(*i) > 0);
-        let percent = |i| 100.0 * allocated(i) / capacity.get(i) as f64;
-        self.allocated_pct = present.map(|(i, name)| (name.into(), percent(i))).collect();
+    /// The value of a metric, which is named by its path in the JSON.
+    pub(crate) fn metric(json: &serde_json::Value, name: &str) -> Option<f64> {
+        // A resource's own name may have dots in it.
+        match name.split_once('.') {
+            Some((group, key)) => json[group][key].as_f64(),
+            None => json[name].as_f64(),
+        }
     }
 
     pub(crate) fn close(&mut self, scheduler: &Scheduler) {
         self.add_violations(scheduler.ledger().audit());
         self.decision_digest = format!("{:016x}", scheduler.ledger().decision_digest());
+        let Localities { node, rack, any, .. } = self.locality;
+        self.locality.node_pct =
+            Some(100.0 * node as f64 / (node + rack + any) as f64).filter(|pct| pct.is_finite());
+        self.policy_fuel_per_grant =
+            scheduler.policies().fuel() as f64 / scheduler.ledger().granted_total().max(1) as f64;
         self.policy_faults = scheduler.policies().fault_count();
         self.faults.extend(scheduler.policies().faults().map(|tally| FaultSummary {
             policy: tally.latest.policy.clone(),
@@ -155,6 +172,16 @@ impl Summary {
             backtrace: tally.latest.fault.backtrace.clone(),
         }));
     }
+}
+
+/// A share of each resource that the cluster has, in percent.
+pub(crate) fn percents(
+    ledger: &Ledger,
+    capacity: &Resources,
+    share: impl Fn(usize) -> f64,
+) -> BTreeMap<String, f64> {
+    let present = ledger.names().names().enumerate().filter(|(i, _)| capacity.get(*i) > 0);
+    present.map(|(index, name)| (name.into(), 100.0 * share(index))).collect()
 }
 
 /// Durations, in constant memory. The mean and maximum are exact, and quantiles within 1%.
@@ -181,6 +208,12 @@ impl Samples {
     pub fn spread(&self) -> Spread {
         let quantile = |q| self.histogram.value_at_quantile(q).min(self.max);
         let mean = self.sum as f64 / self.histogram.len().max(1) as f64;
-        Spread { mean, p50: quantile(0.5), p95: quantile(0.95), max: self.max }
+        Spread {
+            mean,
+            p50: quantile(0.5),
+            p95: quantile(0.95),
+            max: self.max,
+            percentiles: (0..=100).map(|pct| quantile(f64::from(pct) / 100.0)).collect(),
+        }
     }
 }

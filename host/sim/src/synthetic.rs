@@ -14,7 +14,7 @@ use crate::workload::{
 };
 
 const NODE_CORES: u64 = 8;
-const NODES_IN_RACK: usize = 20;
+
 const REPLICAS: usize = 3;
 /// In a lifecycle workload, one node in this many fails once.
 const FAILING_NODE: usize = 25;
@@ -59,8 +59,8 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
     recipe.check()?;
     let mut workload = Workload::default();
     workload.synthetic = true;
-    let names: Vec<_> = (0..recipe.nodes).map(|index| format!("node-{index}")).collect();
-    let hosts = names.iter().map(|name| workload.hosts.mention(name, None));
+    let nodes: Vec<_> = (0..recipe.nodes).map(Node::numbered).collect();
+    let hosts = nodes.iter().map(|node| workload.hosts.mention(&node.name, None));
     let mut maker = Maker {
         random: Xoshiro256PlusPlus::seed_from_u64(recipe.seed),
         hosts: hosts.collect::<Result<_, _>>()?,
@@ -88,9 +88,8 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
         }
         workload.add_app(app)?;
     }
-    for (index, name) in names.into_iter().enumerate() {
-        let rack = format!("rack-{}", index / NODES_IN_RACK);
-        let mut node = Node::new(name, rack, Some(size(NODE_CORES, 32)));
+    for (index, mut node) in nodes.into_iter().enumerate() {
+        node.capacity = Some(size(NODE_CORES, 32));
         if recipe.mix == Mix::Lifecycle && index.is_multiple_of(FAILING_NODE) {
             let at_ms = (span_ms * maker.random.random_range(0.2..0.8)) as Millis;
             node.outages.push(Outage { at_ms, back_ms: Some(at_ms + 60_000) });

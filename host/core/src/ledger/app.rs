@@ -50,6 +50,8 @@ pub struct AppBooks {
     pub nodes: FxHashMap<NodeId, u32>,
     /// Its asks.
     pub asks: FxHashMap<AskKey, AskId>,
+    /// Its own arm, which an experiment sets.
+    pub(crate) arm: crate::Arm,
     /// Its place in its queue: lower goes first, then the lower id.
     pub(crate) rank: u64,
     /// Containers with a grant or an increase to collect, and proposals.

@@ -1,4 +1,4 @@
-//! Copies the facts around a question, for when a policy has faulted on it.
+//! Copies the facts around a question, so that it can be asked again away from the books.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,15 @@ const CLASSES: usize = 32;
 
 impl Ledger {
     pub(crate) fn capture(&self, question: Question, current_ask: Option<AskId>) -> Replay {
+        self.capture_with(question, current_ask, CONTAINERS)
+    }
+
+    pub(crate) fn capture_with(
+        &self,
+        question: Question,
+        current_ask: Option<AskId>,
+        most_containers: usize,
+    ) -> Replay {
         let mut asks = BTreeSet::from_iter(current_ask);
         let (mut containers, mut classes) = (Vec::new(), BTreeSet::new());
         let mut nodes = match &question {
@@ -35,7 +44,7 @@ impl Ledger {
         classes.extend(self.kinds.mix.iter().map(|(shape, _)| shape.class));
         classes = classes.into_iter().take(CLASSES).collect();
         classes.extend(current_ask.map(|ask| self.asks[&ask].kind().shape.class));
-        let each = CONTAINERS / asks.len().max(1);
+        let each = most_containers / asks.len().max(1);
         let asks: Vec<_> = asks.into_iter().map(|id| (id, self.capture_ask(id, each))).collect();
         nodes.extend(asks.iter().flat_map(|(_, ask)| &ask.containers).map(|(node, _)| node));
         let facts = Scene {

@@ -180,7 +180,8 @@ impl Container {
         }
     }
 
-    pub(crate) fn is_idle(&self) -> bool {
+    /// Whether it has ended, and its room is held for a successor.
+    pub fn is_idle(&self) -> bool {
         matches!(self.stage, Stage::Idle { .. })
     }
 

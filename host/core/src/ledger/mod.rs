@@ -13,6 +13,7 @@ mod container;
 mod facts;
 mod kinds;
 mod node;
+mod packing;
 mod posting;
 mod queue;
 mod records;
@@ -32,6 +33,7 @@ pub use container::{Container, Hold, Stage, Update, Wish};
 pub(crate) use kinds::{Kind, KindId, Kinds};
 pub(crate) use node::Nodes;
 pub use node::{Node, NodeBooks};
+pub use packing::Packing;
 pub use queue::Queue;
 pub(crate) use queue::Queues;
 pub use records::{Head, Key, Record, RestoreError};
@@ -41,8 +43,8 @@ pub(crate) use room::Limit;
 
 use crate::config::Sizing;
 use crate::{
-    AppId, AskId, AskKey, BadConfig, Config, ContainerId, Epoch, Event, Millis, Mode, Name, NodeId,
-    QueueId, ResourceNames, Resources,
+    AppId, Arm, AskId, AskKey, BadConfig, Config, ContainerId, Epoch, Event, Millis, Mode, Name,
+    NodeId, Observation, QueueId, ResourceNames, Resources,
 };
 
 /// Ids count up from the epoch in their high bits, so that no epoch repeats another's. A daemon's
@@ -79,6 +81,9 @@ pub struct Ledger {
     pub(crate) events: Vec<Event>,
     /// The records that have changed, if a driver stores them.
     pub(crate) journal: Option<FxHashSet<Key>>,
+    pub(crate) observations: Option<Vec<(Millis, Observation)>>,
+    /// The arm that the whole cluster is in.
+    pub(crate) arm: Arm,
     pub(crate) revision: u64,
     pub(crate) rebuilding_until: Millis,
 }
@@ -148,6 +153,8 @@ impl Ledger {
             agenda: Agenda::default(),
             events: Vec::new(),
             journal: None,
+            observations: None,
+            arm: Arm::Control,
             revision: 0,
             rebuilding_until: Millis::MAX,
         })

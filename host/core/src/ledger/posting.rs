@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use super::{Ask, Claim, Container, Key, Lane, Ledger, Stage, Timer};
 use crate::{
-    AppId, AppOrder, AskId, ContainerId, Event, Millis, NodeId, Resources, Version, WHOLE_DEVICE,
+    AppId, AppOrder, AskId, ContainerId, Event, Millis, NodeId, Observation, Resources, Version,
+    WHOLE_DEVICE,
 };
 
 /// All that the rest of the books know of one container. The default is that of no container.
@@ -280,10 +281,14 @@ impl Ledger {
     /// The ask goes if this leaves it with nothing, and so does a finished app with its last ask.
     pub(crate) fn edit_ask(&mut self, id: AskId, edit: impl FnOnce(&mut Ask)) {
         let ask = self.ask_mut(id);
-        let before = Standing::of(ask);
+        let (before, was_pending) = (Standing::of(ask), ask.pending);
         edit(ask);
+        let change = i64::from(ask.pending) - i64::from(was_pending);
         let (app, key, after) = (ask.app, ask.key, Standing::of(ask));
         let spent = ask.pending == 0 && ask.books.containers == 0;
+        if change != 0 {
+            self.observe(|_| Observation::Pending { app, change });
+        }
         if before != after {
             self.post_standing(app, id, before, after);
         }

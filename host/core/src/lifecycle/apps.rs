@@ -4,7 +4,7 @@ use crate::ledger::{App, Container, Key, Stage, Timer};
 use crate::refusal::require;
 use crate::{
     AppId, AppOrder, AppSpec, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
-    Refusal, Request, limits,
+    Observation, Refusal, Request, limits,
 };
 
 impl Ledger {
@@ -32,6 +32,7 @@ impl Ledger {
         }
         self.counters.apps += 1;
         let id = AppId(self.counters.apps);
+        self.observe(|_| Observation::AppStarted { app: id, queue: spec.queue.clone() });
         self.insert_app(App {
             id,
             spec,
@@ -83,6 +84,7 @@ impl Ledger {
         let (name, check_at) = (app.spec.name.clone(), app.books.check_at.take());
         check_at.map(|at| self.timers.remove(&(at, Timer::App(id))));
         self.app_ids.remove(&name);
+        self.observe(|_| Observation::AppEnded { app: id });
         self.remove_app_if_spent(id);
     }
 

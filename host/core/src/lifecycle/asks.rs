@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::ledger::{Ask, Node, Wait};
 use crate::refusal::require;
 use crate::{
-    AppId, AskId, AskKey, AskSpec, ContainerId, Demand, Execution, Exit, Ledger, Locality, Name,
-    NodeId, Notice, Refusal, Reuse, limits,
+    AppId, AskId, AskKey, AskSpec, Asked, ContainerId, Demand, Execution, Exit, Ledger, Locality,
+    Name, NodeId, Notice, Observation, Refusal, Reuse, limits,
 };
 
 impl Ledger {
@@ -178,6 +178,8 @@ impl Ledger {
         let Ask { app, owed: owed_before, ref books, .. } = self.asks[&id];
         let (now, granted) = (self.now, books.undelivered);
         let pending = demand.count.saturating_sub(granted);
+        let more = if pending > 0 { (pending + granted).saturating_sub(owed_before) } else { 0 };
+        let listed = (more > 0 && self.observations.is_some()).then(|| demand.clone());
         self.edit_ask(id, |ask| {
             prepare(ask);
             if ask.pending == 0 {
@@ -200,8 +202,18 @@ impl Ledger {
         {
             self.withdraw(*surplus);
         }
+        if let Some(listed) = listed {
+            self.observe(|ledger| {
+                Observation::Asked(Box::new(Asked {
+                    app,
+                    owner: ledger.apps[&app].spec.clone(),
+                    ask: id,
+                    spec: ledger.asks[&id].spec.clone(),
+                    demand: Demand { count: more, ..listed },
+                }))
+            });
+        }
         if pending > 0 {
-            let more = (pending + granted).saturating_sub(owed_before);
             self.kinds.record(self.asks[&id].kind(), more.into());
             self.agenda.finished.extend(&self.apps[&app].books.idle);
             // A mere correction of places may free the ask to go, but is no new offer.

@@ -4,7 +4,8 @@
 use crate::ledger::{Container, Stage, Timer};
 use crate::refusal::require;
 use crate::{
-    AppId, AskKey, ContainerId, Custody, Event, Execution, Exit, Ledger, Notice, Refusal, Reuse,
+    AppId, AskKey, ContainerId, Custody, Event, Execution, Exit, Ledger, Notice, Observation,
+    Refusal, Reuse, Run,
 };
 
 impl Ledger {
@@ -124,16 +125,22 @@ impl Ledger {
             container.deadline = None;
         });
         self.agenda.finished.insert(id);
-        self.events.push(Event::Ended(id, exit));
+        self.announce_end(id, Run::from(&self.containers[&id]), exit);
     }
 
     /// Frees a container that no node can be running.
     pub(crate) fn discard(&mut self, id: ContainerId, exit: Exit) {
-        if self.remove_container(id).is_idle() {
+        let container = self.remove_container(id);
+        if container.is_idle() {
             self.agenda.finished.remove(&id);
         } else {
-            self.events.push(Event::Ended(id, exit));
+            self.announce_end(id, Run::from(&container), exit);
         }
+    }
+
+    fn announce_end(&mut self, id: ContainerId, run: Run, exit: Exit) {
+        self.events.push(Event::Ended(id, exit));
+        self.observe(|_| Observation::Ended(run, exit));
     }
 
     /// Puts a container's grant back among its ask's pending ones.

@@ -4,8 +4,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::ledger::{Claim, Container, Hold, Stage, Wait, Wish};
 use crate::{
-    AskId, ContainerId, Custody, Devices, Event, Execution, Ledger, NodeId, Notice, Origin, Permit,
-    Purpose,
+    AskId, ContainerId, Custody, Devices, Event, Execution, Ledger, Locality, NodeId, Notice,
+    Observation, Origin, Permit, Purpose,
 };
 
 /// Where an ask's next container goes.
@@ -27,6 +27,7 @@ impl Ledger {
         let (now, ask, host) = (self.now, &self.asks[&id], &self.nodes[node]);
         let (app, key, locality) = (ask.app, ask.key, ask.locality(host));
         let (name, rack) = (host.name.clone(), host.spec.rack.clone());
+        let wanted_host = ask.wanted() == Locality::Node;
         let (stage, deadline) = match self.config.custody {
             Custody::Host => (Stage::Allocated, Some(now.saturating_add(self.config.collect_ms))),
             Custody::Cluster => (Stage::Proposed, None),
@@ -51,6 +52,7 @@ impl Ledger {
             ask.books.deferred = None;
         });
         self.digest(container);
+        self.observe(|_| Observation::Granted { app, locality: wanted_host.then_some(locality) });
         let reused = generation > 1;
         self.events.push(Event::Granted { container, app, ask: key, node, locality, reused });
     }

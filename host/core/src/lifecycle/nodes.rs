@@ -1,7 +1,9 @@
 //! Nodes join, change and leave.
 
 use crate::ledger::{Key, Node};
-use crate::{Event, Exit, Ledger, Name, NodeId, NodeSpec, Refusal, Report, Resources, limits};
+use crate::{
+    Event, Exit, Ledger, Name, NodeId, NodeSpec, Observation, Refusal, Report, Resources, limits,
+};
 
 /// Measured use is kept in this many steps of capacity, so that noise does not void cached scores.
 const USAGE_STEPS: u64 = 20;
@@ -55,6 +57,7 @@ impl Ledger {
                 *node = Node { books: std::mem::take(&mut node.books), ..joined(node.cordoned) };
             });
         }
+        self.observe(|_| Observation::Node { name: report.node.clone(), live: true });
         id
     }
 
@@ -63,6 +66,10 @@ impl Ledger {
             return;
         }
         self.events.push(Event::NodeLost(id));
+        self.observe(|ledger| Observation::Node {
+            name: ledger.nodes[id].name.clone(),
+            live: false,
+        });
         for container in self.nodes[id].books.containers.clone() {
             self.complete(container, Exit::Lost);
         }

@@ -82,6 +82,11 @@ pub trait Policy: Send {
         Ok(native::rank_promotions(&*context.facts, candidates))
     }
 
+    /// The fuel that its hooks have used.
+    fn fuel(&self) -> u64 {
+        0
+    }
+
     /// Called after any fault, whoever found it: drop all state, since it may be inconsistent.
     fn reset(&mut self) {}
 }

@@ -136,6 +136,11 @@ impl Replay {
 }
 
 impl Scene {
+    /// The ask that a placement is for.
+    pub fn current_ask(&self) -> Option<AskId> {
+        self.current_ask
+    }
+
     fn count_containers(&self, ask: AskId, counts: impl Fn(NodeId, &Tags) -> bool) -> Option<u32> {
         let containers = self.asks.get(&ask)?.containers.iter();
         Some(containers.filter(|(node, tags)| counts(*node, tags)).count() as u32)

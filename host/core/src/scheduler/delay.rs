@@ -1,7 +1,7 @@
 //! The locality-delay hook.
 
-use super::Scheduler;
 use super::offer::Outcome;
+use super::{Decision, Scheduler};
 use crate::ledger::{Claim, Timer};
 use crate::policy::{DelayVerdict, Hook, Offer, Question, native};
 use crate::{AskId, Locality, NodeId};
@@ -59,13 +59,18 @@ impl Scheduler {
 
     fn ask_delay_policy(&mut self, offer: &Offer) -> DelayVerdict {
         let question = || Question::Delay { offer: offer.clone() };
+        let app = self.ledger.asks[&offer.ask].app;
         let verdict = self.policies.consult(
-            Hook::LocalityDelay,
+            (self.ledger.arm_of(app), Hook::LocalityDelay),
             &self.ledger,
             None,
             question,
             |policy, context| policy.decide_delay(context, offer),
         );
-        verdict.unwrap_or_else(|| native::decide_delay(offer))
+        let verdict = verdict.unwrap_or_else(|| native::decide_delay(offer));
+        if self.is_tapped(Hook::LocalityDelay, app) {
+            self.copy_decision(question(), Decision::Delay(verdict));
+        }
+        verdict
     }
 }

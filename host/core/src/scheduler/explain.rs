@@ -95,7 +95,14 @@ impl Scheduler {
             }
         }
         let (policies, buffers) = (Some(&mut self.policies), &mut self.scores.buffers);
-        let mut scorer = Scorer { ledger, ask: id, kind: ask.kind(), policies, buffers };
+        let mut scorer = Scorer {
+            ledger,
+            arm: ledger.arm_of(ask.app),
+            ask: id,
+            kind: ask.kind(),
+            policies,
+            buffers,
+        };
         while scorer.score(nodes.iter().copied(), |rank| usable.push(rank)).is_err() {
             (scorer.policies, usable) = (None, Vec::new());
         }

@@ -1,5 +1,6 @@
 //! The decisions: who is served next, and what the policies say about it.
 
+mod arms;
 mod delay;
 mod explain;
 mod offer;
@@ -9,13 +10,16 @@ mod promotion;
 mod reuse;
 mod scores;
 mod search;
+mod tap;
 mod tree;
 
 use std::mem::take;
 use std::sync::Arc;
 
+pub use arms::Arm;
 pub use explain::{Cause, Explanation, Rule};
-pub use policies::{FaultTally, Policies};
+pub use policies::{FaultTally, Policies, Trial};
+pub use tap::{Decision, Sample, Tap};
 
 use crate::ledger::Lane;
 use crate::policy::Policy;
@@ -31,13 +35,14 @@ pub struct Scheduler {
     ledger: Arc<Ledger>,
     policies: Policies,
     scores: ScoreCache,
+    tap: Option<Box<dyn Tap>>,
 }
 
 impl Scheduler {
     /// A scheduler over these books, with the native policy for every hook.
     pub fn new(ledger: Ledger) -> Self {
         let (policies, scores) = Default::default();
-        Self { ledger: Arc::new(ledger), policies, scores }
+        Self { ledger: Arc::new(ledger), policies, scores, tap: None }
     }
 
     /// The books.
@@ -58,6 +63,11 @@ impl Scheduler {
     /// Gives each policy the hooks that it exports, from the next decision on.
     pub fn install(&mut self, set: impl IntoIterator<Item = Box<dyn Policy>>) {
         set.into_iter().for_each(|policy| self.policies.install(policy));
+        self.reconsider();
+    }
+
+    /// Other policies may not wait for what the last ones did.
+    fn reconsider(&mut self) {
         let ledger = self.ledger_mut();
         ledger.asks.values_mut().for_each(|ask| ask.books.deferred = None);
         take(&mut ledger.agenda.put_off).into_iter().for_each(|node| ledger.stir(node));

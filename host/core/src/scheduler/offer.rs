@@ -43,7 +43,8 @@ impl Scheduler {
 
     fn offer_ask(&mut self, id: AskId, terms: Terms) -> Outcome {
         let (claim, ask) = (Claim::Ask(id), &self.ledger.asks[&id]);
-        let (wanted, guaranteed) = (ask.wanted(), ask.spec.execution == Execution::Guaranteed);
+        let (app, wanted, guaranteed) =
+            (ask.app, ask.wanted(), ask.spec.execution == Execution::Guaranteed);
         match self.ledger.check_claim(claim, &self.ledger.apps[&ask.app], &ask.spec.size) {
             Err(Limit::Queue) if guaranteed => return Outcome::QueueFull,
             Err(Limit::App) if guaranteed => return Outcome::Passed,
@@ -63,6 +64,9 @@ impl Scheduler {
                 Ok(resets) => resets_wait = resets,
                 Err(waiting) => return waiting,
             }
+        }
+        if !refused && self.is_tapped(Hook::Placement, app) {
+            self.copy_placement(id, node, locality, terms.only);
         }
         let devices = self.choose_devices(id, node);
         self.ledger_mut().grant(id, Placement { node, devices, resets_wait, generation: 1 });
@@ -109,7 +113,11 @@ impl Scheduler {
                 (Claim::Ask(id), Hook::Placement) => Some(id),
                 _ => None,
             };
-            self.policies.blame(&self.ledger, fault, question, ask);
+            let arm = match claim {
+                Claim::Ask(id) => self.ledger.arm_of_ask(id),
+                Claim::Change(_) => self.ledger.arm,
+            };
+            self.policies.blame(arm, &self.ledger, fault, question, ask);
         }
         overruled
     }
@@ -134,9 +142,10 @@ impl Scheduler {
                 devices.extend(untouched.take((need / WHOLE_DEVICE) as usize).map(|d| device(d.0)));
                 continue;
             }
-            let chosen = policies.info(Hook::Placement).chooses_devices.then(|| {
+            let seat = (ledger.arm_of_ask(ask), Hook::Placement);
+            let chosen = policies.info_at(seat).chooses_devices.then(|| {
                 let question = || Question::Device { shape: shape.clone(), node, resource };
-                policies.consult(Hook::Placement, ledger, Some(ask), question, |policy, context| {
+                policies.consult(seat, ledger, Some(ask), question, |policy, context| {
                     let index = policy.choose_device(context, shape, node, resource)?;
                     check::device(index, &**ledger, shape, node, resource)
                 })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::policy::native::Native;
 use crate::policy::{Context, Fault, FaultRecord, Hook, Info, Policy, Question};
-use crate::{AskId, Ledger, Millis};
+use crate::{Arm, AskId, Ledger, Millis};
 
 /// How many tallies are kept. Each holds the input of a call, which can be large.
 const TALLIES: usize = 64;
@@ -19,18 +19,36 @@ pub struct FaultTally {
     pub latest: FaultRecord,
 }
 
+/// How the candidates have fared since they were set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Trial {
+    /// Their faults.
+    pub faults: u64,
+    /// The latest of those.
+    pub last_fault: Option<Fault>,
+    /// Whether one of them was ejected, so that the running policy has its hooks.
+    pub ejected: bool,
+}
+
+/// A hook, as one arm sees it.
+pub(super) type Seat = (Arm, Hook);
+
 struct Slot {
     serial: u64,
+    arm: Arm,
     policy: Box<dyn Policy>,
     faulted_at: VecDeque<Millis>,
 }
 
 /// A stack of policies with `native` at the bottom. The topmost that exports a hook serves it,
-/// so ejecting one uncovers the last that served before it.
+/// so ejecting one uncovers the last that served before it. Candidates serve only their own arm.
 pub struct Policies {
     stack: Vec<Slot>,
-    /// Indexes into `stack`, by hook.
-    serving: [usize; Hook::ALL.len()],
+    /// Indexes into `stack`, by arm and hook.
+    serving: [[usize; Hook::ALL.len()]; 2],
+    trial: Trial,
+    /// What policies that have left the stack used.
+    spent_fuel: u64,
     installed: u64,
     tallies: VecDeque<FaultTally>,
     fault_count: u64,
@@ -38,16 +56,39 @@ pub struct Policies {
 
 impl Default for Policies {
     fn default() -> Self {
-        let (serving, installed, tallies, fault_count) = Default::default();
-        let stack = vec![Slot { serial: 0, policy: Box::new(Native), faulted_at: VecDeque::new() }];
-        Self { stack, serving, installed, tallies, fault_count }
+        let (serving, trial, spent_fuel, installed, tallies, fault_count) = Default::default();
+        let stack = vec![Slot {
+            serial: 0,
+            arm: Arm::Control,
+            policy: Box::new(Native),
+            faulted_at: VecDeque::new(),
+        }];
+        Self { stack, serving, trial, spent_fuel, installed, tallies, fault_count }
     }
 }
 
 impl Policies {
     /// The policy that serves a hook now.
     pub fn info(&self, hook: Hook) -> &Info {
-        self.stack[self.serving[hook as usize]].policy.info()
+        self.info_at((Arm::Control, hook))
+    }
+
+    pub(super) fn info_at(&self, seat: Seat) -> &Info {
+        self.stack[self.index(seat)].policy.info()
+    }
+
+    fn index(&self, (arm, hook): Seat) -> usize {
+        self.serving[arm as usize][hook as usize]
+    }
+
+    /// How the candidates have fared.
+    pub fn trial(&self) -> &Trial {
+        &self.trial
+    }
+
+    /// The fuel that every policy has used.
+    pub fn fuel(&self) -> u64 {
+        self.spent_fuel + self.stack.iter().map(|slot| slot.policy.fuel()).sum::<u64>()
     }
 
     /// How many faults there have been.
@@ -62,59 +103,87 @@ impl Policies {
 
     /// Which installation serves a hook now. They count from 1, and the built-in fallback is 0.
     pub fn serial(&self, hook: Hook) -> u64 {
-        self.stack[self.serving[hook as usize]].serial
+        self.serial_at((Arm::Control, hook))
+    }
+
+    pub(super) fn serial_at(&self, seat: Seat) -> u64 {
+        self.stack[self.index(seat)].serial
     }
 
     /// The installations that serve, or would after an ejection, oldest first.
     pub fn serials(&self) -> impl Iterator<Item = u64> {
-        self.stack.iter().map(|slot| slot.serial)
+        self.stack.iter().filter(|slot| slot.arm == Arm::Control).map(|slot| slot.serial)
     }
 
     pub(super) fn install(&mut self, policy: Box<dyn Policy>) {
-        self.installed += 1;
-        self.stack.push(Slot { serial: self.installed, policy, faulted_at: VecDeque::new() });
+        self.push(Arm::Control, policy);
         // Keep what serves, and what would serve were that ejected.
         let mut above = [0; Hook::ALL.len()];
         for index in (1..self.stack.len()).rev() {
-            let hooks = &self.stack[index].policy.info().hooks;
+            let Slot { arm: Arm::Control, policy, .. } = &self.stack[index] else { continue };
+            let hooks = &policy.info().hooks;
             hooks.iter().for_each(|hook| above[*hook as usize] += 1);
             if hooks.iter().all(|hook| above[*hook as usize] > 2) {
-                self.stack.remove(index);
+                self.remove(index);
             }
         }
+    }
+
+    pub(super) fn set_candidates(&mut self, set: Vec<Box<dyn Policy>>) {
+        while let Some(index) = self.stack.iter().position(|slot| slot.arm == Arm::Candidate) {
+            self.remove(index);
+        }
+        set.into_iter().for_each(|policy| self.push(Arm::Candidate, policy));
+        self.trial = Trial::default();
+    }
+
+    fn push(&mut self, arm: Arm, policy: Box<dyn Policy>) {
+        self.installed += 1;
+        self.stack.push(Slot { serial: self.installed, arm, policy, faulted_at: VecDeque::new() });
+        self.assign_hooks();
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.spent_fuel += self.stack.remove(index).policy.fuel();
         self.assign_hooks();
     }
 
     fn assign_hooks(&mut self) {
-        let exports = |slot: &Slot, hook| slot.policy.info().hooks.contains(&hook);
+        let topmost = |arm, hook| {
+            self.stack
+                .iter()
+                .rposition(|slot| slot.arm == arm && slot.policy.info().hooks.contains(&hook))
+        };
+        let serving = |arm, hook| topmost(arm, hook).or(topmost(Arm::Control, hook)).unwrap_or(0);
         self.serving =
-            Hook::ALL.map(|hook| self.stack.iter().rposition(|s| exports(s, hook)).unwrap_or(0));
+            [Arm::Control, Arm::Candidate].map(|arm| Hook::ALL.map(|hook| serving(arm, hook)));
     }
 
     /// Puts a question to a hook's policy. After a fault, the caller answers it natively.
     pub(super) fn consult<T>(
         &mut self,
-        hook: Hook,
+        seat: Seat,
         ledger: &Arc<Ledger>,
         ask: Option<AskId>,
         question: impl FnOnce() -> Question,
         call: impl FnOnce(&mut dyn Policy, Context) -> Result<T, Fault>,
     ) -> Option<T> {
-        let policy = &mut *self.stack[self.serving[hook as usize]].policy;
+        let index = self.index(seat);
+        let policy = &mut *self.stack[index].policy;
         let answer = call(policy, Context { facts: ledger.clone(), ask });
-        answer.map_err(|fault| self.blame(ledger, fault, question(), ask)).ok()
+        answer.map_err(|fault| self.blame(seat.0, ledger, fault, question(), ask)).ok()
     }
 
     /// Records a fault of the policy that answers this question, and ejects it if it has many.
     pub(super) fn blame(
         &mut self,
+        arm: Arm,
         ledger: &Ledger,
         fault: Fault,
         question: Question,
         ask: Option<AskId>,
     ) {
-        let (at, config, index) =
-            (ledger.now, &ledger.config, self.serving[question.hook() as usize]);
+        let (at, config, index) = (ledger.now, &ledger.config, self.index((arm, question.hook())));
         let slot = &mut self.stack[index];
         slot.policy.reset();
         slot.faulted_at.retain(|earlier| at - earlier < config.eject_window_ms);
@@ -122,9 +191,15 @@ impl Policies {
         let ejected = index > 0 && slot.faulted_at.len() >= config.eject_after as usize;
         let policy = slot.policy.info().name.clone();
         slot.faulted_at.truncate(config.eject_after as usize);
+        if slot.arm == Arm::Candidate {
+            self.trial = Trial {
+                faults: self.trial.faults + 1,
+                last_fault: Some(fault.clone()),
+                ejected: self.trial.ejected || ejected,
+            };
+        }
         if ejected {
-            self.stack.remove(index);
-            self.assign_hooks();
+            self.remove(index);
         }
         self.tally(FaultRecord {
             at,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Scheduler;
+use super::{Decision, Scheduler};
 
 use crate::ledger::{Claim, Container, Wish};
 use crate::policy::{Candidate, Hook, MAX_CANDIDATES, Question, check, native};
@@ -38,7 +38,7 @@ impl Scheduler {
         let question =
             || Question::Promotion { node, free: free.clone(), candidates: candidates.clone() };
         let ranks = self.policies.consult(
-            Hook::Promotion,
+            (self.ledger.arm, Hook::Promotion),
             &self.ledger,
             None,
             question,
@@ -48,9 +48,13 @@ impl Scheduler {
             },
         );
         let ranks = ranks.unwrap_or_else(|| native::rank_promotions(&*self.ledger, &candidates));
-        let willing = candidates.iter().zip(ranks).filter(|(_, rank)| *rank > f64::NEG_INFINITY);
+        let willing = ranks.into_iter().enumerate().filter(|(_, rank)| *rank > f64::NEG_INFINITY);
         let best = willing.reduce(|best, next| if next.1 > best.1 { next } else { best });
-        let chosen = best.map(|(candidate, _)| candidate.container).or_else(|| {
+        let best = best.map(|(index, _)| index);
+        if self.is_tapped(Hook::Promotion, self.ledger.asks[&candidates[0].ask].app) {
+            self.copy_decision(question(), Decision::Promoted(best));
+        }
+        let chosen = best.map(|index| candidates[index].container).or_else(|| {
             let mut requested = candidates.iter().filter(|c| c.requested).map(|c| c.container);
             requested.find(|id| self.overrule(Claim::Change(*id), node, |_| question()))
         });

@@ -1,6 +1,6 @@
 //! The reuse hook, and the bounds that the host puts on it.
 
-use super::Scheduler;
+use super::{Decision, Scheduler};
 use crate::ledger::{Ask, Container, Lane, Stage};
 use crate::lifecycle::Placement;
 use crate::policy::{
@@ -45,14 +45,21 @@ impl Scheduler {
     fn ask_reuse_policy(&mut self, finished: &Finished, successors: &[Successor]) -> ReuseVerdict {
         let question =
             || Question::Reuse { finished: finished.clone(), successors: successors.to_vec() };
+        let app = self.ledger.asks[&finished.ask].app;
+        let seat = (self.ledger.arm_of(app), Hook::Reuse);
         let verdict =
-            self.policies.consult(Hook::Reuse, &self.ledger, None, question, |policy, context| {
+            self.policies.consult(seat, &self.ledger, None, question, |policy, context| {
                 check::successor(
                     policy.choose_successor(context, finished, successors)?,
                     successors.len(),
                 )
             });
-        verdict.unwrap_or_else(|| native::choose_successor(&*self.ledger, finished, successors))
+        let verdict = verdict
+            .unwrap_or_else(|| native::choose_successor(&*self.ledger, finished, successors));
+        if self.is_tapped(Hook::Reuse, app) {
+            self.copy_decision(question(), Decision::Reuse(verdict));
+        }
+        verdict
     }
 }
 

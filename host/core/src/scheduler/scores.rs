@@ -11,7 +11,7 @@ use super::policies::Policies;
 use super::tree::{Rank, Tree};
 use crate::ledger::{Kind, KindId, Node};
 use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
-use crate::{AskId, Ledger, NodeId, Resources};
+use crate::{Arm, AskId, Ledger, NodeId, Resources};
 
 /// The policy faulted, and has been blamed.
 pub(super) struct Faulted;
@@ -34,6 +34,7 @@ impl NodeTable {
 /// Scores nodes for one ask.
 pub(super) struct Scorer<'a> {
     pub ledger: &'a Arc<Ledger>,
+    pub arm: Arm,
     pub ask: AskId,
     pub kind: &'a Kind,
     /// Without one, the native default answers.
@@ -64,7 +65,7 @@ impl Scorer<'_> {
                 let question = || Question::Score { shape: shape.clone(), nodes: table.clone() };
                 let ask = Some(self.ask);
                 let read = policies.consult(
-                    Hook::Placement,
+                    (self.arm, Hook::Placement),
                     self.ledger,
                     ask,
                     question,
@@ -101,9 +102,10 @@ pub(super) struct ScoreCache {
 
 #[derive(Default)]
 pub(super) struct Trees {
-    entries: FxHashMap<KindId, Entry>,
-    /// The policy and the largest node, which every score may depend on.
-    valid_for: (u64, Resources),
+    /// By the serial of the policy, so that arms share trees only if they share that.
+    entries: FxHashMap<(u64, KindId), Entry>,
+    /// Each arm's policy, and the largest node, which every score may depend on.
+    valid_for: ([u64; 2], Resources),
     uses: u64,
 }
 
@@ -114,15 +116,21 @@ impl Trees {
     }
 
     /// The scorer's shape's tree, brought up to date. A fault drops it.
-    pub fn refresh(&mut self, scorer: &mut Scorer<'_>, revision: u64) -> Result<&Tree, Faulted> {
+    pub fn refresh(
+        &mut self,
+        scorer: &mut Scorer<'_>,
+        serials: [u64; 2],
+    ) -> Result<&Tree, Faulted> {
         let (ledger, kind) = (scorer.ledger, scorer.kind);
-        if (revision, &ledger.nodes.largest) != (self.valid_for.0, &self.valid_for.1) {
-            self.entries.clear();
-            self.valid_for = (revision, ledger.nodes.largest.clone());
+        let key = (serials[scorer.arm as usize], kind.id);
+        if (serials, &ledger.nodes.largest) != (self.valid_for.0, &self.valid_for.1) {
+            let same_largest = ledger.nodes.largest == self.valid_for.1;
+            self.entries.retain(|(serial, _), _| same_largest && serials.contains(serial));
+            self.valid_for = (serials, ledger.nodes.largest.clone());
         }
         let has_room = |node: &Node| ledger.has_room(node, kind, None);
         let mix = ledger.kinds.mix_revision;
-        let kept = self.entries.remove(&kind.id).filter(|entry| {
+        let kept = self.entries.remove(&key).filter(|entry| {
             entry.mix.is_none_or(|read| read == mix) && ledger.nodes().len() <= entry.tree.leaves()
         });
         let behind =
@@ -152,7 +160,7 @@ impl Trees {
         self.uses += 1;
         let (cursor, mix) = (ledger.nodes.log_end(), read_mix.then_some(mix));
         let entry = Entry { tree, cursor, mix, used_at: self.uses };
-        Ok(&self.entries.entry(kind.id).insert_entry(entry).into_mut().tree)
+        Ok(&self.entries.entry(key).insert_entry(entry).into_mut().tree)
     }
 
     /// Drops the least recently used trees, until one more fits.

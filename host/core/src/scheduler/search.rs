@@ -7,7 +7,7 @@ use super::scores::{Faulted, ScoreCache, Scorer, Trees};
 use super::tree::{Rank, Tree};
 use crate::ledger::{App, Ask, Claim, Node};
 use crate::policy::{Hook, ScoreScope};
-use crate::{Ledger, Locality, NodeId};
+use crate::{Arm, Ledger, Locality, NodeId};
 
 /// How many nodes of a level are scored for a policy whose scores cannot be cached.
 const SAMPLE: usize = 100;
@@ -40,17 +40,19 @@ impl<'a> Search<'a> {
     }
 
     pub fn run(&self, policies: &mut Policies, cache: &mut ScoreCache) -> Found {
-        let (scope, revision) =
-            (policies.info(Hook::Placement).score_scope, policies.serial(Hook::Placement));
+        let arm = self.ledger.arm_of(self.app.id);
+        let scope = policies.info_at((arm, Hook::Placement)).score_scope;
+        let serials =
+            [Arm::Control, Arm::Candidate].map(|arm| policies.serial_at((arm, Hook::Placement)));
         let (ledger, ask, kind) = (self.ledger, self.ask.id, &**self.ask.kind());
         let buffers = &mut cache.buffers;
-        let mut scorer = Scorer { ledger, ask, kind, policies: Some(policies), buffers };
+        let mut scorer = Scorer { ledger, arm, ask, kind, policies: Some(policies), buffers };
         let found = match scope {
             _ if self.only.is_some() => self.scan(&mut scorer),
             ScoreScope::Ask => self.sample(&mut scorer),
             ScoreScope::Shape if Trees::most(ledger) == 0 => self.scan(&mut scorer),
             ScoreScope::Shape => {
-                cache.trees.refresh(&mut scorer, revision).and_then(|tree| self.descend(tree))
+                cache.trees.refresh(&mut scorer, serials).and_then(|tree| self.descend(tree))
             }
         };
         found.unwrap_or_else(|Faulted| {
@@ -72,23 +74,33 @@ impl<'a> Search<'a> {
     }
 
     fn sample(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
-        let seed = self.ledger.seed_for(self.ask);
-        let best = |level| {
-            let mut pool: Vec<_> = match level {
-                Locality::Node | Locality::Rack => self.at_level(level).collect(),
-                Locality::Any => Vec::new(),
-            };
-            pool.sort_unstable_by_key(|node| node.id);
-            let all = self.ledger.nodes();
-            let count = if level == Locality::Any { all.len() } else { pool.len() };
-            let shuffled = || scatter(count, seed).map(|i| pool.get(i).copied().unwrap_or(&all[i]));
-            match self.best_of(scorer, shuffled(), SAMPLE)? {
-                // A policy that takes only a few nodes must get to see them.
-                Some(best) if best.is_refusal() => self.best_of(scorer, shuffled(), usize::MAX),
-                best => Ok(best),
+        let best = |level| match self.best_of(scorer, self.shuffled(level), SAMPLE)? {
+            // A policy that takes only a few nodes must get to see them.
+            Some(best) if best.is_refusal() => {
+                self.best_of(scorer, self.shuffled(level), usize::MAX)
             }
+            best => Ok(best),
         };
         self.closest(best, || self.fits_nowhere())
+    }
+
+    /// A level's nodes, in an order that the seed fixes.
+    fn shuffled(&self, level: Locality) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let mut pool: Vec<_> = match level {
+            Locality::Node | Locality::Rack => self.at_level(level).collect(),
+            Locality::Any => Vec::new(),
+        };
+        pool.sort_unstable_by_key(|node| node.id);
+        let all = self.ledger.nodes();
+        let count = if level == Locality::Any { all.len() } else { pool.len() };
+        scatter(count, self.ledger.seed_for(self.ask))
+            .map(move |i| pool.get(i).copied().unwrap_or(&all[i]))
+    }
+
+    /// A sample of the nodes that the search chose among at a level.
+    pub fn usable(&self, level: Locality, most: usize) -> Vec<&'a Node> {
+        let nodes = self.shuffled(level).take_while(|_| self.only.is_none());
+        nodes.filter(|node| self.has_room(node) && self.accepts(node)).take(most).collect()
     }
 
     /// Walks down from the best node while that is cheaper than reading the wanted nodes' leaves.

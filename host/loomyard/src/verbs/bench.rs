@@ -15,6 +15,9 @@ pub struct Args {
     /// Policies joined by `+`
     #[arg(long, value_name = "SET")]
     policy: Option<String>,
+    /// Also measure with these policies running as a shadow
+    #[arg(long, value_name = "SET")]
+    shadow: Option<String>,
     /// How many nodes there are
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(10..=100_000))]
     cluster_size: u32,
@@ -38,11 +41,13 @@ struct Measured {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let Self { policy, cluster_size, shapes, seconds } = self;
-        let set = common.config()?.sandbox()?.load_over_defaults(policy.as_deref())?;
+        let Self { policy, shadow, cluster_size, shapes, seconds } = self;
+        let sandbox = common.config()?.sandbox()?;
+        let set = sandbox.load_over_defaults(policy.as_deref())?;
+        let shadow = shadow.map(|shadow| sandbox.load_set(&shadow, "".as_ref())).transpose()?;
         let duration = Duration::from_secs(seconds);
         let bench = Bench { nodes: cluster_size as usize, shapes: shapes as usize, duration };
-        let rates = bench.run(|| set.instantiate())?;
+        let rates = bench.run(|| set.instantiate(), shadow.map(|set| move || set.instantiate()))?;
         let measured = Measured {
             cluster_size,
             shapes,
@@ -65,7 +70,8 @@ impl Measured {
             ("  rescoring every node", rates.rescoring_per_s),
             ("native", rates.native_per_s),
         ];
-        let rows = arms.map(|(name, rate)| {
+        let shadowed = rates.shadowed_per_s.map(|rate| ("The first, with a shadow", rate));
+        let rows = arms.into_iter().chain(shadowed).map(|(name, rate)| {
             [name.into(), count(rate as u64), format!("{:.2}", rates.allocations_per_s / rate)]
         });
         let header = ["", "Allocations a second", "First row over this"].map(String::from);

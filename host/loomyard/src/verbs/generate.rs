@@ -1,13 +1,14 @@
 //! `loomyard generate`
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::trace;
+use loomyard_sim::workload::Workload;
 
 use super::Common;
 use crate::show::count;
@@ -46,17 +47,19 @@ impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let Self { mix, cluster_size: nodes, apps, tasks, load, seed, output } = self;
         let workload = generate(&Recipe { seed, mix, nodes, apps, tasks, load })?;
-        let write = |to: &mut dyn Write| {
-            let mut to = BufWriter::new(to);
-            trace::write(&workload, &mut to).and_then(|()| to.flush())
-        };
-        let Some(path) = output else { return Ok(write(&mut io::stdout().lock())?) };
-        File::create(&path)
-            .and_then(|mut file| write(&mut file))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        let totals = workload.totals();
-        let (tasks, apps) = (count(totals.tasks), count(totals.apps));
-        common
-            .print(&totals, || format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))
+        match output {
+            Some(path) => save(common, &workload, &path),
+            None => Ok(trace::write(&workload, BufWriter::new(io::stdout().lock()))?),
+        }
     }
+}
+
+/// Writes a trace, and says what is in it.
+pub fn save(common: &Common, workload: &Workload, path: &Path) -> Result<()> {
+    File::create(path)
+        .and_then(|file| trace::write(workload, BufWriter::new(file)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    let totals = workload.totals();
+    let (tasks, apps) = (count(totals.tasks), count(totals.apps));
+    common.print(&totals, || format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))
 }

@@ -1,12 +1,16 @@
 //! One module for each verb, and what they share.
 
 pub mod bench;
+pub mod compare;
 mod daemon;
 pub mod demo;
 pub mod drive;
+pub mod experiment;
+pub mod export;
 pub mod generate;
 pub mod operate;
 pub mod policy;
+mod replay;
 pub mod scenario;
 pub mod serve;
 pub mod simulate;

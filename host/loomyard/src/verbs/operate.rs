@@ -172,8 +172,12 @@ fn verdict(Verdict { node, locality, rule, score }: &Verdict) -> String {
     }
 }
 
-fn explanation(Explanation { revision, asks, containers }: &Explanation) -> String {
+fn explanation(Explanation { revision, arm, asks, containers }: &Explanation) -> String {
     let mut rows = vec![("Policies", format!("revision {revision}"))];
+    rows.extend(
+        (*arm == loomyard_core::Arm::Candidate)
+            .then(|| ("Policies", "an experiment's candidate decides for it".into())),
+    );
     rows.extend(asks.is_empty().then(|| ("Ask", "none waits".into())));
     for AskExplanation { waiting, cause, ruled_out, top, node } in asks {
         let (pending, each, waited) =

@@ -1,49 +1,76 @@
 //! `loomyard simulate`
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
+use loomyard_core::policy::Hook;
+use loomyard_experiments::{HookAgreement, Kind, Plan};
+use loomyard_sim::summary::Summary;
+use loomyard_sim::{Rehearsal, report};
+use serde::Serialize;
 
-use loomyard_sim::{Setup, trace};
-
-use super::{Common, number_within, require_clean_audit};
+use super::replay::{Run, Source, write_report};
+use super::{Common, require_clean_audit};
 use crate::progress::Progress;
 use crate::show;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Rumen trace, an openb pod list or a Loomyard trace; plain, gzip or zstd
-    trace: PathBuf,
-    /// The cluster: a Rumen topology, an openb node list or a Loomyard trace
-    #[arg(long, value_name = "FILE")]
-    nodes: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// Policies joined by `+`, such as best-fit+timed-delay:node-ms=500 or mine.wasm
     #[arg(long, value_name = "SET")]
     policy: Option<String>,
     /// Fixes the order of ties, heartbeats and random draws
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Pack instead of replaying: offer this many times the cluster's capacity, and end nothing
-    #[arg(long, value_name = "RATIO", value_parser = number_within(0.01, 100.0, "1.3"))]
-    fill: Option<f64>,
+    /// Policies that are put a sample of the questions, and decide nothing
+    #[arg(long, value_name = "SET", conflicts_with = "fill")]
+    shadow: Option<String>,
+    #[command(flatten)]
+    run: Run,
+}
+
+#[derive(Serialize)]
+struct Simulated {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shadow: Option<BTreeMap<Hook, HookAgreement>>,
 }
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let config = common.config()?;
-        let policies = config.sandbox()?.load_over_defaults(self.policy.as_deref())?.instantiate();
-        let workload = trace::load(&self.trace, self.nodes.as_deref())?;
-        let setup = Setup::new(&workload, config.scheduler, config.simulator)?;
-
-        let mut bar = Progress::new(1024);
-        let progress = |done, total| bar.show(done, total);
-        let summary = match self.fill {
-            Some(ratio) => setup.fill(ratio, self.seed, policies, progress),
-            None => setup.replay(self.seed, policies, progress),
+        let (config, Run { fill, report }) = (common.config()?, &self.run);
+        let sandbox = config.sandbox()?;
+        let policies = sandbox.load_over_defaults(self.policy.as_deref())?.instantiate();
+        let shadow =
+            self.shadow.as_ref().map(|set| sandbox.load_set(set, Path::new(""))).transpose()?;
+        let workload = self.source.read(&config)?;
+        let setup = self.source.set_up(&workload, config)?;
+        let simulated = if let Some(shadow) = shadow {
+            let (plan, candidates) = (Plan::new(Kind::Shadow, setup.names()), shadow.instantiate());
+            let rehearsal = Rehearsal { plan, share: 1.0, candidates };
+            let (summary, record) = setup.rehearse(self.seed, policies, rehearsal, |_| {})?;
+            Simulated { summary, shadow: Some(record.shadow.hooks) }
+        } else {
+            let mut bar = Progress::new(1024);
+            let summary =
+                setup.run(*fill, self.seed, policies, |done, total| bar.show(done, total))?;
+            Simulated { summary, shadow: None }
         };
-        drop(bar);
-        let summary = summary?;
-        common.print(&summary, || show::summary(&summary, self.fill.is_some()))?;
+        let Simulated { summary, shadow } = &simulated;
+        common.print(&simulated, || {
+            show::summary(summary, fill.is_some(), shadow.iter().flatten())
+        })?;
+        if let Some(path) = report {
+            let set = self.policy.as_deref().unwrap_or("The default set");
+            write_report(
+                path,
+                &report::of_run(&self.source.title(), set, summary, fill.is_some()),
+            )?;
+        }
         require_clean_audit(summary.audit_violations)
     }
 }

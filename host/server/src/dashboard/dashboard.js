@@ -1,4 +1,7 @@
-// Names come from apps, nodes and policies, so they are only ever added to the page as text.
+// The cluster at a glance, and signing in.
+
+import { call, element, part, Refused, tableRows } from "./dom.js";
+import { drawExperiments } from "./experiments.js";
 
 /**
  * @typedef {Record<string, number>} Amounts
@@ -21,21 +24,10 @@
  * @property {{name: string, share: number, guaranteed: number, max: number | null}[]} queues
  * @property {{app: string, queue: string, pending: number, size: Amounts, waited_ms: number}[]} waiting
  * @property {{app: string, node: string, size: Amounts, charge: Amounts, change: string}[]} resizes
- * @typedef {string | Node} Content
+ * @typedef {import("./dom.js").Content} Content
  */
 
 const REFRESH_MS = 2000;
-
-/** @param {string} id */
-const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/** @param {string} tag @param {Content[]} children @param {string} className */
-function element(tag, children, className = "") {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
 
 /** @param {number} share */
 const percent = (share) => `${Math.round(100 * share)}%`;
@@ -50,18 +42,7 @@ function size(amounts) {
 }
 
 /** @param {string} id @param {string[]} headings @param {Content[][]} rows */
-function table(id, headings, rows) {
-  /** @param {string} tag @param {Content[]} cells */
-  const row = (tag, cells) =>
-    element(
-      "tr",
-      cells.map((cell) => element(tag, [cell])),
-    );
-  const body = rows.map((cells) => row("td", cells));
-  part(id).replaceChildren(
-    ...(rows.length ? [row("th", headings), ...body] : [row("th", ["None"])]),
-  );
-}
+const table = (id, headings, rows) => part(id).replaceChildren(...tableRows(headings, rows));
 
 /** @param {string} state @param {number} share @param {string} title */
 function cell(state, share, title = "") {
@@ -158,20 +139,18 @@ function show(notice, signedIn) {
 }
 
 async function refresh() {
-  const token = sessionStorage.getItem("token");
-  if (token === null) return show("", false);
+  if (sessionStorage.getItem("token") === null) return show("", false);
   try {
-    const response = await fetch("v1/overview", { headers: { Authorization: `Bearer ${token}` } });
-    if ([401, 403].includes(response.status)) {
-      sessionStorage.removeItem("token");
-      return show("That token may not look at the cluster.", false);
-    }
-    if (!response.ok) throw new Error((await response.json()).message);
     /** @type {Overview} */
-    const overview = await response.json();
+    const overview = await call("GET", "overview");
+    await drawExperiments();
     draw(overview);
     show(`As of ${new Date(overview.status.now_ms).toLocaleTimeString()}`, true);
   } catch (error) {
+    if (error instanceof Refused && [401, 403].includes(error.status)) {
+      sessionStorage.removeItem("token");
+      return show("That token may not look at the cluster.", false);
+    }
     show(`Out of date, and trying again. ${error}`, true);
   }
   setTimeout(refresh, REFRESH_MS);

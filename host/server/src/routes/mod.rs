@@ -1,6 +1,7 @@
 //! The routes, and the OpenAPI document that describes them.
 
 mod apps;
+mod experiments;
 mod nodes;
 mod observe;
 mod policies;
@@ -9,11 +10,11 @@ mod tokens;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
+use axum::{Json, Router};
 use loomyard_core::{Epoch, Keyring, ResourceNames};
 use tokio::sync::{Semaphore, watch};
 use utoipa::OpenApi;
@@ -24,7 +25,7 @@ use crate::access::Directory;
 use crate::deploy::Deployer;
 use crate::engine::Handle;
 use crate::metrics::Requests;
-use crate::problem::{Failure, as_problem};
+use crate::problem::{Answer, Failure, as_problem};
 
 const BODY_BYTES: usize = 16 << 20;
 /// The largest component, in base64, and a little more.
@@ -60,6 +61,8 @@ type Shared = State<Arc<Api>>;
         apps::register, apps::exchange, apps::finish, apps::explain, apps::kill,
         nodes::key, nodes::report, nodes::cordon, nodes::uncordon, nodes::remove,
         policies::push, policies::roll_back, policies::history, policies::faults, policies::logs,
+        experiments::start, experiments::list, experiments::status, experiments::disagreements,
+        experiments::share, experiments::promote, experiments::stop, experiments::workload,
         tokens::issue, tokens::list, tokens::revoke,
         observe::status, observe::overview, observe::metrics, observe::openapi,
     )
@@ -100,6 +103,18 @@ pub fn router(api: Arc<Api>) -> Router {
         .route("/v1/policies/history", get(policies::history))
         .route("/v1/policies/faults", get(policies::faults))
         .route("/v1/policies/logs", get(policies::logs))
+        .route(
+            "/v1/experiments",
+            post(experiments::start)
+                .layer(DefaultBodyLimit::max(PUSH_BYTES))
+                .get(experiments::list),
+        )
+        .route("/v1/experiments/{name}", get(experiments::status))
+        .route("/v1/experiments/{name}/disagreements", get(experiments::disagreements))
+        .route("/v1/experiments/{name}/share", put(experiments::share))
+        .route("/v1/experiments/{name}/promote", post(experiments::promote))
+        .route("/v1/experiments/{name}/stop", post(experiments::stop))
+        .route("/v1/workload", get(experiments::workload))
         .route("/v1/tokens", post(tokens::issue).get(tokens::list))
         .route("/v1/tokens/{id}", delete(tokens::revoke))
         .route("/v1/status", get(observe::status))
@@ -124,6 +139,16 @@ async fn admit(State(api): Shared, route: MatchedPath, request: Request, next: N
     tracing::debug!(route, status, "answered");
     api.requests.observe(route, status, start.elapsed());
     response
+}
+
+/// It runs to its end even if the client goes away.
+async fn deploy<T: Send + 'static>(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,
+) -> Answer<T> {
+    let slot = api.deployments.clone().try_acquire_owned().map_err(|_| Failure::overloaded())?;
+    let done = tokio::task::spawn_blocking(move || (work(&api), drop(slot)).0);
+    done.await.map_err(Failure::unavailable)?.map(Json)
 }
 
 fn check_batch(what: &str, count: usize) -> Result<(), Failure> {

@@ -60,6 +60,11 @@ pub fn open_routes() -> Router<Arc<Api>> {
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(ready))
         .route("/", asset("text/html; charset=utf-8", include_str!("../dashboard/index.html")))
+        .route("/dom.js", asset("text/javascript", include_str!("../dashboard/dom.js")))
+        .route(
+            "/experiments.js",
+            asset("text/javascript", include_str!("../dashboard/experiments.js")),
+        )
         .route("/dashboard.css", asset("text/css", include_str!("../dashboard/dashboard.css")))
         .route("/dashboard.js", asset("text/javascript", include_str!("../dashboard/dashboard.js")))
 }

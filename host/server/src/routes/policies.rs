@@ -1,24 +1,12 @@
 //! Swapping policies, and seeing how they fare.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 
-use super::{Api, Shared};
+use super::{Shared, deploy};
 use crate::access::{Admin, Reader};
-use crate::problem::{Answer, Body, Failure};
+use crate::problem::{Answer, Body};
 use crate::wire::{Fault, Faults, History, Log, Logs, Push, Rollback, Swap};
-
-/// It runs to its end even if the client goes away.
-async fn deploy(
-    api: Arc<Api>,
-    work: impl FnOnce(&Api) -> Result<Swap, Failure> + Send + 'static,
-) -> Answer<Swap> {
-    let slot = api.deployments.clone().try_acquire_owned().map_err(|_| Failure::overloaded())?;
-    let done = tokio::task::spawn_blocking(move || (work(&api), drop(slot)).0);
-    done.await.map_err(Failure::unavailable)?.map(Json)
-}
 
 /// Compiles and checks policies, then switches to them between two decisions.
 #[utoipa::path(post, path = "/v1/policies/push", request_body = Push, responses((status = OK, body = Swap)))]
@@ -65,8 +53,16 @@ pub async fn faults(_: Reader, State(api): Shared) -> Answer<Faults> {
 /// Gives what recent policies printed last.
 #[utoipa::path(get, path = "/v1/policies/logs", responses((status = OK, body = Logs)))]
 pub async fn logs(_: Reader, State(api): Shared) -> Answer<Logs> {
-    let installed = api.engine.view(|state| state.revisions.installed.clone()).await?;
-    let logs =
-        installed.into_values().map(|(own, meter)| Log { policy: own.name, lines: meter.lines() });
+    let installed = api.engine.view(|state| {
+        let tried = state
+            .trials
+            .iter()
+            .flat_map(|trial| trial.heading.policies.iter().cloned().zip(trial.meters.clone()));
+        Vec::from_iter(state.revisions.installed.values().cloned().chain(tried))
+    });
+    let logs = installed
+        .await?
+        .into_iter()
+        .map(|(own, meter)| Log { policy: own.name, lines: meter.lines() });
     Ok(Json(Logs { logs: logs.filter(|log| !log.lines.is_empty()).collect() }))
 }

@@ -245,24 +245,8 @@ impl Request {
     pub fn of(request: books::Request, names: &ResourceNames) -> Self {
         use books::Request as Core;
         match request {
-            Core::Ask(AskKey(ask), spec, Demand { count, hosts, racks }) => {
-                let AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } =
-                    spec;
-                let (size, constraints) = (Amounts::of(&size, names), class);
-                Self::Ask(Box::new(Ask {
-                    ask,
-                    size,
-                    count,
-                    hosts,
-                    racks,
-                    widest,
-                    priority,
-                    execution,
-                    promotable,
-                    reuse,
-                    constraints,
-                    tags,
-                }))
+            Core::Ask(AskKey(ask), spec, demand) => {
+                Self::Ask(Box::new(Ask::of(ask, spec, demand, names)))
             }
             Core::Recount(AskKey(ask), Demand { count, hosts, racks }) => {
                 Self::Recount { ask, count, hosts, racks }
@@ -293,6 +277,30 @@ impl Request {
 }
 
 impl Ask {
+    pub(crate) fn of(
+        ask: u64,
+        spec: AskSpec,
+        Demand { count, hosts, racks }: Demand,
+        names: &ResourceNames,
+    ) -> Self {
+        let AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } = spec;
+        let (size, constraints) = (Amounts::of(&size, names), class);
+        Self {
+            ask,
+            size,
+            count,
+            hosts,
+            racks,
+            widest,
+            priority,
+            execution,
+            promotable,
+            reuse,
+            constraints,
+            tags,
+        }
+    }
+
     fn resolve(self, names: &ResourceNames) -> Result<books::Request, Refusal> {
         let Self {
             count, hosts, racks, widest, priority, execution, promotable, reuse, tags, ..

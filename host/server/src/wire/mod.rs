@@ -3,9 +3,11 @@
 //! Requests refuse unknown fields, and responses may gain some.
 
 mod app;
+mod experiments;
 mod node;
 mod operator;
 mod views;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,9 +19,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use app::*;
+pub use experiments::*;
 pub use node::*;
 pub use operator::*;
 pub use views::*;
+pub use workload::*;
 
 /// Amounts by resource: `cpu` in millicores, `memory` in bytes, and devices in thousandths.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -172,13 +172,23 @@ impl Report {
     pub fn of(report: books::Report, names: &ResourceNames) -> Self {
         let books::Report { node, epoch, incarnation, sequence, spec, complete, rows, usage } =
             report;
-        let spec = spec.map(|NodeSpec { rack, capacity, labels, taints, queue_limit }| {
-            let (capacity, queue_limit) = (Amounts::of(&capacity, names), Some(queue_limit));
-            Spec { rack, capacity, labels, taints, queue_limit }
-        });
+        let spec = spec.map(|spec| Spec::of(spec, names));
         let containers = rows.into_iter().map(|row| Row::of(row, names)).collect();
         let usage = usage.map(|usage| Amounts::of(&usage, names));
         Self { node, epoch: epoch.0, incarnation, sequence, spec, complete, containers, usage }
+    }
+}
+
+impl Spec {
+    pub(crate) fn of(spec: NodeSpec, names: &ResourceNames) -> Self {
+        let NodeSpec { rack, capacity, labels, taints, queue_limit } = spec;
+        Self {
+            rack,
+            capacity: Amounts::of(&capacity, names),
+            labels,
+            taints,
+            queue_limit: Some(queue_limit),
+        }
     }
 }
 

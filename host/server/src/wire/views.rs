@@ -30,7 +30,9 @@ pub struct Status {
     pub policy_faults: u64,
     /// As of the last audit, which is repeated as often as takes 2% of the scheduler's time.
     pub audit_violations: usize,
-    /// Ejections, failed deployments from the watched folder, and violations.
+    /// A hash of every grant so far, and of its time.
+    pub decision_digest: String,
+    /// Ejections, halted experiments, failed deployments from the watched folder, and violations.
     pub warnings: Vec<String>,
 }
 
@@ -111,6 +113,9 @@ pub struct ContainerView {
 pub struct Explanation {
     /// Of the policies that decide now.
     pub revision: u64,
+    /// `candidate` while an experiment's policies decide for it, and otherwise `control`.
+    #[schema(value_type = String)]
+    pub arm: loomyard_core::Arm,
     /// Its most urgent asks that want containers.
     pub asks: Vec<AskExplanation>,
     /// Those with a change first, then the newest.

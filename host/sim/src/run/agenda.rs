@@ -14,8 +14,11 @@ use crate::{Heartbeats, Setup};
 /// Apps and nodes are named by their place in the workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Happening {
-    Arrival(usize),
+    /// The app, and when it was due.
+    Arrival(usize, Millis),
     Collect(AppId),
+    /// A stage's delay is over.
+    Ready(AppId, usize),
     Milestone(ContainerId, Milestone),
     Heartbeat(usize),
     Failure(usize),
@@ -35,10 +38,21 @@ pub struct Agenda {
     phases: Vec<Millis>,
 }
 
+impl Setup<'_> {
+    /// When each app arrives. Its copies follow at even steps, wrapping round the trace's span.
+    pub(super) fn arrivals(&self) -> impl Iterator<Item = (Millis, usize)> {
+        let (apps, copies) = (self.workload.apps(), u64::from(self.settings.copies));
+        let period = 1 + apps.iter().map(|app| app.submit_ms).max().unwrap_or(0);
+        (0..copies).flat_map(move |copy| {
+            let shifted = move |at: Millis| (at + period / copies * copy) % period;
+            apps.iter().map(move |app| self.settings.scaled(shifted(app.submit_ms))).zip(0..)
+        })
+    }
+}
+
 impl Agenda {
     pub fn new(setup: &Setup<'_>, seed: u64) -> Self {
-        let submits = setup.workload.apps().iter().map(|app| app.submit_ms);
-        let mut arrivals: Vec<_> = submits.zip(0..).collect();
+        let mut arrivals: Vec<_> = setup.arrivals().collect();
         arrivals.sort_unstable_by_key(|arrival| Reverse(*arrival));
         let (mut random, period) =
             (Xoshiro256PlusPlus::seed_from_u64(seed), setup.settings.heartbeat_ms);
@@ -93,6 +107,6 @@ impl Agenda {
             self.heartbeats -= usize::from(matches!(happening, Happening::Heartbeat(_)));
             return Some(happening);
         }
-        self.arrivals.pop_if(|(at, _)| *at <= now).map(|(_, app)| Happening::Arrival(app))
+        self.arrivals.pop_if(|(at, _)| *at <= now).map(|(at, app)| Happening::Arrival(app, at))
     }
 }

@@ -16,6 +16,9 @@ use crate::workload::App;
 pub struct AppRun<'a> {
     pub plan: &'a App,
     name: Name,
+    arrived_at: Millis,
+    /// Its place among the arrivals, which no policy changes.
+    pub number: u64,
     pub stages: Vec<Phase<'a>>,
     /// The number of the last notice that it has seen.
     pub seen: u64,
@@ -24,6 +27,9 @@ pub struct AppRun<'a> {
 
 pub enum Phase<'a> {
     Blocked,
+    /// The stages before it are done, and its delay is not.
+    Delayed,
+    Ready,
     Open(Box<StageRun<'a>>),
     Done,
 }
@@ -43,7 +49,7 @@ impl<'a> AppRun<'a> {
     pub fn stage(&mut self, index: usize) -> Option<&mut StageRun<'a>> {
         match &mut self.stages[index] {
             Phase::Open(stage) => Some(stage),
-            Phase::Blocked | Phase::Done => None,
+            _ => None,
         }
     }
 
@@ -66,17 +72,29 @@ impl<'a> World<'a> {
         host.request(app, self.app(app).seen, request)
     }
 
-    pub(super) fn submit(&mut self, host: &mut impl Host, index: usize) {
+    pub(super) fn submit(&mut self, host: &mut impl Host, index: usize, arrived_at: Millis) {
+        self.arrived += 1;
         let plan = &self.setup.workload.apps()[index];
         let mut name = plan.name.clone();
         while self.app_names.contains(&name) {
-            name = format!("{}#{index}", &name[..name.floor_char_boundary(400)]).into();
+            name = format!("{}#{}", &name[..name.floor_char_boundary(400)], self.arrived).into();
         }
         match host.register_app(AppSpec::new(name.clone(), plan.queue.clone())) {
             Ok(id) => {
                 self.app_names.insert(name.clone());
                 let stages = plan.stages.iter().map(|_| Phase::Blocked).collect();
-                self.apps.insert(id, AppRun { plan, name, stages, seen: 0, collecting: false });
+                self.apps.insert(
+                    id,
+                    AppRun {
+                        plan,
+                        name,
+                        arrived_at,
+                        number: self.arrived,
+                        stages,
+                        seen: 0,
+                        collecting: false,
+                    },
+                );
                 self.open_stages(host, id);
             }
             Err(refusal) => (0..plan.stages.len()).for_each(|stage| {
@@ -97,16 +115,27 @@ impl<'a> World<'a> {
         }
     }
 
+    pub(super) fn end_delay(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
+        self.app(id).stages[stage] = Phase::Ready;
+        self.open_stages(host, id);
+    }
+
     /// Asks for every stage that can now go, and ends the app after its last.
     fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
         let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).plan);
         for (index, stage) in plan.stages.iter().enumerate() {
             let app = self.app(id);
-            let ready = stage.after.iter().all(|earlier| app.is_done(*earlier));
+            let unblocked = matches!(app.stages[index], Phase::Blocked)
+                && stage.after.iter().all(|earlier| app.is_done(*earlier));
             let inherits = stage.successor_of.is_some_and(|earlier| !app.is_done(earlier));
             match &mut app.stages[index] {
                 Phase::Open(run) if run.heirs.is_some() && !inherits => run.heirs = None,
-                phase @ Phase::Blocked if ready => {
+                phase if unblocked && stage.delay_ms > 0 => {
+                    *phase = Phase::Delayed;
+                    self.agenda.plan(host.now() + stage.delay_ms, Happening::Ready(id, index));
+                    continue;
+                }
+                phase if unblocked || matches!(phase, Phase::Ready) => {
                     *phase = Phase::Open(Box::new(StageRun {
                         backlog: Backlog::new(&stage.tasks, hosts),
                         running: 0,
@@ -120,10 +149,12 @@ impl<'a> World<'a> {
             self.ask(host, id, index);
             self.close_if_settled(id, index);
         }
-        if (0..plan.stages.len()).all(|stage| self.app(id).is_done(stage)) {
-            self.apps.remove(&id).inspect(|app| _ = self.app_names.remove(&app.name));
+        if (0..plan.stages.len()).all(|stage| self.app(id).is_done(stage))
+            && let Some(app) = self.apps.remove(&id)
+        {
+            self.app_names.remove(&app.name);
             host.finish_app(id);
-            self.tally.app_done(&plan.queue, host.now() - plan.submit_ms);
+            self.tally.app_done(plan, host.now() - app.arrived_at);
             self.summary.makespan_ms = host.now();
         }
     }

@@ -58,7 +58,7 @@ impl Setup<'_> {
                 world.give_up(host);
             }
             let tasks = &world.summary.tasks;
-            progress(tasks.completed + tasks.unplaced, self.workload.totals().tasks);
+            progress(tasks.completed + tasks.unplaced, self.totals.tasks);
         }
         // They would otherwise keep their containers on the books until they expired.
         let down = world.machines.iter().filter(|machine| !machine.up);

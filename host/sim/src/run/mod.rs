@@ -9,14 +9,16 @@ mod backlog;
 mod drive;
 mod host;
 mod nodes;
+mod rehearsal;
 mod tally;
 mod tasks;
+mod timeline;
 
 use std::collections::BTreeSet;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppId, BadConfig, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Violation,
+    AppId, BadConfig, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Scheduler, Violation,
 };
 use rustc_hash::FxHashMap;
 
@@ -27,6 +29,7 @@ use apps::AppRun;
 pub use drive::Remote;
 pub use host::Host;
 use nodes::Machine;
+pub use rehearsal::Rehearsal;
 use tally::Tally;
 use tasks::Attempt;
 
@@ -42,6 +45,8 @@ struct World<'a> {
     reports_at_once: bool,
     node_indexes: FxHashMap<Name, usize>,
     app_names: BTreeSet<Name>,
+    /// How many apps have arrived.
+    arrived: u64,
     agenda: Agenda,
     /// By node id.
     machines: Vec<Machine>,
@@ -62,8 +67,19 @@ impl Setup<'_> {
         &self,
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<Summary, SetupError> {
+        Ok(self.replay_beside(seed, policies, progress, |_| Ok(None))?.0)
+    }
+
+    /// `beside` is called before every pass, and says when it next must be.
+    fn replay_beside(
+        &self,
+        seed: u64,
+        policies: Vec<Box<dyn Policy>>,
+        mut progress: impl FnMut(u64, u64),
+        mut beside: impl FnMut(&mut Scheduler) -> Result<Option<Millis>, SetupError>,
+    ) -> Result<(Summary, Scheduler), SetupError> {
         if self.workload.untimed {
             return Err(SetupError::Untimed);
         }
@@ -75,9 +91,11 @@ impl Setup<'_> {
         world.start_nodes(scheduler.ledger_mut())?;
 
         let mut until_audit = 0;
-        while world.step(scheduler.ledger_mut()) {
+        let mut wake_at = beside(&mut scheduler)?;
+        while world.step(scheduler.ledger_mut(), wake_at) {
             let mut unsettled = true;
             while unsettled {
+                wake_at = beside(&mut scheduler)?;
                 scheduler.schedule_with(&mut |ledger| _ = world.react(ledger));
                 unsettled = world.react(scheduler.ledger_mut());
             }
@@ -90,11 +108,12 @@ impl Setup<'_> {
             }
             until_audit -= 1;
             let tasks = &world.summary.tasks;
-            progress(tasks.completed + tasks.unplaced, self.workload.totals().tasks);
+            progress(tasks.completed + tasks.unplaced, self.totals.tasks);
         }
         let mut summary = world.finish(scheduler.ledger());
+        beside(&mut scheduler)?;
         summary.close(&scheduler);
-        Ok(summary)
+        Ok((summary, scheduler))
     }
 
     /// Refuses timers under which the run could never end.
@@ -133,20 +152,21 @@ impl<'a> World<'a> {
             reports_at_once: setup.scheduler.mode == Mode::Continuous,
             node_indexes: FxHashMap::default(),
             app_names: BTreeSet::new(),
+            arrived: 0,
             agenda: Agenda::new(setup, seed),
             machines: Vec::new(),
             quiet: BTreeSet::new(),
             apps: FxHashMap::default(),
             attempts: FxHashMap::default(),
             events: Vec::new(),
-            tally: Tally::default(),
+            tally: Tally::new(setup),
             summary,
             active_at: 0,
         }
     }
 
     /// Moves to the next moment, and makes one thing happen. False when the workload is done.
-    fn step(&mut self, ledger: &mut Ledger) -> bool {
+    fn step(&mut self, ledger: &mut Ledger, wake_at: Option<Millis>) -> bool {
         if self.apps.is_empty() && !self.agenda.has_arrivals() && ledger.apps().len() == 0 {
             return false;
         }
@@ -162,8 +182,12 @@ impl<'a> World<'a> {
             self.active_at = ledger.now();
             return self.give_up(ledger);
         };
-        self.tally.pass_time(ledger, now);
-        ledger.advance(now);
+        let woken_at = wake_at.filter(|at| *at < now);
+        self.tally.pass_time(ledger, woken_at.unwrap_or(now));
+        ledger.advance(woken_at.unwrap_or(now));
+        if woken_at.is_some() {
+            return true;
+        }
         let happening = self.agenda.pop_due(now);
         if !matches!(happening, Some(Happening::Heartbeat(_))) {
             self.active_at = now;
@@ -175,7 +199,8 @@ impl<'a> World<'a> {
 
     fn happen(&mut self, host: &mut impl Host, happening: Happening) {
         match happening {
-            Happening::Arrival(app) => self.submit(host, app),
+            Happening::Arrival(app, at) => self.submit(host, app, at),
+            Happening::Ready(app, stage) => self.end_delay(host, app, stage),
             Happening::Collect(app) => self.collect(host, app),
             Happening::Milestone(container, what) => self.reach(host, container, what),
             Happening::Heartbeat(node) => self.heartbeat(host, node),

@@ -20,8 +20,11 @@ impl World<'_> {
             self.quiet.insert(index);
 
             for outage in &node.outages {
-                self.agenda.plan(outage.at_ms, Happening::Failure(index));
-                outage.back_ms.inspect(|at| self.agenda.plan(*at, Happening::Return(index)));
+                let scaled = |at| self.setup.settings.scaled(at);
+                self.agenda.plan(scaled(outage.at_ms), Happening::Failure(index));
+                outage
+                    .back_ms
+                    .inspect(|at| self.agenda.plan(scaled(*at), Happening::Return(index)));
             }
         }
         let all = Vec::from_iter(0..self.machines.len());

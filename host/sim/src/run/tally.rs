@@ -2,35 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use loomyard_core::{Event, Exit, Ledger, Millis, Name, Resources, limits};
+use loomyard_core::{Event, Exit, Ledger, Millis, Name, Resources};
 
-use crate::summary::{Lifecycle, QueueSummary, Samples, Summary};
+use super::timeline::{Area, Timeline, add_area};
+use crate::Setup;
+use crate::summary::{Lifecycle, QueueSummary, Samples, Summary, percents};
+use crate::workload::App;
 
 #[derive(Default)]
 struct Times {
     apps: Samples,
     waits: Samples,
+    /// How long its apps took in all, and how long they had to.
+    took_ms: f64,
+    needed_ms: f64,
 }
 
-#[derive(Default)]
 pub struct Tally {
     all: Times,
     queues: BTreeMap<Name, Times>,
-    /// The charge, integrated over time.
-    charged: [u128; limits::RESOURCES],
+    timeline: Timeline,
+    /// Completed tasks, as long as the trace has them.
+    useful: Area,
 }
 
 impl Tally {
-    pub fn pass_time(&mut self, ledger: &Ledger, until: Millis) {
-        let span = u128::from(until.saturating_sub(ledger.now()));
-        for (total, amount) in self.charged.iter_mut().zip(ledger.charge().amounts()) {
-            *total += span * u128::from(*amount);
-        }
+    pub fn new(setup: &Setup<'_>) -> Self {
+        let apps = setup.workload.apps().iter();
+        let least_span =
+            apps.map(|app| setup.settings.scaled(app.submit_ms) + app.shortest_ms()).max();
+        let (all, queues, useful) = Default::default();
+        Self { all, queues, timeline: Timeline::new(least_span.unwrap_or(0)), useful }
     }
 
-    pub fn app_done(&mut self, queue: &Name, took: Millis) {
+    pub fn pass_time(&mut self, ledger: &Ledger, until: Millis) {
+        self.timeline.pass_time(ledger, until);
+    }
+
+    pub fn app_done(&mut self, app: &App, took: Millis) {
         self.all.apps.record(took);
-        self.queues.entry(queue.clone()).or_default().apps.record(took);
+        let queue = self.queues.entry(app.queue.clone()).or_default();
+        queue.apps.record(took);
+        queue.took_ms += took as f64;
+        queue.needed_ms += app.shortest_ms() as f64;
     }
 
     pub fn task_started(&mut self, queue: &Name, waited: Millis) {
@@ -38,14 +52,27 @@ impl Tally {
         self.queues.entry(queue.clone()).or_default().waits.record(waited);
     }
 
+    pub fn task_done(&mut self, size: &Resources, duration: Millis) {
+        add_area(&mut self.useful, size, duration);
+    }
+
     pub fn close(self, ledger: &Ledger, capacity: &Resources, summary: &mut Summary) {
         (summary.app_time_ms, summary.task_wait_ms) =
             (self.all.apps.spread(), self.all.waits.spread());
-        summary.queues.extend(self.queues.into_iter().map(|(name, Times { apps, waits })| {
-            (name, QueueSummary { app_time_ms: apps.spread(), task_wait_ms: waits.spread() })
+        summary.queues.extend(self.queues.into_iter().map(|(name, times)| {
+            let (app_time_ms, task_wait_ms) = (times.apps.spread(), times.waits.spread());
+            let slowdown = times.took_ms.max(1.0) / times.needed_ms.max(1.0);
+            (name, QueueSummary { app_time_ms, task_wait_ms, slowdown })
         }));
+        // Jain's index.
+        let sum =
+            |power| summary.queues.values().map(|queue| queue.slowdown.powi(power)).sum::<f64>();
+        summary.queue_fairness =
+            (summary.queues.len() > 1).then(|| sum(1).powi(2) / sum(0) / sum(2));
         let span = ledger.now().max(1) as f64;
-        summary.set_allocated(ledger, capacity, |index| self.charged[index] as f64 / span);
+        summary.useful_pct =
+            percents(ledger, capacity, |i| self.useful[i] as f64 / span / capacity.get(i) as f64);
+        self.timeline.close(ledger, capacity, summary);
     }
 }
 

@@ -1,6 +1,10 @@
 //! One attempt at a task, from its container's launch to its end.
 
 use loomyard_core::{AppId, AskKey, Change, ContainerId, Exit, Locality, Millis, Permit, Request};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::agenda::Happening;
 use super::{Host, World};
@@ -110,6 +114,7 @@ impl<'a> World<'a> {
             Locality::Rack => settings.rack_slowdown,
             Locality::Any => settings.remote_slowdown,
         };
+        let slowdown = slowdown * self.jitter(app, stage, task);
         let works_from = now + plan.launch_latency_ms.unwrap_or(settings.launch_latency_ms);
         let resizes = plan.resizes.iter().enumerate().map(|(i, r)| (r.at, Milestone::Resize(i)));
         let reports = (1..PROGRESS_REPORTS).filter(|_| plan.promotion != Promotion::Never);
@@ -127,6 +132,18 @@ impl<'a> World<'a> {
             let waited = now - run.opened_at;
             self.tally.task_started(queue, waited);
         }
+    }
+
+    /// A log-normal factor with a mean of 1. It is the task's own, so every policy meets the same.
+    fn jitter(&self, app: AppId, stage: usize, task: u32) -> f64 {
+        let sigma = self.setup.settings.jitter;
+        if sigma == 0.0 {
+            return 1.0;
+        }
+        let key = [self.apps[&app].number, stage as u64, task.into()].map(u64::to_le_bytes);
+        let seed = xxh3_64_with_seed(key.as_flattened(), self.summary.seed);
+        let normal: f64 = Xoshiro256PlusPlus::seed_from_u64(seed).sample(StandardNormal);
+        (sigma * normal - sigma * sigma / 2.0).exp()
     }
 
     /// Its process is cut short. Returns the work that is lost.
@@ -185,7 +202,8 @@ impl<'a> World<'a> {
     /// Its app hears that it has ended. Returns its stage, and whether the task must run again.
     pub(super) fn conclude(&mut self, id: ContainerId, exit: Exit) -> Option<(usize, bool)> {
         let attempt = self.attempts.remove(&id)?;
-        let had_wish = !self.plan_of(&attempt).tasks.get(attempt.task as usize).replicas.is_empty();
+        let plan = self.plan_of(&attempt);
+        let work = plan.tasks.get(attempt.task as usize);
         let run = self.app(attempt.app).stage(attempt.stage)?;
         run.running -= 1;
         if exit != Exit::Succeeded {
@@ -194,12 +212,13 @@ impl<'a> World<'a> {
             return Some((attempt.stage, true));
         }
         self.summary.tasks.completed += 1;
+        self.tally.task_done(&plan.size, work.duration_ms);
         let counts = &mut self.summary.locality;
         *match attempt.locality {
             Locality::Node => &mut counts.node,
             Locality::Rack => &mut counts.rack,
             Locality::Any => &mut counts.any,
-        } += u64::from(had_wish);
+        } += u64::from(!work.replicas.is_empty());
         Some((attempt.stage, false))
     }
 }

@@ -1,10 +1,12 @@
 //! Telling formats apart by their content.
 
 use std::fmt;
+use std::io::Read;
 
+use json_comments::StripComments;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{Failure, Problem, json, openb, table};
+use super::{Failure, Problem, json, openb, swim, table};
 use crate::workload::Invalid;
 
 /// The kinds of file that are read.
@@ -20,6 +22,14 @@ pub enum Format {
     OpenbPods,
     /// Alibaba's node list.
     OpenbNodes,
+    /// Jobs for Hadoop's load simulator.
+    SlsJobs,
+    /// Racks and nodes for it.
+    SlsNodes,
+    /// What one or more Spark apps did.
+    SparkEvents,
+    /// Jobs by their bytes, from the SWIM workloads.
+    Swim,
 }
 
 impl Format {
@@ -28,8 +38,11 @@ impl Format {
         if start.is_empty() {
             return Err(Problem::Empty.into());
         }
-        if start.starts_with('{') {
-            return Self::of_json(head);
+        let mut bare = String::new();
+        // A comment that the head cuts through is an error, and what came before it is enough.
+        let _ = StripComments::new(head.as_bytes()).read_to_string(&mut bare);
+        if bare.trim_start().starts_with('{') {
+            return Self::of_json(&bare);
         }
         if start.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{')) {
             let remedy = "this is one JSON array, and a trace is objects one after another. \
@@ -38,6 +51,7 @@ impl Format {
         }
         match table::Header::find(head, openb::COLUMNS) {
             Some(header) => Ok(openb::format_of(&header)),
+            None if swim::header(head).is_some() => Ok(Self::Swim),
             None if head.contains('\0') => Err(unrecognised("it is not text".into())),
             None => {
                 let first: String = start.lines().next().unwrap_or("").chars().take(60).collect();
@@ -54,6 +68,14 @@ impl Format {
             "loomyard" | "node" | "app" => Some(Self::Loomyard),
             "jobID" | "mapTasks" | "reduceTasks" => Some(Self::RumenTrace),
             "children" => Some(Self::RumenTopology),
+            "rack" | "nodes" => Some(Self::SlsNodes),
+            "Event" => Some(Self::SparkEvents),
+            key if ["job.", "am.", "num.", "yarn.sls."]
+                .iter()
+                .any(|stem| key.starts_with(stem)) =>
+            {
+                Some(Self::SlsJobs)
+            }
             _ => None,
         });
         format.ok_or_else(|| match parsed {
@@ -75,6 +97,10 @@ impl fmt::Display for Format {
             Self::RumenTopology => "Rumen topology",
             Self::OpenbPods => "openb pod list",
             Self::OpenbNodes => "openb node list",
+            Self::SlsJobs => "SLS job file",
+            Self::SlsNodes => "SLS nodes file",
+            Self::SparkEvents => "Spark event log",
+            Self::Swim => "SWIM workload",
         })
     }
 }

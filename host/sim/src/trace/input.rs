@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 use std::rc::Rc;
 
 use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use json_comments::StripComments;
 
 use super::{Failure, Problem};
 
@@ -36,6 +37,12 @@ impl Input {
 
     pub fn head(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.head)
+    }
+
+    /// With spaces in place of any comments in the JSON.
+    pub fn without_comments(self) -> Self {
+        let text = BufReader::new(Cursor::new(self.head).chain(self.rest));
+        Self { head: Vec::new(), rest: Box::new(StripComments::new(text)) }
     }
 
     /// The whole text, which fails once `limit` bytes pass without a call to [`Meter::restart`].

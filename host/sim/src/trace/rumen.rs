@@ -10,9 +10,7 @@ use crate::workload::{
     App, DEFAULT_QUEUE, DEFAULT_RACK, HostId, Invalid, Node, Stage, Workload, require,
 };
 
-// The priorities and default size that MapReduce gives its containers under YARN.
-const MAP_PRIORITY: i32 = 20;
-const REDUCE_PRIORITY: i32 = 10;
+// The size that MapReduce gives its containers by default.
 const TASK_MILLICORES: u64 = 1000;
 const TASK_MEMORY_MIB: u64 = 1024;
 
@@ -122,11 +120,9 @@ impl Reader<'_> {
         let reduces = job.reduce_tasks.as_deref().unwrap_or_default();
         let maps_end = maps.iter().filter_map(|map| map.success()?.finish_time.0).max();
 
-        let mut map = Stage::new("map", job.task_size(job.map_megabytes)?);
-        map.priority = MAP_PRIORITY;
+        let mut map = Stage::map(job.task_size(job.map_megabytes)?);
         self.add_tasks(&mut map, maps, None)?;
-        let mut reduce = Stage::new("reduce", job.task_size(job.reduce_megabytes)?);
-        reduce.priority = REDUCE_PRIORITY;
+        let mut reduce = Stage::reduce(job.task_size(job.reduce_megabytes)?);
         self.add_tasks(&mut reduce, reduces, maps_end)?;
         if !map.tasks.is_empty() {
             reduce.after.push(0);
@@ -163,10 +159,7 @@ impl Reader<'_> {
     fn mention_hosts(&mut self, task: &Task) -> Result<Vec<HostId>, Invalid> {
         let hosts = &mut self.workload.hosts;
         for path in task.attempts.iter().flatten().filter_map(|a| a.host_name.as_deref()) {
-            let mut layers = path.rsplit('/').filter(|layer| !layer.is_empty());
-            if let Some(host) = layers.next() {
-                hosts.mention(host, layers.next())?;
-            }
+            hosts.mention_path(path)?;
         }
         let locations = task.preferred_locations.iter().flatten();
         let replicas = locations.filter_map(|location| {

@@ -30,15 +30,23 @@ pub(super) struct Row<'a> {
 impl Header {
     /// The first line that has two or more of the `known` columns.
     pub fn find(head: &str, known: &[&str]) -> Option<Self> {
-        let head = head.replace("\r\n", "\n");
-        head.split(['\n', '\r']).take(HEADER_LINES).zip(1..).find_map(|(text, line)| {
-            SEPARATORS.into_iter().find_map(|separator| {
-                let cells = reader(text.as_bytes(), separator).into_byte_records().next()?.ok()?;
-                let columns: Vec<_> = cells.iter().map(column_name).collect();
-                let header = Self { line, separator, columns };
-                (known.iter().filter(|name| header.has(name)).count() >= 2).then_some(header)
-            })
-        })
+        first_rows(head).find(|header| known.iter().filter(|name| header.has(name)).count() >= 2)
+    }
+
+    /// For a table with no header: these columns, and any further ones that its first row has. That
+    /// row is the first that is mostly numbers.
+    pub fn assume(head: &str, columns: &[&str]) -> Option<Self> {
+        let is_number = |cell: &&String| cell.starts_with(|first: char| first.is_ascii_digit());
+        let is_row = |row: &Self| {
+            row.width() >= columns.len() - 1
+                && 2 * row.columns.iter().filter(is_number).count() >= columns.len()
+        };
+        let first = first_rows(head).find(is_row)?;
+        let further = (columns.len()..first.columns.len()).map(|index| {
+            if index < first.width() { format!("column {}", index + 1) } else { String::new() }
+        });
+        let columns = columns.iter().map(|name| (*name).into()).chain(further).collect();
+        Some(Self { line: first.line - 1, separator: first.separator, columns })
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -120,8 +128,8 @@ impl Row<'_> {
         require!(
             (columns..=self.header.columns.len()).contains(&cells)
                 && self.cells.iter().skip(columns).all(<[u8]>::is_empty),
-            "the header has {columns} columns and this row has {cells}. Give every row each \
-             column, and remove any notes below the header"
+            "the table has {columns} columns and this row has {cells}. Give every row each \
+             column, and remove any notes below its start"
         );
         let first = self.cells.iter().find(|cell| !cell.is_empty()).map(column_name);
         require!(
@@ -160,6 +168,17 @@ impl Row<'_> {
             Invalid(format!("`{column}` is empty. Give a number, or remove the row"))
         })
     }
+}
+
+/// Each of the first lines, under each separator, as if it were the header.
+fn first_rows(head: &str) -> impl Iterator<Item = Header> {
+    let lines = head.split("\r\n").flat_map(|line| line.split(['\n', '\r']));
+    lines.take(HEADER_LINES).zip(1..).flat_map(|(text, line)| {
+        SEPARATORS.into_iter().filter_map(move |separator| {
+            let cells = reader(text.as_bytes(), separator).into_byte_records().next()?.ok()?;
+            Some(Header { line, separator, columns: cells.iter().map(column_name).collect() })
+        })
+    })
 }
 
 /// Data frames write 12 as 12.0 and 100000 as 1e+05. 12.000 could be twelve thousand.

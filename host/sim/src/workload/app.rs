@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{Invalid, Tasks, check_name, check_time, require};
 use crate::limits;
 
+// The priorities that MapReduce gives its containers under YARN.
+pub(crate) const MAP_PRIORITY: i32 = 20;
+const REDUCE_PRIORITY: i32 = 10;
+
 /// A job: stages that run in some order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
@@ -36,6 +40,8 @@ pub struct Stage {
     pub tags: Tags,
     /// The stages that must end before this one is asked for.
     pub after: Vec<usize>,
+    /// How long after those end, or the app arrives, it is asked for.
+    pub delay_ms: Millis,
     /// Whether a task may run away from its replicas.
     pub relax_locality: bool,
     /// The app gives back containers less local than this, as long as the host lets it.
@@ -107,6 +113,17 @@ impl App {
         Self { name, queue, submit_ms, allocation_latency_ms: None, stages }
     }
 
+    /// How long it would take on an empty cluster, with every task beside its data.
+    pub(crate) fn shortest_ms(&self) -> Millis {
+        let mut ends: Vec<Millis> = Vec::new();
+        for stage in &self.stages {
+            let ready = stage.after.iter().map(|earlier| ends[*earlier]).max().unwrap_or(0);
+            let longest = stage.tasks.iter().map(|task| task.duration_ms).max().unwrap_or(0);
+            ends.push(ready + stage.delay_ms + longest);
+        }
+        ends.into_iter().max().unwrap_or(0)
+    }
+
     pub(super) fn check(&self) -> Result<(), Invalid> {
         check_name("an app", &self.name)?;
         check_name("a queue", &self.queue)?;
@@ -136,6 +153,7 @@ impl Stage {
             class: Class::default(),
             tags: Tags::new(),
             after: Vec::new(),
+            delay_ms: 0,
             relax_locality: true,
             decline_beyond: Locality::Any,
             execution: Execution::Guaranteed,
@@ -146,6 +164,14 @@ impl Stage {
             resizes: Vec::new(),
             tasks: Tasks::default(),
         }
+    }
+
+    pub(crate) fn map(size: Resources) -> Self {
+        Self { priority: MAP_PRIORITY, ..Self::new("map", size) }
+    }
+
+    pub(crate) fn reduce(size: Resources) -> Self {
+        Self { priority: REDUCE_PRIORITY, ..Self::new("reduce", size) }
     }
 
     fn check(&self, earlier: &[Stage]) -> Result<(), Invalid> {
@@ -159,6 +185,7 @@ impl Stage {
             "it follows a stage that is not an earlier one. Reorder the stages"
         );
         require!(!self.size.is_zero(), "it asks for nothing. Give it some CPU or memory");
+        check_time("the delay", self.delay_ms)?;
         check_time("the launch latency", self.launch_latency_ms.unwrap_or(0))?;
         for task in self.tasks.iter() {
             check_time("a task's duration", task.duration_ms)?;

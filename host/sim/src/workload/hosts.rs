@@ -57,6 +57,12 @@ impl Hosts {
         Ok(id)
     }
 
+    /// As [`mention`](Self::mention), for Hadoop's `/rack/host`.
+    pub(crate) fn mention_path(&mut self, path: &str) -> Result<Option<HostId>, Invalid> {
+        let mut layers = path.rsplit('/').filter(|layer| !layer.is_empty());
+        layers.next().map(|host| self.mention(host, layers.next())).transpose()
+    }
+
     /// The host of this name.
     pub fn find(&self, name: &str) -> Option<HostId> {
         self.ids.get(name).copied()

@@ -3,15 +3,18 @@
 mod app;
 mod hosts;
 mod tasks;
+mod timing;
 
 use std::collections::BTreeSet;
 
 use loomyard_core::{BadSize, Millis, Name, ResourceNames, Resources, Tags};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use app::MAP_PRIORITY;
 pub use app::{App, Promotion, Resize, ResizeKind, Stage};
 pub use hosts::{Host, HostId, Hosts};
 pub use tasks::{Task, Tasks};
+pub use timing::{Recorded, link_by_times};
 
 use crate::limits;
 
@@ -19,6 +22,9 @@ use crate::limits;
 pub const DEFAULT_RACK: &str = "default-rack";
 /// The queue of an app that names none.
 pub const DEFAULT_QUEUE: &str = "default";
+
+const NODES_IN_RACK: usize = 20;
+const ASSUMPTIONS: usize = 100;
 
 /// A cluster and the work that arrives at it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +61,20 @@ pub struct Totals {
     pub tasks_with_replicas: u64,
     #[serde(skip)]
     replicas: u64,
+}
+
+impl Totals {
+    /// With each app copied, unless that is past a limit.
+    pub(crate) fn times(self, copies: u32) -> Option<Self> {
+        let [apps, tasks, tasks_with_replicas] = [self.apps, self.tasks, self.tasks_with_replicas]
+            .map(|count| count * u64::from(copies));
+        (tasks <= limits::TASKS && apps <= limits::APPS as u64).then_some(Self {
+            apps,
+            tasks,
+            tasks_with_replicas,
+            ..self
+        })
+    }
 }
 
 /// A machine.
@@ -151,13 +171,21 @@ impl Workload {
         Ok(())
     }
 
+    /// Notes what was supplied where the trace was silent, once.
+    pub fn assume(&mut self, sentence: impl Into<String>) {
+        let sentence = sentence.into();
+        if self.assumptions.len() < ASSUMPTIONS && !self.assumptions.contains(&sentence) {
+            self.assumptions.push(sentence);
+        }
+    }
+
     /// Counts a task of the trace that is not simulated.
     pub(crate) fn skip_task(&mut self) {
         self.totals.skipped_tasks += 1;
     }
 
     /// Moves the clock so that the first app arrives at 0.
-    pub(crate) fn start_at_zero(&mut self) {
+    pub fn start_at_zero(&mut self) {
         let first = self.apps.iter().map(|app| app.submit_ms).min().unwrap_or(0);
         self.apps.iter_mut().for_each(|app| app.submit_ms -= first);
     }
@@ -192,6 +220,11 @@ impl Workload {
 }
 
 impl Node {
+    /// One of a cluster that is made up.
+    pub(crate) fn numbered(index: usize) -> Self {
+        Self::new(format!("node-{index}"), format!("rack-{}", index / NODES_IN_RACK), None)
+    }
+
     /// A node with no labels, taints or outages.
     pub fn new(name: impl Into<Name>, rack: impl Into<Name>, capacity: Option<Resources>) -> Self {
         Self {
@@ -210,14 +243,8 @@ fn too_many(what: &str, limit: u64) -> String {
 }
 
 fn check_name(of: &str, name: &str) -> Result<(), Invalid> {
-    require!(!name.trim().is_empty(), "{of} has an empty name. Give it one");
-    require!(
-        name.len() <= limits::NAME_BYTES,
-        "{of} has a name of {} bytes, and the limit is {}. Shorten it",
-        name.len(),
-        limits::NAME_BYTES
-    );
-    Ok(())
+    loomyard_core::limits::check_name(of, name)
+        .map_err(|cause| Invalid(format!("{cause}. Correct it")))
 }
 
 pub(crate) fn check_time(what: &str, time: Millis) -> Result<(), Invalid> {

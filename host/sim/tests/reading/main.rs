@@ -4,6 +4,9 @@ mod files;
 mod openb;
 mod own_format;
 mod rumen;
+mod sls;
+mod spark;
+mod swim;
 
 use std::io::Write;
 

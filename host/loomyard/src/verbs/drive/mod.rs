@@ -2,15 +2,15 @@
 
 mod remote;
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
 use loomyard_sim::summary::{Localities, Tasks, Unplaced};
-use loomyard_sim::{Setup, trace};
+
 use serde::Serialize;
 
 use super::daemon::Daemon;
+use super::replay::Source;
 use super::{Common, number_within};
 use crate::progress::Progress;
 use crate::show::{count, labelled, unplaced};
@@ -18,11 +18,8 @@ use remote::Connection;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, as for `simulate`
-    trace: PathBuf,
-    /// The cluster, as for `simulate`
-    #[arg(long, value_name = "FILE")]
-    nodes: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// How many times faster than the trace's own time to go. The daemon's timers keep real time
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = number_within(0.01, 1e9, "20"))]
     speed: f64,
@@ -47,8 +44,8 @@ struct Driven {
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let config = common.config()?;
-        let workload = trace::load(&self.trace, self.nodes.as_deref())?;
-        let setup = Setup::new(&workload, config.scheduler, config.simulator)?;
+        let workload = self.source.read(&config)?;
+        let setup = self.source.set_up(&workload, config)?;
         let (start, mut progress) = (Instant::now(), Progress::new(1));
         let mut connection = Connection::open(self.daemon.connect()?, setup.names(), self.speed)?;
         let summary = setup.drive(&mut connection, |done, total| progress.show(done, total));

@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
-use crate::show::{self, join, table};
+use crate::show::{self, join, table, time};
 use crate::verbs::Common;
 use crate::verbs::daemon::Daemon;
 
@@ -77,8 +76,7 @@ impl Verb {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
             Self::Push { set, terms } => {
-                let members = PolicyRef::parse_set(&set, Path::new(""))?.into_iter();
-                let policies = members.map(Pushed::of).collect::<Result<_, _>>()?;
+                let policies = pushed(&set)?;
                 terms.send(common, "push", |terms| Push { policies, terms })
             }
             Self::Rollback { to, terms } => {
@@ -111,7 +109,15 @@ impl Verb {
     }
 }
 
-fn swapped(Swap { revision, dry_run, changes }: &Swap) -> String {
+/// A set as it is sent, with the content of its files.
+pub fn pushed(set: &str) -> Result<Vec<Pushed>> {
+    Ok(PolicyRef::parse_set(set, Path::new(""))?
+        .into_iter()
+        .map(Pushed::of)
+        .collect::<Result<_, _>>()?)
+}
+
+pub fn swapped(Swap { revision, dry_run, changes }: &Swap) -> String {
     let rows = changes.iter().map(|change| {
         [change.hook.to_string(), show::policy(&change.from), "->".into(), show::policy(&change.to)]
     });
@@ -122,11 +128,6 @@ fn swapped(Swap { revision, dry_run, changes }: &Swap) -> String {
         }
         (false, false) => format!("{}\nRevision {revision} is running.", table(rows)),
     }
-}
-
-fn time(ms: u64) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
-        .to_string()
 }
 
 /// Each revision shows only what is new in it.

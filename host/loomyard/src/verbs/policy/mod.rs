@@ -11,6 +11,8 @@ use loomyard_sandbox::PolicyRef;
 use loomyard_sim::printable;
 use serde_json::json;
 
+pub use deploy::{pushed, swapped};
+
 use super::Common;
 use crate::config::read_text;
 use crate::show;

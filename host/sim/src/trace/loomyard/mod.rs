@@ -38,6 +38,8 @@ struct Header {
     resources: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     devices: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    assumptions: Vec<String>,
     /// How many records follow, which shows up a file that is cut off between two lines.
     #[serde(skip_serializing_if = "is_default")]
     records: Option<u64>,
@@ -81,6 +83,8 @@ struct StageRecord {
     priority: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     after: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    delay_ms: Millis,
     #[serde(default, skip_serializing_if = "is_default")]
     requires: Vec<LabelRule>,
     #[serde(default, skip_serializing_if = "is_default")]

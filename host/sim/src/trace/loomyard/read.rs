@@ -26,7 +26,10 @@ pub(in crate::trace) fn read(
     json::for_each(input, |record| match record {
         Record::Loomyard(header) => {
             let header = read_header(header, workload)?;
-            workload.synthetic |= header.synthetic && take == Take::Everything;
+            if take == Take::Everything {
+                workload.synthetic |= header.synthetic;
+                header.assumptions.into_iter().for_each(|sentence| workload.assume(sentence));
+            }
             promised = Some(header.records.unwrap_or(0).saturating_add(promised.unwrap_or(0)));
             Ok(())
         }
@@ -125,6 +128,7 @@ fn read_stage(
         class: Class { requires, tolerates, prefers },
         tags: record.tags,
         after: record.after.iter().map(index_of).collect::<Result<_, _>>()?,
+        delay_ms: record.delay_ms,
         relax_locality: record.relax_locality.unwrap_or(true),
         decline_beyond: record.decline_beyond,
         execution: record.execution,

@@ -18,6 +18,7 @@ pub fn write(workload: &Workload, mut out: impl Write) -> io::Result<()> {
         synthetic: workload.synthetic,
         resources: declared(false),
         devices: declared(true),
+        assumptions: workload.assumptions.clone(),
         records: Some((workload.nodes.len() + workload.apps().len()) as u64),
     };
     let header = Record::Loomyard(serde_json::to_value(header)?);
@@ -63,6 +64,7 @@ fn stage_record(stage: &Stage, app: &App, workload: &Workload) -> StageRecord {
         size: workload.resources.write(&stage.size),
         priority: stage.priority,
         after: stage.after.iter().map(name_of).collect(),
+        delay_ms: stage.delay_ms,
         requires: stage.class.requires.clone(),
         prefers: stage.class.prefers.clone(),
         tolerates: stage.class.tolerates.clone(),

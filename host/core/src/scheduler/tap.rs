@@ -1,0 +1,84 @@
+//! Copies of decisions, for a policy that only watches.
+
+use super::Scheduler;
+use super::search::Search;
+use crate::policy::{DelayVerdict, Hook, NodeTable, Question, Replay, ReuseVerdict};
+use crate::{AppId, AskId, Locality, NodeId};
+
+/// How many nodes a copied placement is a choice among.
+const ROWS: usize = 256;
+
+/// Takes copies of decisions. It is given nothing that could change one.
+pub trait Tap: Send {
+    /// Asked at every decision, so it must be quick.
+    fn wants(&mut self, hook: Hook, queue: &str) -> bool;
+
+    /// Whether a placement is of use without the facts about its ask, which cost the most to copy.
+    fn scores_by_shape(&self) -> bool;
+
+    /// Follows each time that `wants` says yes.
+    fn take(&mut self, sample: Sample);
+}
+
+/// A question, the facts around it, and what was decided.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    /// What a policy needs to answer it.
+    pub input: Replay,
+    /// What the scheduler did.
+    pub decision: Decision,
+}
+
+/// What came of a question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// The node in the first row was taken. The others would have done as well for locality.
+    FirstRow,
+    /// The answer to an offer.
+    Delay(DelayVerdict),
+    /// The answer about a finished container.
+    Reuse(ReuseVerdict),
+    /// The candidate with the best rank, unless all were refused.
+    Promoted(Option<usize>),
+}
+
+impl Scheduler {
+    /// Replaces the tap.
+    pub fn set_tap(&mut self, tap: Option<Box<dyn Tap>>) {
+        self.tap = tap;
+    }
+
+    #[inline]
+    pub(super) fn is_tapped(&mut self, hook: Hook, app: AppId) -> bool {
+        let queue = || &self.ledger.apps[&app].spec.queue;
+        self.tap.as_mut().is_some_and(|tap| tap.wants(hook, queue()))
+    }
+
+    pub(super) fn copy_decision(&mut self, question: Question, decision: Decision) {
+        if let Some(tap) = &mut self.tap {
+            tap.take(Sample { input: self.ledger.capture(question, None), decision });
+        }
+    }
+
+    pub(super) fn copy_placement(
+        &mut self,
+        id: AskId,
+        node: NodeId,
+        level: Locality,
+        only: Option<NodeId>,
+    ) {
+        let (ledger, Some(tap)) = (&self.ledger, &mut self.tap) else { return };
+        let (ask, mut nodes) = (&ledger.asks[&id], NodeTable::default());
+        let others = Search::new(ledger, ask, only).usable(level, ROWS);
+        let others = others.into_iter().filter(|other| other.id != node).take(ROWS - 1);
+        for row in [&ledger.nodes[node]].into_iter().chain(others) {
+            nodes.push(row, ledger.names.width());
+        }
+        let question = Question::Score { shape: ask.kind().shape.clone(), nodes };
+        let input = match tap.scores_by_shape() {
+            true => ledger.capture_with(question, Some(id), 0),
+            false => ledger.capture(question, Some(id)),
+        };
+        tap.take(Sample { input, decision: Decision::FirstRow });
+    }
+}

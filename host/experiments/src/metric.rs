@@ -1,0 +1,188 @@
+//! What is measured, and which way is better.
+
+use serde::{Deserialize, Serialize};
+
+use crate::statistics::Interval;
+
+/// What a metric's numbers are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is named for its unit")]
+pub enum Unit {
+    Millis,
+    Percent,
+    Count,
+    Ratio,
+}
+
+/// What a difference comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// The whole interval is on the good side of zero.
+    Better,
+    /// It is on the bad side.
+    Worse,
+    /// It is above zero, and neither side is good in itself.
+    Higher,
+    /// It is below zero, likewise.
+    Lower,
+    /// It has zero in it, or there is too little to go on.
+    NoClearDifference,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NoClearDifference => f.write_str("no clear difference"),
+            plain => plain.serialize(f),
+        }
+    }
+}
+
+/// One thing that is measured.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Metric {
+    /// Its key in JSON.
+    pub name: String,
+    /// What people call it.
+    pub title: String,
+    /// What it is one measure of.
+    pub topic: &'static str,
+    /// What its numbers are.
+    pub unit: Unit,
+    /// What a clear rise is: better, worse, or only higher.
+    pub rise: Verdict,
+}
+
+/// A `*` stands for a resource.
+const METRICS: &[(&str, &str, &str, Unit, Verdict)] = {
+    use Unit::{Count, Millis, Percent, Ratio};
+    use Verdict::{Better, Worse};
+    &[
+        ("app_time_ms.mean", "mean app time", "app time", Millis, Worse),
+        ("app_time_ms.p95", "p95 app time", "app time", Millis, Worse),
+        ("task_wait_ms.mean", "mean task wait", "waiting", Millis, Worse),
+        ("task_wait_ms.p95", "p95 task wait", "waiting", Millis, Worse),
+        ("makespan_ms", "makespan", "makespan", Millis, Worse),
+        ("pending.mean", "waiting containers", "waiting", Count, Worse),
+        ("locality.node_pct", "node locality", "locality", Percent, Better),
+        ("locality.node", "node-local tasks", "locality", Count, Better),
+        ("locality.any", "off-rack tasks", "locality", Count, Worse),
+        ("useful_pct.*", "useful *", "utilisation", Percent, Better),
+        ("allocated_pct.*", "allocated *", "utilisation", Percent, Better),
+        ("stranded_pct.*", "stranded *", "stranded resources", Percent, Worse),
+        ("nodes_used_pct", "nodes in use", "nodes in use", Percent, Worse),
+        ("queue_fairness", "fairness between queues", "fairness", Ratio, Better),
+        ("lifecycle.evicted_work_ms", "work lost to evictions", "lost work", Millis, Worse),
+        ("lifecycle.lost_work_ms", "work lost to failures", "lost work", Millis, Worse),
+        ("tasks.unplaced", "unplaced tasks", "unplaced tasks", Count, Worse),
+        ("policy_faults", "policy faults", "faults", Count, Worse),
+        ("policy_fuel_per_grant", "policy fuel per grant", "policy cost", Count, Worse),
+    ]
+};
+
+impl Metric {
+    /// The metric of this name.
+    pub fn named(name: &str) -> Option<Self> {
+        METRICS.iter().find_map(|&(pattern, title, topic, unit, rise)| {
+            let resource = match pattern.strip_suffix('*') {
+                Some(stem) => name.strip_prefix(stem)?,
+                None => (pattern == name).then_some("")?,
+            };
+            Some(Self { name: name.into(), title: title.replace('*', resource), topic, unit, rise })
+        })
+    }
+
+    /// The name of every metric, for these resources, in the order in which they are shown.
+    pub fn names<'a>(resources: &'a [&str]) -> impl Iterator<Item = String> + 'a {
+        METRICS.iter().flat_map(move |(pattern, ..)| {
+            let each = if pattern.ends_with('*') { resources } else { &[""] };
+            each.iter().map(|resource| pattern.replace('*', resource))
+        })
+    }
+
+    /// What an interval for the difference shows.
+    pub fn judge(&self, interval: Option<Interval>) -> Verdict {
+        match (interval, self.rise) {
+            (Some(Interval { low, .. }), rise) if low > 0.0 => rise,
+            (Some(Interval { high, .. }), rise) if high < 0.0 => match rise {
+                Verdict::Better => Verdict::Worse,
+                Verdict::Worse => Verdict::Better,
+                _ => Verdict::Lower,
+            },
+            _ => Verdict::NoClearDifference,
+        }
+    }
+}
+
+impl Unit {
+    /// An amount as people read it.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Percent => format!("{value:.2}%"),
+            _ => self.show_like(value, value),
+        }
+    }
+
+    /// A difference, with its sign.
+    pub fn show_change(self, change: f64) -> String {
+        let sign = if change > 0.0 { "+" } else { "" };
+        match self {
+            Self::Percent => format!("{sign}{change:.2} pts"),
+            _ => format!("{sign}{}", self.show_like(change, change)),
+        }
+    }
+
+    /// An amount, in the unit and to the precision that suit amounts of about `scale`.
+    pub fn show_like(self, value: f64, scale: f64) -> String {
+        match (self, scale.abs()) {
+            (Self::Millis, ..1000.0) => format!("{value:.0} ms"),
+            (Self::Millis, ..600_000.0) => format!("{:.1} s", value / 1000.0),
+            (Self::Millis, ..36_000_000.0) => format!("{:.1} min", value / 60_000.0),
+            (Self::Millis, _) => format!("{:.1} h", value / 3_600_000.0),
+            (Self::Percent, _) => format!("{value:.0}%"),
+            (Self::Ratio, _) => format!("{value:.4}"),
+            (Self::Count, ..100.0) if value.fract() != 0.0 => format!("{value:.1}"),
+            (Self::Count, _) => format!("{value:.0}"),
+        }
+    }
+}
+
+/// A sentence that sums up how one set of policies fared against another.
+pub fn conclusion<'a>(
+    candidate: &str,
+    control: &str,
+    verdicts: impl Iterator<Item = (&'a str, Verdict)>,
+) -> String {
+    let clear = verdicts.filter(|(_, verdict)| [Verdict::Better, Verdict::Worse].contains(verdict));
+    let clear =
+        Vec::from_iter(clear.filter_map(|(name, verdict)| Some((Metric::named(name)?, verdict))));
+    let on = |wanted| {
+        let mut subjects = Vec::new();
+        for (metric, _) in clear.iter().filter(|(_, verdict)| *verdict == wanted) {
+            // A topic stands for its metrics, unless they disagree.
+            let mixed = clear
+                .iter()
+                .any(|(other, verdict)| other.topic == metric.topic && *verdict != wanted);
+            let subject = if mixed { &metric.title } else { metric.topic };
+            subjects.extend((!subjects.contains(&subject)).then_some(subject));
+        }
+        match &subjects[..] {
+            [] => None,
+            [only] => Some((*only).to_owned()),
+            [most @ .., last] => Some(format!("{} and {last}", most.join(", "))),
+        }
+    };
+    match (on(Verdict::Better), on(Verdict::Worse)) {
+        (None, None) => format!("{candidate} shows no clear difference from {control}."),
+        (Some(good), None) => {
+            format!("{candidate} is better than {control} on {good}, and clearly worse on nothing.")
+        }
+        (None, Some(bad)) => {
+            format!("{candidate} is worse than {control} on {bad}, and clearly better on nothing.")
+        }
+        (Some(good), Some(bad)) => {
+            format!("{candidate} is better than {control} on {good}. It is worse on {bad}.")
+        }
+    }
+}

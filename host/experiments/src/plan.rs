@@ -1,0 +1,166 @@
+//! What an operator asks for, and whether it can be measured.
+
+use loomyard_core::policy::Hook;
+use loomyard_core::{Millis, ResourceNames};
+use serde::{Deserialize, Serialize};
+
+use crate::metric::Metric;
+use crate::{Guardrail, split, switchback};
+
+const GUARDRAILS: usize = 32;
+/// From a tenth of a second to 30 days.
+const WINDOWS_MS: std::ops::RangeInclusive<Millis> = 100..=30 * 24 * 3_600_000;
+
+/// How the candidate meets the workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// It answers copies of questions, and decides nothing.
+    Shadow,
+    /// It decides for a share of new apps.
+    Split,
+    /// It decides for everyone, in a share of the time windows.
+    Switchback,
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The terms of an experiment, which stay fixed while it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Its kind.
+    pub kind: Kind,
+    /// Only apps in this queue, or below it, take part.
+    pub queue: Option<String>,
+    /// Every metric that is judged.
+    pub metrics: Vec<String>,
+    /// The one that matters most, which gets a tighter interval.
+    pub primary: Option<String>,
+    /// What stops it.
+    pub guardrails: Vec<Guardrail>,
+    /// A switchback's window or, in a split, the longest that an app is measured for.
+    pub window_ms: Millis,
+    /// The start of each window, which is not measured.
+    pub washout_ms: Millis,
+}
+
+/// An experiment that cannot be. The text names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadPlan(pub String);
+
+pub(crate) fn require(holds: bool, cause: &str) -> Result<(), BadPlan> {
+    if holds { Ok(()) } else { Err(BadPlan(cause.into())) }
+}
+
+impl Kind {
+    /// The candidate's share, if none is given.
+    pub fn usual_share(self) -> f64 {
+        if self == Self::Shadow { 1.0 } else { 0.5 }
+    }
+
+    /// What is drawn at random, and so what is counted.
+    pub fn units(self) -> &'static str {
+        match self {
+            Self::Shadow => "questions",
+            Self::Split => "apps",
+            Self::Switchback => "windows",
+        }
+    }
+
+    pub(crate) fn check_share(self, share: f64) -> Result<(), BadPlan> {
+        match self {
+            Self::Shadow => require(share > 0.0 && share <= 1.0, "give a share above 0, up to 1"),
+            _ => require(
+                share > 0.0 && share < 1.0,
+                "give a share between 0 and 1, such as 0.1, so that each arm has some. To give the \
+                 candidate everything, promote it",
+            ),
+        }
+    }
+}
+
+impl Plan {
+    /// The usual terms for a kind, on a cluster with these resources.
+    pub fn new(kind: Kind, resources: &ResourceNames) -> Self {
+        let (measured, window_ms, washout_ms): (&[&str], _, _) = match kind {
+            Kind::Shadow => (&[], 0, 0),
+            Kind::Split => (split::METRICS, 3_600_000, 0),
+            Kind::Switchback => (switchback::METRICS, 600_000, 120_000),
+        };
+        let resources = Vec::from_iter(resources.names());
+        let names = Metric::names(&resources);
+        let metrics = names.filter(|name| measured.iter().any(|m| name.starts_with(m))).collect();
+        let guardrails = Vec::new();
+        Self { kind, queue: None, metrics, primary: None, guardrails, window_ms, washout_ms }
+    }
+
+    /// Sets the window and the wash-out, which is a fifth of the window unless it is given.
+    pub fn time(&mut self, window: Option<Millis>, washout: Option<Millis>) -> Result<(), BadPlan> {
+        let switches = self.kind == Kind::Switchback;
+        require(switches || washout.is_none(), "only a switchback has a wash-out. Leave it out")?;
+        if self.kind == Kind::Shadow {
+            return require(window.is_none(), "a shadow has no window. Leave it out");
+        }
+        self.window_ms = window.unwrap_or(self.window_ms);
+        self.washout_ms = washout.unwrap_or(if switches { self.window_ms / 5 } else { 0 });
+        require(WINDOWS_MS.contains(&self.window_ms), "give a window from 100 ms to 30 days")?;
+        require(self.washout_ms < self.window_ms, "give a wash-out that is shorter than the window")
+    }
+
+    /// Names the metric that matters most.
+    pub fn focus(&mut self, metric: &str) -> Result<(), BadPlan> {
+        self.primary = Some(self.resolve(metric)?.name);
+        Ok(())
+    }
+
+    /// Adds a guardrail.
+    pub fn guard(&mut self, rule: &str) -> Result<(), BadPlan> {
+        require(self.guardrails.len() < GUARDRAILS, "there may be 32 guardrails")?;
+        self.guardrails.push(Guardrail::parse(rule, |name| self.resolve(name))?);
+        Ok(())
+    }
+
+    /// Any start of a name will do, if only one metric has it.
+    fn resolve(&self, given: &str) -> Result<Metric, BadPlan> {
+        let starts = |name: &&String| name.to_lowercase().starts_with(&given.trim().to_lowercase());
+        let found = match Vec::from_iter(self.metrics.iter().filter(starts))[..] {
+            [only] => Some(only),
+            _ => self.metrics.iter().find(|name| *name == given),
+        };
+        found.and_then(|name| Metric::named(name)).ok_or_else(|| {
+            let all = self.metrics.join(", ");
+            BadPlan(match self.kind {
+                Kind::Shadow => "a shadow decides nothing, so it has faults and no metrics".into(),
+                Kind::Split => format!(
+                    "a split measures one of {all}, and not `{given}`. Its arms share one cluster, \
+                     so packing and promotion need a switchback"
+                ),
+                Kind::Switchback => {
+                    format!("a switchback measures one of {all}, and not `{given}`")
+                }
+            })
+        })
+    }
+
+    pub(crate) fn check(&self, hooks: &[Hook]) -> Result<(), BadPlan> {
+        require(
+            self.kind != Kind::Switchback || self.queue.is_none(),
+            "a switchback is of the whole cluster. Leave out the queue, or run a split",
+        )?;
+        require(
+            self.kind != Kind::Split || hooks != [Hook::Promotion],
+            "promotion ranks apps against each other, so a split cannot test it. Run a switchback",
+        )
+    }
+}
+
+/// Whether a queue is the chosen one, or below it.
+pub(crate) fn covers(chosen: Option<&str>, queue: &str) -> bool {
+    let rest = chosen.map_or(Some(""), |chosen| queue.strip_prefix(chosen));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

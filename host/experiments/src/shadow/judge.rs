@@ -1,0 +1,87 @@
+//! Whether a shadow's answer would have led to another decision, in words.
+
+use loomyard_core::policy::{
+    Answer, Candidate, DelayVerdict, Facts, NodeTable, Question, ReuseVerdict, Scene,
+};
+use loomyard_core::{Decision, NodeId, Sample};
+
+use super::Disagreement;
+
+pub fn disagreement(Sample { input, decision }: &Sample, answer: &Answer) -> Option<Disagreement> {
+    let facts = &input.facts;
+    let name = |node| facts.node_name(node).unwrap_or_default();
+    let (ask, question, [running, candidate]) = match (&input.question, decision, answer) {
+        (Question::Score { shape, nodes }, _, Answer::Scores(scores)) => {
+            let question = format!("which of {} nodes for {}", nodes.ids.len(), shape.resources);
+            (facts.current_ask()?, question, placements(facts, nodes, scores)?)
+        }
+        (Question::Delay { offer }, Decision::Delay(running), Answer::Delay(candidate)) => {
+            let (node, level, waited) = (name(offer.node), offer.offered, offer.waited_ms);
+            let question = format!("take {node}, at locality {level}, after {waited} ms");
+            (offer.ask, question, [running, candidate].map(|verdict| delay(*verdict).into()))
+        }
+        (Question::Reuse { finished, .. }, Decision::Reuse(running), Answer::Reuse(candidate)) => {
+            let question = format!("reuse {} on {}", finished.resources, name(finished.node));
+            (finished.ask, question, [running, candidate].map(|verdict| reuse(*verdict)))
+        }
+        (
+            Question::Promotion { node, candidates, .. },
+            Decision::Promoted(running),
+            Answer::Ranks(ranks),
+        ) => {
+            let question = format!("which of {} to promote on {}", candidates.len(), name(*node));
+            let picks = [*running, preferred(ranks, *running)];
+            (
+                candidates[running.unwrap_or(0)].ask,
+                question,
+                picks.map(|pick| promotion(candidates, pick)),
+            )
+        }
+        _ => return None,
+    };
+    (running != candidate).then(|| Disagreement {
+        at_ms: facts.now(),
+        hook: input.question.hook(),
+        app: facts.ask_app(ask).unwrap_or_default().into(),
+        question,
+        running,
+        candidate,
+    })
+}
+
+/// The best row that is not refused. A tie with the row that was taken is agreement.
+fn preferred(scores: &[f64], taken: Option<usize>) -> Option<usize> {
+    let rows = taken.into_iter().chain(0..scores.len());
+    let willing = rows.filter(|row| scores[*row] > f64::NEG_INFINITY);
+    willing.reduce(|best, row| if scores[row] > scores[best] { row } else { best })
+}
+
+fn placements(facts: &Scene, nodes: &NodeTable, scores: &[f64]) -> Option<[String; 2]> {
+    let describe = |row: usize| {
+        let free = nodes.free.chunks_exact(facts.width()).nth(row)?.to_vec();
+        let (name, free) =
+            (facts.node_name(NodeId(nodes.ids[row]))?, loomyard_core::Resources::from(free));
+        Some(format!("{name}, with {free} free"))
+    };
+    Some([describe(0)?, preferred(scores, Some(0)).map_or(Some("none of them".into()), describe)?])
+}
+
+/// How long a wait or a hold is for does not count, since the question comes round again.
+fn delay(verdict: DelayVerdict) -> &'static str {
+    match verdict {
+        DelayVerdict::Accept | DelayVerdict::AcceptAndReset => "accept",
+        DelayVerdict::WaitMs(_) | DelayVerdict::Skip | DelayVerdict::SkipApp => "wait",
+    }
+}
+
+fn reuse(verdict: ReuseVerdict) -> String {
+    match verdict {
+        ReuseVerdict::Inherit(index) => format!("pass it to successor {index}"),
+        ReuseVerdict::Free => "free it".into(),
+        ReuseVerdict::HoldMs(_) => "hold it".into(),
+    }
+}
+
+fn promotion(candidates: &[Candidate], pick: Option<usize>) -> String {
+    pick.map_or("none of them".into(), |index| format!("container {}", candidates[index].container))
+}

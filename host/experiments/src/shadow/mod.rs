@@ -1,0 +1,205 @@
+//! A candidate that answers copies of questions on a thread of its own.
+//!
+//! The scheduler never waits for it. A question is copied only while that thread is idle, and
+//! both the copying and the answering rest for many times as long as they took.
+
+mod judge;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use loomyard_core::policy::{Fault, Hook, Policy, ReplayError, ScoreScope};
+use loomyard_core::{Millis, Sample, Tap};
+use serde::{Deserialize, Serialize};
+
+use crate::Record;
+use crate::plan::covers;
+use crate::record::is_drawn;
+
+/// Copying takes at most a fiftieth of the scheduler's time, and answering a tenth of a core.
+const COPY_REST: u32 = 49;
+const ANSWER_REST: u32 = 9;
+const KEPT_DISAGREEMENTS: usize = 50;
+
+/// What a shadow has seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShadowTally {
+    /// By hook.
+    pub hooks: BTreeMap<Hook, HookAgreement>,
+    /// The latest, oldest first.
+    pub disagreements: VecDeque<Disagreement>,
+}
+
+/// How a shadow has answered one hook.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HookAgreement {
+    /// The questions that it was put.
+    pub questions: u64,
+    /// Those that it would have decided otherwise.
+    pub disagreements: u64,
+    /// Those that it faulted on.
+    pub faults: u64,
+    /// The fuel that it used on them all.
+    pub fuel: u64,
+    /// The time that it took on them all.
+    pub micros: u64,
+}
+
+/// One question that a shadow would have decided otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disagreement {
+    /// When it was asked.
+    pub at_ms: Millis,
+    /// Of which hook.
+    pub hook: Hook,
+    /// About which app.
+    pub app: String,
+    /// What was asked.
+    pub question: String,
+    /// What the scheduler did.
+    pub running: String,
+    /// What the shadow would have done.
+    pub candidate: String,
+}
+
+struct Answered {
+    hook: Hook,
+    outcome: Result<Option<Disagreement>, Fault>,
+    fuel: u64,
+    took: Duration,
+}
+
+/// The experiment's end of a shadow.
+pub struct Shadow {
+    answers: Receiver<Answered>,
+    sampler: Sampler,
+}
+
+/// The scheduler's end.
+#[derive(Clone)]
+struct Sampler {
+    hooks: Vec<Hook>,
+    by_shape: bool,
+    queue: Option<String>,
+    salt: u64,
+    share: f64,
+    asked: u64,
+    idle: Arc<AtomicBool>,
+    copying_since: Instant,
+    samples: Sender<(Sample, Duration)>,
+}
+
+impl Shadow {
+    /// The thread ends once this and its taps are dropped.
+    pub fn start(record: &Record, policies: Vec<Box<dyn Policy>>) -> Self {
+        let ((samples, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
+        let sampler = Sampler {
+            hooks: record.hooks.clone(),
+            by_shape: policies.iter().all(|policy| policy.info().score_scope == ScoreScope::Shape),
+            queue: record.plan.queue.clone(),
+            salt: record.salt,
+            share: record.share(),
+            asked: 0,
+            idle: Arc::new(AtomicBool::new(true)),
+            copying_since: Instant::now(),
+            samples,
+        };
+        let idle = sampler.idle.clone();
+        std::thread::spawn(move || answer_all(policies, &inbox, &outbox, &idle));
+        Self { answers, sampler }
+    }
+
+    pub fn tap(&self, share: f64) -> Box<dyn Tap> {
+        Box::new(Sampler { share, ..self.sampler.clone() })
+    }
+
+    /// Adds the answers so far to the record, and says whether there were any.
+    pub fn collect(&self, record: &mut Record) -> bool {
+        self.answers.try_iter().map(|answered| tally(record, answered)).count() > 0
+    }
+
+    /// Waits for the last answer. The scheduler must have dropped its tap.
+    pub fn drain(self, record: &mut Record) {
+        drop(self.sampler);
+        self.answers.into_iter().for_each(|answered| tally(record, answered));
+    }
+}
+
+fn tally(record: &mut Record, Answered { hook, outcome, fuel, took }: Answered) {
+    let ShadowTally { hooks, disagreements } = &mut record.shadow;
+    let counts = hooks.entry(hook).or_default();
+    counts.questions += 1;
+    counts.fuel += fuel;
+    counts.micros += took.as_micros() as u64;
+    match outcome {
+        Ok(None) => {}
+        Ok(Some(disagreement)) => {
+            counts.disagreements += 1;
+            disagreements.push_back(disagreement);
+            disagreements.drain(..disagreements.len().saturating_sub(KEPT_DISAGREEMENTS));
+        }
+        Err(fault) => {
+            counts.faults += 1;
+            (record.faults, record.last_fault) = (record.faults + 1, Some(fault.to_string()));
+        }
+    }
+}
+
+impl Tap for Sampler {
+    fn wants(&mut self, hook: Hook, queue: &str) -> bool {
+        self.asked += 1;
+        let wanted = self.idle.load(Relaxed)
+            && self.hooks.contains(&hook)
+            && covers(self.queue.as_deref(), queue)
+            && is_drawn(self.salt, self.asked, self.share);
+        if wanted {
+            self.idle.store(false, Relaxed);
+            self.copying_since = Instant::now();
+        }
+        wanted
+    }
+
+    fn scores_by_shape(&self) -> bool {
+        self.by_shape
+    }
+
+    fn take(&mut self, sample: Sample) {
+        // If the thread is gone it is never idle again, so nothing more is copied.
+        let _ = self.samples.send((sample, self.copying_since.elapsed()));
+    }
+}
+
+fn answer_all(
+    mut policies: Vec<Box<dyn Policy>>,
+    inbox: &Receiver<(Sample, Duration)>,
+    outbox: &Sender<Answered>,
+    idle: &AtomicBool,
+) {
+    for (sample, copying) in inbox {
+        let hook = sample.input.question.hook();
+        let policy = policies.iter_mut().find(|policy| policy.info().hooks.contains(&hook));
+        let policy = policy.expect("only the candidates' hooks are sampled");
+        let (start, fuel_before) = (Instant::now(), policy.fuel());
+        let outcome = match sample.input.ask(&mut **policy) {
+            Ok(answer) => Ok(judge::disagreement(&sample, &answer)),
+            Err(ReplayError::Fault(fault)) => Err(fault),
+            Err(ReplayError::Input(cause)) => {
+                unreachable!("the books made a bad question: {cause}")
+            }
+        };
+        let (took, fuel) = (start.elapsed(), policy.fuel() - fuel_before);
+        if outcome.is_err() {
+            policy.reset();
+        }
+        drop(sample);
+        if outbox.send(Answered { hook, outcome, fuel, took }).is_err() {
+            return;
+        }
+        // Nothing is sent during the rest, so this ends early only when the shadow does.
+        let _ = inbox.recv_timeout((copying * COPY_REST).max(start.elapsed() * ANSWER_REST));
+        idle.store(true, Relaxed);
+    }
+}

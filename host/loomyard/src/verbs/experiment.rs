@@ -1,0 +1,222 @@
+//! `loomyard experiment`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use loomyard_experiments::Kind;
+use loomyard_server::wire::{Disagreements, Experiment, Experiments, Proposal, Share, Terms};
+use loomyard_sim::printable;
+
+use super::daemon::Daemon;
+use super::policy::{pushed, swapped};
+use super::{Common, number_within};
+use crate::show::{self, count, differences, duration, join, labelled, percent, table, time};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Try policies against the running ones
+    Start(Start),
+    /// List the latest experiments
+    List,
+    /// Show what one has found. Look as often as you like
+    Status { name: String },
+    /// Show where a shadow would have decided otherwise
+    Disagreements { name: String },
+    /// Change the candidate's share. Running apps keep their arm
+    Share {
+        name: String,
+        #[arg(value_name = "FRACTION", value_parser = number_within(0.0, 1.0, "0.5"))]
+        share: f64,
+    },
+    /// End one, and make its policies the running ones
+    Promote {
+        name: String,
+        /// Why, for the history
+        #[arg(long, short, value_name = "TEXT", default_value = "")]
+        message: String,
+    },
+    /// End one, and give every decision back to the running policies
+    Stop { name: String },
+}
+
+#[derive(clap::Args)]
+struct Start {
+    name: String,
+    /// The candidate: policies joined by `+`. Other hooks keep what is running
+    set: String,
+    /// A shadow only watches. A split takes some new apps, and a switchback some time windows
+    #[arg(long, value_parser = kind())]
+    kind: Kind,
+    /// The candidate's share of apps or windows [default: 0.5], or of questions [default: 1]
+    #[arg(long, value_name = "FRACTION", value_parser = number_within(0.0, 1.0, "0.1"))]
+    share: Option<f64>,
+    /// Only apps in this queue, or below it
+    #[arg(long)]
+    queue: Option<String>,
+    /// The metric that matters most, which gets a tighter interval
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Stop by itself on `faults>3`, `task_wait_ms.mean>+20%` or `locality.node_pct<-5`. Repeatable
+    #[arg(long, value_name = "RULE")]
+    guardrail: Vec<String>,
+    /// A switchback's window [default: 10m], or how long a split measures an app for [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    window: Option<Duration>,
+    /// The start of each window that is not measured [default: a fifth of it]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    washout: Option<Duration>,
+}
+
+fn kind() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(["shadow", "split", "switchback"])
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
+impl Args {
+    pub fn run(self, common: &Common) -> Result<()> {
+        let client = self.daemon.connect()?;
+        let experiment = match self.verb {
+            Verb::Start(start) => client.post(&["experiments"], &start.proposal()?)?,
+            Verb::Status { name } => client.get(&["experiments", &name], &[])?,
+            Verb::Share { name, share } => {
+                client.put(&["experiments", &name, "share"], &Share { share })?
+            }
+            Verb::Stop { name } => client.post(&["experiments", &name, "stop"], &())?,
+            Verb::List => {
+                let all = client.get(&["experiments"], &[])?;
+                return common.print(&all, || list(&all));
+            }
+            Verb::Disagreements { name } => {
+                let all = client.get(&["experiments", &name, "disagreements"], &[])?;
+                return common.print(&all, || disagreements(&all));
+            }
+            Verb::Promote { name, message } => {
+                let swap = client.post(
+                    &["experiments", &name, "promote"],
+                    &Terms { message, ..Terms::default() },
+                )?;
+                return common.print(&swap, || swapped(&swap));
+            }
+        };
+        common.print(&experiment, || status(&experiment))
+    }
+}
+
+impl Start {
+    fn proposal(self) -> Result<Proposal> {
+        let Self { name, set, kind, share, queue, metric, guardrail: guardrails, window, washout } =
+            self;
+        let [window_ms, washout_ms] = [window, washout]
+            .map(|time| time.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)));
+        Ok(Proposal {
+            name,
+            kind,
+            policies: pushed(&set)?,
+            share,
+            queue,
+            metric,
+            guardrails,
+            window_ms,
+            washout_ms,
+        })
+    }
+}
+
+fn list(Experiments { experiments }: &Experiments) -> String {
+    if experiments.is_empty() {
+        return "There has been no experiment.".into();
+    }
+    let rows = experiments.iter().map(|own| {
+        [
+            own.name.clone(),
+            own.kind.to_string(),
+            own.state.clone(),
+            time(own.started_ms),
+            own.verdict.clone(),
+        ]
+    });
+    table(
+        [["Name", "Kind", "State", "Started", "So far"].map(String::from)].into_iter().chain(rows),
+    )
+}
+
+fn status(experiment: &Experiment) -> String {
+    let Experiment { name, kind, state, share, .. } = experiment;
+    let started = time(experiment.started_ms);
+    let mut rows =
+        vec![("Experiment", format!("{name}: a {kind} with share {share}, started at {started}"))];
+    rows.push((
+        "State",
+        [Some(state.clone()), experiment.reason.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(": "),
+    ));
+    rows.push(("Candidate", join(experiment.policies.iter().map(show::policy))));
+    rows.extend(experiment.queue.iter().map(|queue| ("Queue", queue.clone())));
+    let [window, washout] =
+        [experiment.window_ms, experiment.washout_ms].map(|ms| duration(ms as f64));
+    rows.extend(
+        (*kind == Kind::Switchback)
+            .then(|| ("Windows", format!("{window}, with a wash-out of {washout}"))),
+    );
+    rows.extend(experiment.arms.iter().map(|size| {
+        (
+            "Arms",
+            format!(
+                "{}: {} {}, {} measured",
+                size.arm,
+                count(size.assigned),
+                kind.units(),
+                count(size.measured)
+            ),
+        )
+    }));
+    rows.extend(experiment.hooks.iter().map(|own| {
+        let (questions, differed) =
+            (count(own.questions), percent(own.disagreements, own.questions));
+        let cost = format!("{} fuel and {:.0} µs", count(own.mean_fuel as u64), own.mean_micros);
+        ("Hooks", format!("{}: {questions} questions, {differed} disagreed, {cost} each", own.hook))
+    }));
+    let last = experiment.last_fault.iter().map(|fault| format!("the last of them {fault}"));
+    rows.push(("Faults", join([count(experiment.faults)].into_iter().chain(last))));
+    rows.extend(experiment.guardrails.iter().map(|rule| ("Guardrails", rule.clone())));
+    rows.extend(experiment.warnings.iter().map(|warning| ("Warning", warning.clone())));
+    rows.extend(experiment.notes.iter().map(|note| ("Note", note.clone())));
+    let found = experiment.differences.iter().map(|found| (found.cells.clone(), found.verdict));
+    let found = (found.len() > 0).then(|| differences(["Control", "Candidate"], found));
+    Vec::from_iter(
+        [Some(printable(&experiment.verdict)), found, Some(labelled(rows))].into_iter().flatten(),
+    )
+    .join("\n\n")
+}
+
+fn disagreements(Disagreements { disagreements }: &Disagreements) -> String {
+    if disagreements.is_empty() {
+        return "It has agreed with every decision that it has seen.".into();
+    }
+    let rows = disagreements.iter().map(|own| {
+        [
+            time(own.at_ms),
+            own.app.clone(),
+            own.question.clone(),
+            own.running.clone(),
+            own.candidate.clone(),
+        ]
+    });
+    table(
+        [["When", "App", "Question", "Running policy", "Shadow"].map(String::from)]
+            .into_iter()
+            .chain(rows),
+    )
+}

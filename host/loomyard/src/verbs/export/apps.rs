@@ -1,0 +1,170 @@
+//! From asks and containers, which are all that a scheduler sees, to apps with stages and tasks.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::Result;
+use loomyard_core::{Execution, Exit, Locality, Millis, Name, Reuse};
+use loomyard_server::wire::{Ask, Entry};
+use loomyard_sim::limits;
+use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, link_by_times};
+
+/// Like containers that an app asks for within this time are one stage.
+const BURST_MS: Millis = 1000;
+
+/// One rise in what an ask wants, and the containers that answered it.
+struct Wave {
+    at_ms: Millis,
+    ask: Box<Ask>,
+    /// Whether it is in the span that is exported.
+    wanted: bool,
+    runs: Vec<Run>,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    granted_ms: Millis,
+    started_ms: Millis,
+    ended_ms: Millis,
+}
+
+struct Seen {
+    name: Name,
+    queue: Name,
+    /// By ask.
+    asks: BTreeMap<u64, (Vec<Wave>, Vec<Run>)>,
+}
+
+#[derive(Default)]
+pub struct Apps {
+    apps: BTreeMap<u64, Seen>,
+    still_running: u64,
+}
+
+impl Apps {
+    /// An ask outside the span is kept too, so that its containers are not given to another.
+    pub fn take(&mut self, entry: Entry, span: &Range<Millis>) {
+        match entry {
+            Entry::Asked { at_ms, app, name, queue, ask } => {
+                let seen =
+                    self.apps.entry(app.0).or_insert(Seen { name, queue, asks: BTreeMap::new() });
+                seen.asks.entry(ask.ask).or_default().0.push(Wave {
+                    at_ms,
+                    ask,
+                    wanted: span.contains(&at_ms),
+                    runs: Vec::new(),
+                });
+            }
+            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, exit } => {
+                // An attempt that the cluster cut short is run again, and a replay makes its own.
+                let worked = match exit {
+                    Some(Exit::Succeeded | Exit::Failed) => true,
+                    None | Some(Exit::Released | Exit::Killed) => started_ms.is_some(),
+                    Some(_) => false,
+                };
+                let asked = self.apps.get_mut(&app.0).and_then(|seen| seen.asks.get_mut(&ask));
+                if let Some((_, runs)) = asked.filter(|_| worked) {
+                    runs.push(Run {
+                        granted_ms,
+                        started_ms: started_ms.unwrap_or(granted_ms),
+                        ended_ms: at_ms,
+                    });
+                    self.still_running += u64::from(exit.is_none());
+                }
+            }
+            Entry::Node { .. } => {}
+        }
+    }
+
+    pub fn add_to(self, workload: &mut Workload) -> Result<()> {
+        for Seen { name, queue, asks } in self.apps.into_values() {
+            let waves = asks.into_values().flat_map(|(waves, runs)| deal(waves, runs));
+            let mut waves =
+                Vec::from_iter(waves.filter(|wave| wave.wanted && !wave.runs.is_empty()));
+            waves.sort_by_key(|wave| wave.at_ms);
+            let mut stages = stages(waves, workload)?.into_iter().peekable();
+            while let Some(submit_ms) = stages.peek().map(|first| first.asked_ms) {
+                let stages =
+                    link_by_times(stages.by_ref().take(limits::STAGES).collect(), submit_ms);
+                workload.add_app(App::new(name.clone(), queue.clone(), submit_ms, stages))?;
+            }
+        }
+        workload.assume("Exported from a daemon: each container that ran is a task, as long as it ran and as large as it was asked for.");
+        workload.assume("A stage follows the one that last ended before it was asked for, after the same pause.");
+        workload.assume("A scheduler sees only how many tasks want each host, so those counts are dealt out among the tasks.");
+        if self.still_running > 0 {
+            workload.assume("Containers that were still running end at the time of the export.");
+        }
+        Ok(())
+    }
+}
+
+/// Gives each container to the latest wave before it that has room, so that demand which was
+/// cancelled goes unused.
+fn deal(mut waves: Vec<Wave>, mut runs: Vec<Run>) -> Vec<Wave> {
+    runs.sort_by_key(|run| run.granted_ms);
+    let mut index = waves.len() - 1;
+    for run in runs.into_iter().rev() {
+        let is_open =
+            |wave: &Wave| wave.at_ms <= run.granted_ms && wave.runs.len() < wave.ask.count as usize;
+        while index > 0 && !is_open(&waves[index]) {
+            index -= 1;
+        }
+        waves[index].runs.push(run);
+    }
+    waves
+}
+
+fn stages(waves: Vec<Wave>, workload: &mut Workload) -> Result<Vec<Recorded>> {
+    let mut stages: Vec<Recorded> = Vec::new();
+    for Wave { at_ms, ask, runs, .. } in waves {
+        let (replicas, mut like) = (replicas(&ask, runs.len()), stage(*ask, workload)?);
+        like.relax_locality |= replicas.iter().any(Vec::is_empty);
+        let mut recent =
+            stages.iter().enumerate().rev().take_while(|(_, own)| at_ms < own.asked_ms + BURST_MS);
+        let joined = recent.find(|(_, own)| at_ms < own.ended_ms && own.stage.asks_alike(&like));
+        let index = joined.map_or(stages.len(), |(index, _)| index);
+        like.name = format!("stage-{index}").into();
+        stages.extend((index == stages.len()).then_some(Recorded {
+            stage: like,
+            asked_ms: at_ms,
+            ended_ms: 0,
+        }));
+        for (run, hosts) in runs.iter().rev().zip(replicas) {
+            let hosts = hosts
+                .iter()
+                .map(|host| workload.hosts.mention(host, None))
+                .collect::<Result<Vec<_>, _>>()?;
+            stages[index].stage.tasks.push(run.ended_ms - run.started_ms, &hosts)?;
+            stages[index].ended_ms = stages[index].ended_ms.max(run.ended_ms);
+        }
+    }
+    Ok(stages)
+}
+
+/// Deals the hosts out in turn, so that each is wanted by as many tasks as the ask said.
+fn replicas(ask: &Ask, tasks: usize) -> Vec<Vec<Name>> {
+    let mut replicas = vec![Vec::new(); tasks];
+    let wishes = ask
+        .hosts
+        .iter()
+        .flat_map(|(host, count)| std::iter::repeat_n(host, tasks.min(*count as usize)));
+    for (host, task) in wishes.zip((0..tasks).cycle()).take(tasks * limits::REPLICAS_OF_TASK) {
+        replicas[task].push(host.clone());
+    }
+    replicas
+}
+
+fn stage(ask: Ask, workload: &Workload) -> Result<Stage> {
+    let promotable = ask.promotable && ask.execution == Execution::Opportunistic;
+    Ok(Stage {
+        priority: ask.priority,
+        class: ask.constraints,
+        tags: ask.tags,
+        relax_locality: ask.widest != Locality::Node,
+        execution: ask.execution,
+        promotion: if promotable { Promotion::Allowed } else { Promotion::Never },
+        reuse: ask.reuse == Reuse::Allowed,
+        ..Stage::new("", ask.size.resolve(&workload.resources)?)
+    })
+}

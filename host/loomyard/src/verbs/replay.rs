@@ -1,0 +1,67 @@
+//! What `simulate`, `compare` and `drive` have in common: a trace, its cluster and its load.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use loomyard_sim::workload::Workload;
+use loomyard_sim::{Setup, SimConfig, trace};
+
+use super::number_within;
+use crate::config::Config;
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// A Loomyard, Rumen, SLS, SWIM or openb trace, or a Spark event log; plain, gzip or zstd
+    pub trace: PathBuf,
+    /// The cluster: a Rumen topology, an SLS or openb node list, or a Loomyard trace
+    #[arg(long, value_name = "FILE")]
+    nodes: Option<PathBuf>,
+    /// Make apps arrive this many times as fast. Policies differ only on a busy cluster
+    #[arg(long, value_name = "FACTOR", value_parser = number_within(0.001, 1e6, "2"))]
+    load: Option<f64>,
+    /// Submit each app this many times
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    copies: Option<u32>,
+    /// Let the seed vary each task's duration by about this share
+    #[arg(long, value_name = "SHARE", value_parser = number_within(0.0, 2.0, "0.1"))]
+    jitter: Option<f64>,
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// Pack instead of replaying: offer this many times the cluster's capacity, and end nothing
+    #[arg(long, value_name = "RATIO", value_parser = number_within(0.01, 100.0, "1.3"))]
+    pub fill: Option<f64>,
+    /// Also write one self-contained HTML page here
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn read(&self, config: &Config) -> Result<Workload> {
+        Ok(trace::load_for(&self.trace, self.nodes.as_deref(), config.simulator.nodes)?)
+    }
+
+    pub fn set_up<'a>(&self, workload: &'a Workload, config: Config) -> Result<Setup<'a>> {
+        let SimConfig { load, copies, jitter, .. } = config.simulator;
+        let settings = SimConfig {
+            load: self.load.unwrap_or(load),
+            copies: self.copies.unwrap_or(copies),
+            jitter: self.jitter.unwrap_or(jitter),
+            ..config.simulator
+        };
+        Ok(Setup::new(workload, config.scheduler, settings)?)
+    }
+
+    /// The file's name alone, since a report is passed around.
+    pub fn title(&self) -> String {
+        self.trace.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+pub fn write_report(path: &Path, page: &str) -> Result<()> {
+    fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("The report is in {}", path.display());
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The record of the workload, which `loomyard export` reads.
+//!
+//! Each commit adds a row of JSON lines. Once those come to a page, they are replaced by one
+//! compressed row, and the oldest pages make way for it.
+
+use std::collections::VecDeque;
+
+use loomyard_core::{Asked, Exit, Ledger, Millis, Observation, Run};
+
+use crate::engine::State;
+use crate::store::{Change, Kind, Store, StoreError};
+use crate::wire::{Ask, Cluster, Entry, Id, Member, Spec};
+
+const PAGE_BYTES: usize = 512 << 10;
+
+pub struct Recorder {
+    budget: u64,
+    /// The id and size of each compressed page. They count from 1.
+    pages: VecDeque<(u64, u64)>,
+    kept_bytes: u64,
+    recent: Vec<u8>,
+    /// How many rows hold the start of `recent`, and how many bytes that is.
+    stored: (u64, usize),
+}
+
+/// A page as the engine hands it over, to be unpacked on another thread.
+pub enum Packed {
+    Sealed(u64, Vec<u8>),
+    Last(Vec<u8>, Vec<Entry>, Cluster),
+}
+
+fn ran(at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {
+    let Run { app, ask, granted_at: granted_ms, started_at: started_ms } = run;
+    Entry::Ran { at_ms, app: Id(app.0), ask: ask.0, granted_ms, started_ms, exit }
+}
+
+impl Recorder {
+    pub fn open(store: &Store, budget: u64) -> Result<Self, StoreError> {
+        let (pages, rows) =
+            (store.sizes(Kind::Page)?, store.load_bytes(Kind::Recent, 0..=u64::MAX)?);
+        let (kept_bytes, recent) = (pages.iter().map(|(_, bytes)| bytes).sum(), rows.concat());
+        let stored = (rows.len() as u64, recent.len());
+        Ok(Self { budget, pages: pages.into(), kept_bytes, recent, stored })
+    }
+
+    pub fn record(&mut self, ledger: &Ledger, observed: Vec<(Millis, Observation)>) {
+        for (at_ms, observation) in observed.into_iter().filter(|_| self.budget > 0) {
+            let entry = match observation {
+                Observation::Asked(asked) => {
+                    let Asked { app, owner, ask, spec, demand } = *asked;
+                    let ask = Box::new(Ask::of(ask.0, spec, demand, ledger.names()));
+                    Entry::Asked {
+                        at_ms,
+                        app: Id(app.0),
+                        name: owner.name,
+                        queue: owner.queue,
+                        ask,
+                    }
+                }
+                Observation::Ended(run, exit) => ran(at_ms, run, Some(exit)),
+                Observation::Node { name, live } => Entry::Node { at_ms, name, live },
+                _ => continue,
+            };
+            serde_json::to_writer(&mut self.recent, &entry).expect("it is plain data");
+            self.recent.push(b'\n');
+        }
+    }
+
+    pub fn flush(&mut self, changes: &mut Vec<Change>) {
+        let (rows, bytes) = self.stored;
+        if self.recent.len() >= PAGE_BYTES {
+            let page = zstd::bulk::compress(&self.recent, 1).expect("memory can be compressed");
+            let id = self.pages.back().map_or(1, |(last, _)| last + 1);
+            self.pages.push_back((id, page.len() as u64));
+            self.kept_bytes += page.len() as u64;
+            changes.push(Change::bytes(Kind::Page, id, page));
+            changes.extend((0..rows).map(|row| Change::delete(Kind::Recent, row)));
+            (self.recent, self.stored) = (Vec::new(), (0, 0));
+        } else if self.recent.len() > bytes {
+            changes.push(Change::bytes(Kind::Recent, rows, self.recent[bytes..].to_vec()));
+            self.stored = (rows + 1, self.recent.len());
+        }
+        // The last page stays, so that ids keep rising.
+        while self.kept_bytes > self.budget
+            && self.pages.len() > 1
+            && let Some((id, bytes)) = self.pages.pop_front()
+        {
+            self.kept_bytes -= bytes;
+            changes.push(Change::delete(Kind::Page, id));
+        }
+    }
+}
+
+impl State {
+    /// The first page after this one, and whether any between has been dropped.
+    pub fn workload_page(&mut self, after: u64) -> Result<(Packed, bool), StoreError> {
+        let pages = &self.recorder.pages;
+        if let Some(&(id, _)) = pages.get(pages.partition_point(|(id, _)| *id <= after)) {
+            return Ok((
+                Packed::Sealed(id, self.store.load_bytes(Kind::Page, id..=id)?.concat()),
+                id - 1 > after,
+            ));
+        }
+        let ledger = self.scheduler.ledger();
+        let running = ledger.containers().filter(|own| own.started_at.is_some() && !own.is_idle());
+        let running = running.map(|own| ran(ledger.now(), own.into(), None)).collect();
+        let declared = |devices| {
+            let extras = ledger.names().extras().filter(|(_, is_device)| *is_device == devices);
+            extras.map(|(name, _)| name.to_owned()).collect()
+        };
+        let nodes = ledger.nodes().iter().map(|node| Member {
+            name: node.name.clone(),
+            live: node.live,
+            spec: Spec::of(node.spec.clone(), ledger.names()),
+        });
+        let cluster =
+            Cluster { resources: declared(false), devices: declared(true), nodes: nodes.collect() };
+        Ok((Packed::Last(self.recorder.recent.clone(), running, cluster), false))
+    }
+}
+
+impl Packed {
+    pub fn unpack(self, dropped: bool) -> std::io::Result<crate::wire::WorkloadPage> {
+        let (lines, running, next, cluster) = match self {
+            Self::Sealed(id, page) => (zstd::decode_all(&page[..])?, Vec::new(), Some(id), None),
+            Self::Last(lines, running, cluster) => (lines, running, None, Some(cluster)),
+        };
+        let entries = serde_json::Deserializer::from_slice(&lines).into_iter();
+        let entries = entries.chain(running.into_iter().map(Ok)).collect::<Result<_, _>>()?;
+        Ok(crate::wire::WorkloadPage { entries, next, dropped, cluster })
+    }
+}

@@ -1,0 +1,239 @@
+//! The experiments, as the engine keeps them.
+
+mod view;
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use loomyard_core::{Millis, limits};
+use loomyard_experiments::{BadPlan, Experiment, Kind, Outcome, Plan, Record, Subject};
+use loomyard_sandbox::Meter;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::State;
+use crate::problem::Failure;
+use crate::revisions::Ready;
+use crate::store::{self, Change};
+use crate::wire::{self, Policy, Proposal, Swap, Terms};
+
+/// How many are kept once they have ended.
+const KEPT: usize = 100;
+
+/// What the daemon knows of an experiment beyond its record. It is stored with that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Heading {
+    id: u64,
+    name: String,
+    who: String,
+    /// What was running at its start, and at its end.
+    revisions: (u64, Option<u64>),
+    pub policies: Vec<Policy>,
+}
+
+pub struct Trial {
+    pub heading: Heading,
+    pub experiment: Experiment,
+    /// One for each policy, unless it ended before the daemon started.
+    pub meters: Vec<Arc<Meter>>,
+}
+
+impl From<BadPlan> for Failure {
+    fn from(cause: BadPlan) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "bad-experiment", cause)
+    }
+}
+
+fn conflict(code: &str, message: String) -> Failure {
+    Failure::new(StatusCode::CONFLICT, code, message)
+}
+
+impl Proposal {
+    /// Checks all that needs no policy, so that a slip is not found only after a long compile.
+    pub(crate) fn plan(&self, names: &loomyard_core::ResourceNames) -> Result<Plan, Failure> {
+        limits::check_name("an experiment", &self.name)?;
+        self.queue.iter().try_for_each(|queue| limits::check_name("a queue", queue))?;
+        if [".", ".."].contains(&&*self.name) {
+            return Err(Failure::invalid("that name could not be put in a URL; give another"));
+        }
+        let mut plan = Plan { queue: self.queue.clone(), ..Plan::new(self.kind, names) };
+        plan.time(self.window_ms, self.washout_ms)?;
+        self.metric.iter().try_for_each(|metric| plan.focus(metric))?;
+        self.guardrails.iter().try_for_each(|rule| plan.guard(rule))?;
+        Ok(plan)
+    }
+}
+
+impl State {
+    /// The latest of this name.
+    fn trial(&self, name: &str) -> Result<usize, Failure> {
+        let found = self.trials.iter().rposition(|trial| trial.heading.name == name);
+        found.ok_or_else(|| Failure::not_found(format!("there is no experiment `{name}`")))
+    }
+
+    pub fn start_trial(
+        &mut self,
+        (name, who): (String, String),
+        (plan, share): (Plan, f64),
+        set: Vec<Ready>,
+    ) -> Result<wire::Experiment, Failure> {
+        let is_shadow = |plan: &Plan| plan.kind == Kind::Shadow;
+        for Trial { heading, experiment, .. } in
+            self.trials.iter().filter(|t| t.experiment.is_running())
+        {
+            if heading.name == name || is_shadow(&experiment.record().plan) == is_shadow(&plan) {
+                let message = format!(
+                    "`{}` is running, and there may be one shadow and one split or switchback, under two \
+                     names. Stop it first or, to change its share, use `experiment share`",
+                    heading.name
+                );
+                return Err(conflict("experiment-running", message));
+            }
+        }
+        self.observe();
+        let (policies, meters, candidates) = Ready::unzip(set);
+        let salt = getrandom::u64().expect("the system has randomness");
+        let experiment = Experiment::start(plan, share, salt, candidates, &mut self.scheduler)?;
+        tracing::info!(name, who, "an experiment started");
+        let id = self.trials.last().map_or(1, |last| last.heading.id + 1);
+        let heading =
+            Heading { id, name, who, revisions: (self.revisions.current(), None), policies };
+        self.trials.push(Trial { heading, experiment, meters });
+        if self.trials.len() > KEPT
+            && let Some(oldest) =
+                self.trials.iter().position(|trial| !trial.experiment.is_running())
+        {
+            self.changes.push(Change::delete(
+                store::Kind::Experiment,
+                self.trials.remove(oldest).heading.id,
+            ));
+        }
+        Ok(self.view_trial(self.trials.len() - 1))
+    }
+
+    /// `revive` loads a policy again. An experiment whose policy no longer loads is halted.
+    pub fn resume_trials(
+        &mut self,
+        revive: impl Fn(&Policy) -> Result<Ready, Failure>,
+    ) -> Result<(), Failure> {
+        for (heading, record) in self.store.load::<(Heading, Record)>(store::Kind::Experiment)? {
+            let runs = record.ending.is_none();
+            let set =
+                heading.policies.iter().filter(|_| runs).map(&revive).collect::<Result<_, _>>();
+            let failure = set.as_ref().err().map(|failure| failure.problem.message.clone());
+            let (_, meters, candidates) = Ready::unzip(set.unwrap_or_default());
+            let splits = runs && record.plan.kind == Kind::Split;
+            let subjects: Vec<Subject> =
+                if splits { self.store.load(store::Kind::Subject)? } else { Vec::new() };
+            let mut experiment =
+                Experiment::resume(record, subjects, candidates, &mut self.scheduler);
+            if let Some(cause) = failure {
+                experiment.end(
+                    &mut self.scheduler,
+                    Outcome::Halted,
+                    format!("its policy no longer loads: {cause}"),
+                );
+            }
+            self.trials.push(Trial { heading, experiment, meters });
+        }
+        Ok(())
+    }
+
+    fn running_trial(&mut self, name: &str) -> Result<usize, Failure> {
+        self.observe();
+        let index = self.trial(name)?;
+        match &self.trials[index].experiment.record().ending {
+            None => Ok(index),
+            Some(ending) => {
+                Err(conflict("experiment-ended", format!("`{name}` has ended: {}", ending.reason)))
+            }
+        }
+    }
+
+    pub fn set_trial_share(&mut self, name: &str, share: f64) -> Result<wire::Experiment, Failure> {
+        let index = self.running_trial(name)?;
+        self.trials[index].experiment.set_share(&mut self.scheduler, share)?;
+        Ok(self.view_trial(index))
+    }
+
+    /// One that has ended already is no error, so that this is safe to repeat.
+    pub fn stop_trial(&mut self, name: &str, who: &str) -> Result<wire::Experiment, Failure> {
+        if let Ok(index) = self.running_trial(name) {
+            self.trials[index].experiment.end(
+                &mut self.scheduler,
+                Outcome::Stopped,
+                format!("stopped by {who}"),
+            );
+        }
+        self.show_trial(name)
+    }
+
+    /// The policies of an experiment that may be promoted.
+    pub fn promotable(&self, name: &str) -> Result<Vec<Policy>, Failure> {
+        let Trial { heading, experiment, .. } = &self.trials[self.trial(name)?];
+        match &experiment.record().ending {
+            Some(ending) if ending.outcome == Outcome::Halted => {
+                let message = format!(
+                    "`{name}` was halted: {}. To run its policies anyway, push them",
+                    ending.reason
+                );
+                Err(conflict("experiment-halted", message))
+            }
+            _ => Ok(heading.policies.clone()),
+        }
+    }
+
+    /// Ends an experiment and swaps its policies in, between the same two decisions.
+    pub fn promote(
+        &mut self,
+        name: &str,
+        set: Vec<Ready>,
+        terms: Terms,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        self.observe();
+        // A guardrail may have halted it while its policies were being loaded.
+        self.promotable(name)?;
+        let (index, swap) = (self.trial(name)?, self.swap(set, terms, who)?);
+        if !swap.dry_run {
+            let reason = format!("promoted by {who}, as revision {}", swap.revision);
+            let trial = &mut self.trials[index];
+            trial
+                .heading
+                .revisions
+                .1
+                .get_or_insert(swap.revision - u64::from(!swap.changes.is_empty()));
+            trial.experiment.end(&mut self.scheduler, Outcome::Promoted, reason);
+        }
+        Ok(swap)
+    }
+
+    pub fn next_trial_deadline(&self) -> Option<Millis> {
+        let now = self.scheduler.ledger().now();
+        self.trials.iter().filter_map(|trial| trial.experiment.next_deadline(now)).min()
+    }
+
+    /// Adds what has changed to the next commit.
+    pub fn save_trials(&mut self) {
+        for Trial { heading, experiment, .. } in &mut self.trials {
+            self.changes.extend(experiment.take_subjects().map(|(app, subject)| match subject {
+                Some(subject) => Change::put(store::Kind::Subject, app.0, subject),
+                None => Change::delete(store::Kind::Subject, app.0),
+            }));
+            if experiment.take_change() {
+                if let Some(ending) = &experiment.record().ending {
+                    heading.revisions.1.get_or_insert(self.revisions.current());
+                    tracing::warn!(
+                        name = heading.name,
+                        reason = ending.reason,
+                        "an experiment ended"
+                    );
+                }
+                self.changes.push(Change::put(
+                    store::Kind::Experiment,
+                    heading.id,
+                    &(&*heading, experiment.record()),
+                ));
+            }
+        }
+    }
+}

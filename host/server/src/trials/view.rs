@@ -1,0 +1,157 @@
+//! Experiments, as operators look at them.
+
+use loomyard_core::{Arm, rule_name};
+use loomyard_experiments::metric::{Metric, conclusion};
+use loomyard_experiments::{Difference, Findings, Kind, Outcome, Record};
+
+use super::Trial;
+use crate::engine::State;
+use crate::problem::Failure;
+use crate::wire::{self, Agreement, ArmSize, Disagreement, Disagreements, Experiments};
+
+impl State {
+    pub fn show_trial(&self, name: &str) -> Result<wire::Experiment, Failure> {
+        Ok(self.view_trial(self.trial(name)?))
+    }
+
+    pub fn list_trials(&self) -> Experiments {
+        Experiments {
+            experiments: (0..self.trials.len()).map(|index| self.view_trial(index)).collect(),
+        }
+    }
+
+    pub fn disagreements(&self, name: &str) -> Result<Disagreements, Failure> {
+        let record = self.trials[self.trial(name)?].experiment.record();
+        if record.plan.kind != Kind::Shadow {
+            return Err(Failure::invalid(
+                "only a shadow is put the running policies' questions, so only it has disagreements",
+            ));
+        }
+        let disagreements = record.shadow.disagreements.iter().cloned().map(|found| {
+            let loomyard_experiments::Disagreement {
+                at_ms,
+                hook,
+                app,
+                question,
+                running,
+                candidate,
+            } = found;
+            Disagreement { at_ms, hook, app, question, running, candidate }
+        });
+        Ok(Disagreements { disagreements: disagreements.collect() })
+    }
+
+    /// For the daemon's status: the latest experiment, if it halted.
+    pub fn halt_warning(&self) -> Option<String> {
+        let Trial { heading, experiment, .. } = self.trials.last()?;
+        let ending =
+            experiment.record().ending.as_ref().filter(|end| end.outcome == Outcome::Halted)?;
+        let unchanged = heading.revisions.1.is_none_or(|then| then == self.revisions.current());
+        unchanged.then(|| format!("experiment `{}` was halted: {}", heading.name, ending.reason))
+    }
+
+    pub(super) fn view_trial(&self, index: usize) -> wire::Experiment {
+        let Trial { heading, experiment, .. } = &self.trials[index];
+        let record @ Record { plan, ending, .. } = experiment.record();
+        let Findings { arms, differences, faults, last_fault, mut warnings, notes } =
+            record.findings();
+        let (first, last) =
+            (heading.revisions.0, heading.revisions.1.unwrap_or(self.revisions.current()));
+        warnings.extend((first != last).then(|| {
+            format!("The running policies changed from revision {first} to {last} meanwhile, so the control is a mix.")
+        }));
+        let sizes = [Arm::Control, Arm::Candidate]
+            .into_iter()
+            .zip(arms)
+            .filter(|_| plan.kind != Kind::Shadow);
+        let differences: Vec<_> = differences.into_iter().map(difference).collect();
+        let hooks = agreements(record);
+        let candidate =
+            Vec::from_iter(heading.policies.iter().map(|policy| &*policy.name)).join("+");
+        wire::Experiment {
+            name: heading.name.clone(),
+            kind: plan.kind,
+            state: ending.as_ref().map_or("running".into(), |ending| rule_name(&ending.outcome)),
+            reason: ending.as_ref().map(|ending| ending.reason.clone()),
+            verdict: verdict(&candidate, plan.kind, &differences, &hooks),
+            who: heading.who.clone(),
+            started_ms: record.started_ms(),
+            ended_ms: ending.as_ref().map(|ending| ending.at_ms),
+            revision: first,
+            policies: heading.policies.clone(),
+            share: record.share(),
+            queue: plan.queue.clone(),
+            metric: plan.primary.clone(),
+            guardrails: plan.guardrails.iter().map(ToString::to_string).collect(),
+            window_ms: plan.window_ms,
+            washout_ms: plan.washout_ms,
+            arms: sizes
+                .map(|(arm, size)| ArmSize {
+                    arm,
+                    assigned: size.assigned,
+                    measured: size.measured,
+                })
+                .collect(),
+            differences,
+            hooks,
+            faults,
+            last_fault,
+            warnings,
+            notes,
+        }
+    }
+}
+
+fn difference(found: Difference) -> wire::Difference {
+    let Difference { metric, control, candidate, low, high, verdict } = found;
+    let Metric { title, unit, .. } = Metric::named(&metric).expect("it was judged");
+    let interval = low
+        .zip(high)
+        .map(|(low, high)| format!("{} to {}", unit.show_change(low), unit.show_change(high)));
+    let mean = candidate - control;
+    let cells = [
+        title,
+        unit.show(control),
+        unit.show(candidate),
+        unit.show_change(mean),
+        interval.unwrap_or("too few yet".into()),
+    ];
+    wire::Difference { metric, control, candidate, mean, low, high, verdict, cells: cells.into() }
+}
+
+fn agreements(record: &Record) -> Vec<Agreement> {
+    let agreements = record.shadow.hooks.iter().map(|(&hook, counts)| Agreement {
+        hook,
+        questions: counts.questions,
+        disagreements: counts.disagreements,
+        faults: counts.faults,
+        mean_fuel: counts.fuel as f64 / counts.questions as f64,
+        mean_micros: counts.micros as f64 / counts.questions as f64,
+    });
+    agreements.collect()
+}
+
+fn verdict(
+    candidate: &str,
+    kind: Kind,
+    differences: &[wire::Difference],
+    hooks: &[Agreement],
+) -> String {
+    let total = |count: fn(&Agreement) -> u64| hooks.iter().map(count).sum::<u64>();
+    match kind {
+        Kind::Shadow => format!(
+            "{candidate} disagreed on {} of {} sampled questions, and faulted on {}.",
+            total(|hook| hook.disagreements),
+            total(|hook| hook.questions),
+            total(|hook| hook.faults)
+        ),
+        _ if differences.iter().all(|found| found.low.is_none()) => {
+            format!("Too few {} have been measured to tell anything of {candidate}.", kind.units())
+        }
+        _ => conclusion(
+            candidate,
+            "the control",
+            differences.iter().map(|found| (&*found.metric, found.verdict)),
+        ),
+    }
+}

@@ -1,0 +1,77 @@
+//! What the daemon has seen of its workload. `Entry` is also stored.
+
+use loomyard_core::{Exit, Name};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Ask, Id, Spec};
+
+/// A stretch of the record, oldest first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct WorkloadPage {
+    /// The last page ends with the containers that are still running.
+    pub entries: Vec<Entry>,
+    /// Send it as `after` for the next page. The last has none.
+    pub next: Option<u64>,
+    /// Whether older entries have been dropped for room.
+    pub dropped: bool,
+    /// On the last page only.
+    pub cluster: Option<Cluster>,
+}
+
+/// The cluster as it is now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Cluster {
+    /// Countable resources beyond CPU and memory.
+    pub resources: Vec<String>,
+    /// Resources that are booked device by device.
+    pub devices: Vec<String>,
+    /// Every node that ever registered.
+    pub nodes: Vec<Member>,
+}
+
+/// One node.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Member {
+    /// Its name.
+    #[schema(value_type = String)]
+    pub name: Name,
+    /// Whether it is registered now.
+    pub live: bool,
+    /// What it is.
+    pub spec: Spec,
+}
+
+/// One thing that happened.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Entry {
+    /// An app asked for `count` more containers. The ask has the daemon's number for it.
+    Asked {
+        at_ms: u64,
+        app: Id,
+        #[schema(value_type = String)]
+        name: Name,
+        #[schema(value_type = String)]
+        queue: Name,
+        ask: Box<Ask>,
+    },
+    /// A container ended or, with no `exit`, was still there at that time.
+    Ran {
+        at_ms: u64,
+        app: Id,
+        ask: u64,
+        granted_ms: u64,
+        started_ms: Option<u64>,
+        #[schema(value_type = Option<String>)]
+        exit: Option<Exit>,
+    },
+    /// A node joined or was lost.
+    Node {
+        at_ms: u64,
+        #[schema(value_type = String)]
+        name: Name,
+        live: bool,
+    },
+}

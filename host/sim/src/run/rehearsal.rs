@@ -1,0 +1,47 @@
+//! A live experiment, run in the simulator.
+
+use loomyard_core::Scheduler;
+use loomyard_core::policy::Policy;
+use loomyard_experiments::{Experiment, Plan, Record};
+
+use crate::summary::Summary;
+use crate::{Setup, SetupError};
+
+/// An experiment that starts with the run.
+pub struct Rehearsal {
+    /// Its terms.
+    pub plan: Plan,
+    /// The candidate's share.
+    pub share: f64,
+    /// The candidate.
+    pub candidates: Vec<Box<dyn Policy>>,
+}
+
+impl Setup<'_> {
+    /// Replays the workload with an experiment running, whose draws the seed fixes too. `look` is
+    /// shown the record each time that it changes.
+    pub fn rehearse(
+        &self,
+        seed: u64,
+        policies: Vec<Box<dyn Policy>>,
+        rehearsal: Rehearsal,
+        mut look: impl FnMut(&Record),
+    ) -> Result<(Summary, Record), SetupError> {
+        let (mut waiting, mut running) = (Some(rehearsal), None);
+        let beside = |scheduler: &mut Scheduler| {
+            if let Some(Rehearsal { plan, share, candidates }) = waiting.take() {
+                scheduler.ledger_mut().keep_observations();
+                running = Some(Experiment::start(plan, share, seed, candidates, scheduler)?);
+            }
+            let Some(experiment) = &mut running else { return Ok(None) };
+            let observed = scheduler.ledger_mut().take_observations();
+            experiment.advance(scheduler, &observed);
+            if experiment.take_change() {
+                look(experiment.record());
+            }
+            Ok(experiment.next_deadline(scheduler.ledger().now()))
+        };
+        let (summary, mut scheduler) = self.replay_beside(seed, policies, |_, _| {}, beside)?;
+        Ok((summary, running.expect("it starts before the first pass").finish(&mut scheduler)))
+    }
+}
