@@ -188,8 +188,11 @@ fn a_shadow_records_disagreements_and_decides_nothing() {
     daemon.start();
     let hook = &status(&daemon, "watch")["hooks"][0];
     assert!(hook["questions"] == hook["disagreements"] && hook["mean_fuel"].as_f64() > Some(0.0));
+}
 
-    daemon.text(&["experiment", "stop", "watch"]);
+#[test]
+fn a_shadow_that_loops_holds_nothing_up() {
+    let daemon = Daemon::new("");
     daemon.text(&["policy", "push", "no-delay"]);
     start(&daemon, "loop", &format!("{MISBEHAVING}:fault=endless-loop"), "--kind shadow");
     drive_whole(&daemon, "--apps 10 --tasks 4 --cluster-size 5", "200");

@@ -109,16 +109,7 @@ fn a_report_renders_with_the_verdict_first_and_hostile_names_stay_text() {
     let daemon = Daemon::prepare("");
     let (trace, report) = (daemon.path(&HOSTILE.replace('"', "")), daemon.path("report.html"));
     std::fs::rename(daemon.generate("--apps 20 --cluster-size 20"), &trace).unwrap();
-    daemon.text(&[
-        "compare",
-        &trace,
-        "no-delay",
-        "timed-delay",
-        "--seeds",
-        "3",
-        "--report",
-        &report,
-    ]);
+    daemon.text(&["compare", &trace, "no-delay", "timed-delay", "--report", &report]);
     let page = browse(&format!("file://{report}"), "--dump-dom");
     let parts = [
         "&lt;img src=x",

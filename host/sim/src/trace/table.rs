@@ -8,7 +8,7 @@ use super::{Failure, Input, Problem};
 use crate::limits;
 use crate::workload::{Invalid, require};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+const SEPARATORS: [u8; 4] = *b"\t;,|";
 /// How far down the header is looked for, below titles and comments.
 const HEADER_LINES: usize = 100;
 /// What spreadsheets call a row of sums, as [`column_name`] spells it.
