@@ -1,5 +1,7 @@
 //! Runs the real binary, from the root of the repository.
 
+#![allow(dead_code, reason = "each suite uses a part")]
+
 use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;

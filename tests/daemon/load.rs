@@ -77,7 +77,7 @@ fn swaps_under_load_fail_no_request_and_lose_no_container() {
     ];
     let retries = under_load(&daemon, |_| {
         for (swap, set) in (1..=swaps).zip(sets.iter().cycle()) {
-            assert_ne!(daemon.json(&["policy", "push", set])["changes"], json!([]));
+            assert_ne!(daemon.json(&["policy", "push", set, "--unchecked"])["changes"], json!([]));
             if swap % 5 == 0 {
                 daemon.error(&["policy", "push", "no-delay+fgd:coverage=7"]);
             }

@@ -76,7 +76,11 @@ fn a_faulty_policy_is_ejected_for_good_and_its_fault_can_be_replayed() {
     let daemon = Daemon::new("");
     daemon.node("n1", 64);
     daemon.text(&["policy", "push", "best-fit"]);
-    daemon.text(&["policy", "push", MISBEHAVING]);
+    assert_mentions(
+        &daemon.error(&["policy", "push", MISBEHAVING]),
+        &["fails its check", "traps on purpose"],
+    );
+    daemon.text(&["policy", "push", MISBEHAVING, "--unchecked"]);
     // The last good policy is still underneath after a restart.
     daemon.kill();
     daemon.start();
@@ -142,7 +146,7 @@ fn a_watched_folder_deploys_what_changes_in_it() {
 fn a_rollback_does_not_bring_back_a_policy_that_was_ejected_revisions_later() {
     let daemon = Daemon::new("[scheduler]\neject_after = 1");
     for set in [MISBEHAVING, "no-delay", "no-reuse"] {
-        daemon.text(&["policy", "push", set]);
+        daemon.text(&["policy", "push", set, "--unchecked"]);
     }
     daemon.node("n1", 8);
     daemon.app("a", "default").ask(1, GIB);

@@ -48,7 +48,7 @@ fn the_dashboard_shows_the_cluster_and_hostile_names_stay_text() {
         daemon.node(&format!("node-{index}"), 16).send(json!({"spec": spec}));
     }
     daemon.text(&["policy", "push", "random"]);
-    daemon.text(&["policy", "push", MISBEHAVING]);
+    daemon.text(&["policy", "push", MISBEHAVING, "--unchecked"]);
     daemon.app("search", "prod").ask(400, 2 * GIB);
     daemon.app("notebook", "dev").ask(80, 3 * GIB);
     daemon.text(&["node", "cordon", "node-7"]);

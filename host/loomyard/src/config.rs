@@ -10,6 +10,8 @@ use loomyard_sandbox::{Sandbox, SandboxConfig};
 use loomyard_sim::SimConfig;
 use serde::Deserialize;
 
+use crate::progress::Wait;
+
 /// Bytes in a configuration or a scenario.
 const TEXT_BYTES: u64 = 16 << 20;
 
@@ -32,6 +34,13 @@ impl Config {
         let from_env = std::env::var_os("LOOMYARD_CACHE_DIR").map(PathBuf::from);
         let cache_dir = from_env.or_else(|| self.sandbox.cache_dir.clone());
         Sandbox::new(SandboxConfig { cache_dir, ..self.sandbox.clone() })
+            .map(|sandbox| {
+                sandbox.watched_by(|label| {
+                    Box::new(Wait::new(format!(
+                        "Compiling {label}, which is slow only the first time"
+                    )))
+                })
+            })
             .map_err(|error| anyhow!("cannot start WebAssembly on this machine: {error:#}"))
     }
 }

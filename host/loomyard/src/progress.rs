@@ -1,5 +1,7 @@
-//! A progress bar that appears only once a run has turned out to be long.
+//! Signs of progress, which appear only once something has turned out to be long.
 
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -35,5 +37,41 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
+    }
+}
+
+/// Says what is being waited for, until it is dropped.
+pub struct Wait(Option<(Sender<()>, JoinHandle<()>)>);
+
+impl Wait {
+    pub fn new(what: String) -> Self {
+        let (sender, dropped) = mpsc::channel();
+        let showing = thread::spawn(move || {
+            if dropped.recv_timeout(QUIET_START) != Err(Timeout) {
+                return;
+            }
+            let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})")
+                .expect("the template is valid");
+            let spinner = ProgressBar::new_spinner()
+                .with_style(style)
+                .with_message(loomyard_sim::printable(&what));
+            if spinner.is_hidden() {
+                tracing::warn!(target: "loomyard", "{}", spinner.message());
+            }
+            while dropped.recv_timeout(QUIET_START / 10) == Err(Timeout) {
+                spinner.tick();
+            }
+            spinner.finish_and_clear();
+        });
+        Self(Some((sender, showing)))
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        if let Some((sender, showing)) = self.0.take() {
+            drop(sender);
+            let _ = showing.join();
+        }
     }
 }

@@ -141,6 +141,6 @@ fn diagnose(error: &wasmtime::Error, fuel: u64, last_words: Option<&str>) -> Fau
     fault
 }
 
-fn quote(text: &str) -> &str {
+pub fn quote(text: &str) -> &str {
     &text[..text.floor_char_boundary(QUOTED_BYTES)]
 }

@@ -152,6 +152,6 @@ impl asks::Host for State {
 impl log::Host for State {
     fn write(&mut self, line: String) -> Result<()> {
         self.pay(1)?;
-        self.log.print((line + "\n").as_bytes())
+        self.log.write(line)
     }
 }

@@ -17,7 +17,7 @@ mod state;
 mod wasi;
 
 pub use error::{LoadError, Problem};
-pub use limits::{Allowance, COMPONENT_BYTES, SandboxConfig};
+pub use limits::{Allowance, Budget, COMPONENT_BYTES, SandboxConfig};
 pub use load::{Loaded, PolicySet, Sandbox};
 pub use meter::Meter;
 pub use set::{PolicyRef, Source};

@@ -52,10 +52,12 @@ pub struct SandboxConfig {
     pub cache_dir: Option<PathBuf>,
 }
 
+/// The limits in force for one policy.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    pub fuel: u64,
-    pub fuel_per_row: u64,
+    fuel: u64,
+    fuel_per_row: u64,
+    /// The cap on its memory.
     pub memory_bytes: usize,
 }
 
@@ -71,11 +73,12 @@ impl SandboxConfig {
 }
 
 impl Budget {
+    /// The fuel for a call with this many rows.
     pub fn for_rows(&self, rows: usize) -> u64 {
         self.fuel.saturating_add(self.fuel_per_row.saturating_mul(rows as u64))
     }
 
-    pub fn for_start(&self) -> u64 {
+    pub(crate) fn for_start(&self) -> u64 {
         self.fuel.saturating_mul(START_FUEL_FACTOR)
     }
 }

@@ -12,14 +12,18 @@ use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::guest::{Blueprint, Guest, Hooks};
 use crate::policy::Sandboxed;
-use crate::{LoadError, Meter, PolicyRef, Problem, SandboxConfig, contract};
+use crate::{Budget, LoadError, Meter, PolicyRef, Problem, SandboxConfig, contract};
 
 /// Compiles and checks policies. It is cheap to clone, and can be used on any thread.
 #[derive(Clone)]
 pub struct Sandbox {
     engine: Engine,
     config: SandboxConfig,
+    watcher: Option<Watcher>,
 }
+
+/// Told a policy's label as it starts to compile. What it returns is dropped when that is done.
+type Watcher = fn(&str) -> Box<dyn std::any::Any>;
 
 /// A policy that has passed every check.
 #[derive(Clone)]
@@ -34,6 +38,8 @@ pub struct Loaded {
     pub bytes: usize,
     /// What it has cost and printed.
     pub meter: Arc<Meter>,
+    /// What it may use.
+    pub budget: Budget,
     blueprint: Option<Arc<Blueprint>>,
 }
 
@@ -55,7 +61,13 @@ impl Sandbox {
         });
         let mut engine = Config::new();
         engine.consume_fuel(true).relaxed_simd_deterministic(true).cache(cache.ok());
-        Ok(Self { engine: Engine::new(&engine)?, config })
+        Ok(Self { engine: Engine::new(&engine)?, config, watcher: None })
+    }
+
+    /// With something to show that a compile, which can be slow, is under way.
+    #[must_use]
+    pub fn watched_by(self, watcher: Watcher) -> Self {
+        Self { watcher: Some(watcher), ..self }
     }
 
     /// Loads policies joined by `+`, with paths taken from `folder`.
@@ -78,7 +90,7 @@ impl Sandbox {
         let PolicyRef { source, settings } = policy;
         let loaded = match source.read()? {
             Some(bytes) => self.load_bytes(&source.short_name(), &bytes, settings),
-            None => native(settings),
+            None => native(settings, self.config.budget("native")),
         };
         loaded.map_err(|problem| problem.of(source))
     }
@@ -90,6 +102,7 @@ impl Sandbox {
         bytes: &[u8],
         settings: &Map<String, Value>,
     ) -> Result<Loaded, Problem> {
+        let watching = self.watcher.map(|watcher| watcher(label));
         let blueprint = Blueprint {
             label: label.into(),
             code: contract::compile(&self.engine, bytes)?,
@@ -97,6 +110,7 @@ impl Sandbox {
             budget: self.config.budget(label),
             meter: Arc::default(),
         };
+        drop(watching);
         let mut guest = Guest::start(&blueprint)?;
         let described = guest.describe(&blueprint.budget)?;
         let texts = [(&described.name, 64), (&described.version, 64), (&described.summary, 1024)];
@@ -124,12 +138,13 @@ impl Sandbox {
             digest: Some(hex::encode(Sha256::digest(bytes))),
             bytes: bytes.len(),
             meter: blueprint.meter.clone(),
+            budget: blueprint.budget,
             blueprint: Some(Arc::new(blueprint)),
         })
     }
 }
 
-fn native(settings: &Map<String, Value>) -> Result<Loaded, Problem> {
+fn native(settings: &Map<String, Value>, budget: Budget) -> Result<Loaded, Problem> {
     if !settings.is_empty() {
         return Err(Problem::BadSettings("it takes none".into()));
     }
@@ -140,6 +155,7 @@ fn native(settings: &Map<String, Value>) -> Result<Loaded, Problem> {
         digest: None,
         bytes: 0,
         meter: Arc::default(),
+        budget,
         blueprint: None,
     })
 }

@@ -15,6 +15,7 @@ pub struct Meter {
     calls: AtomicU64,
     nanos: AtomicU64,
     fuel: AtomicU64,
+    memory: AtomicU64,
     lines: Mutex<VecDeque<String>>,
 }
 
@@ -23,6 +24,23 @@ impl Meter {
     pub fn cost(&self) -> (u64, Duration, u64) {
         let time = Duration::from_nanos(self.nanos.load(Relaxed));
         (self.calls.load(Relaxed), time, self.fuel.load(Relaxed))
+    }
+
+    /// The most memory that any one instance has had.
+    pub fn peak_memory(&self) -> u64 {
+        self.memory.load(Relaxed)
+    }
+
+    /// Forgets its calls and its lines.
+    pub fn clear(&self) {
+        [&self.calls, &self.nanos, &self.fuel]
+            .into_iter()
+            .for_each(|count| count.store(0, Relaxed));
+        self.lines.lock().into_iter().for_each(|mut lines| lines.clear());
+    }
+
+    pub(crate) fn note_memory(&self, bytes: usize) {
+        self.memory.fetch_max(bytes as u64, Relaxed);
     }
 
     /// The last lines that it printed.

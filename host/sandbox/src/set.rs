@@ -149,8 +149,8 @@ fn inline_settings(text: &str) -> Result<Map<String, Value>, Problem> {
 
 fn settings_file(path: &Path) -> Result<Map<String, Value>, Problem> {
     let bytes = read_file(path, limits::SETTINGS_BYTES)?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(json).map_err(|cause| Problem::SettingsFile { path: path.into(), cause })
+    serde_json::from_reader(encoding_rs_io::DecodeReaderBytes::new(&bytes[..]))
+        .map_err(|cause| Problem::SettingsFile { path: path.into(), cause })
 }
 
 fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {

@@ -57,7 +57,7 @@ impl State {
         self.batch.clear();
         self.batch.extend(cached_for.unwrap_or_default());
         (self.batch_sorted, self.reads) = (false, Reads::default());
-        self.log.printed = 0;
+        (self.log.printed, self.log.deliberate) = (0, None);
     }
 
     /// Lets go of the books.
@@ -133,6 +133,7 @@ impl ResourceLimiter for State {
             let message = format!("it grew past its cap of {}", ByteSize(self.memory_cap as u64));
             return Err(fault(FaultKind::OutOfMemory, message));
         }
+        self.log.meter.note_memory(self.memory_used);
         Ok(true)
     }
 
@@ -165,6 +166,8 @@ pub struct Log {
     printed: usize,
     unfinished: Vec<u8>,
     last: String,
+    /// The last line of this call that came through the `log` import.
+    deliberate: Option<String>,
 }
 
 impl Log {
@@ -182,6 +185,14 @@ impl Log {
         Ok(())
     }
 
+    pub fn write(&mut self, line: String) -> Result<()> {
+        self.flush();
+        self.print(line.as_bytes())?;
+        self.flush();
+        self.deliberate = Some(line);
+        Ok(())
+    }
+
     fn flush(&mut self) {
         if !self.unfinished.is_empty() {
             self.last = String::from_utf8_lossy(&self.unfinished).trim_end().into();
@@ -191,8 +202,9 @@ impl Log {
         }
     }
 
-    /// The last thing printed in this call. Before a trap, that is usually its cause.
+    /// The last thing printed in this call. Before a trap, that is usually its cause. An SDK writes
+    /// the cause to the `log` import, and its language's runtime may then print more.
     pub fn last_words(&self) -> Option<&str> {
-        (self.printed > 0).then_some(&self.last)
+        self.deliberate.as_deref().or((self.printed > 0).then_some(&self.last))
     }
 }

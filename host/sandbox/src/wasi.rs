@@ -10,6 +10,7 @@ use wasmtime::component::types::{ComponentInstance, ComponentItem};
 use wasmtime::component::{Linker, Resource, ResourceType, Val};
 use wasmtime::{Result, StoreContextMut};
 
+use crate::guest::quote;
 use crate::limits;
 use crate::state::{State, fault};
 
@@ -85,7 +86,9 @@ fn answer(
     match (package, method, params) {
         ("wasi:cli", "get-environment" | "get-arguments", _)
         | ("wasi:filesystem", "get-directories", _) => Ok(Some(Val::List(Vec::new()))),
-        ("wasi:cli", "exit" | "exit-with-code", _) => Err(fault(FaultKind::Trap, "it exited")),
+        ("wasi:cli", "exit" | "exit-with-code", _) => {
+            Err(fault(FaultKind::Trap, quote(state.log.last_words().unwrap_or("it exited"))))
+        }
         ("wasi:cli", "get-stdin" | "get-stdout" | "get-stderr", _)
         | ("wasi:io", "subscribe", _) => new_handle(store),
         ("wasi:cli", ..) | ("wasi:filesystem", "filesystem-error-code", _) => {

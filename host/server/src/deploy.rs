@@ -11,6 +11,7 @@ use loomyard_core::policy::Hook;
 use loomyard_experiments::Plan;
 use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet, Sandbox, Source};
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 
 use crate::StoreError;
 use crate::engine::{Handle, State};
@@ -50,6 +51,7 @@ impl Deployer {
     ) -> Result<Swap, Failure> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let (set, who) = (self.prepare(&policies, !terms.dry_run)?, who.to_owned());
+        terms.gate(&set)?;
         let terms = explained(terms, "")?;
         self.hand_over(engine, move |state| state.swap(set, terms, &who))
     }
@@ -81,7 +83,9 @@ impl Deployer {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let (wanted, who) = (name.clone(), who.to_owned());
         let policies = engine.apply_blocking(move |state| state.promotable(&wanted))??;
-        let set = policies.iter().map(|policy| self.revive(policy)).collect::<Result<_, _>>()?;
+        let set =
+            policies.iter().map(|policy| self.revive(policy)).collect::<Result<Vec<_>, _>>()?;
+        terms.gate(&set)?;
         let terms = explained(terms, &format!("promoted from experiment {name}"))?;
         self.hand_over(engine, move |state| state.promote(&name, set, terms, &who))
     }
@@ -192,6 +196,36 @@ impl Deployer {
             state
                 .record_ejection(&gone, format!("a policy no longer loads: {}", causes.join("; ")));
         }
+        Ok(())
+    }
+}
+
+impl Terms {
+    /// Shipped policies are checked when Loomyard is built.
+    fn gate(&self, set: &[Ready]) -> Result<(), Failure> {
+        let is_shipped = |ready: &&Ready| {
+            loomyard_shipped::find(&ready.policy.label).is_some_and(|own| {
+                Some(hex::encode(Sha256::digest(own.bytes))) == ready.policy.digest
+            })
+        };
+        for ready in set
+            .iter()
+            .filter(|ready| !self.unchecked && ready.policy.digest.is_some() && !is_shipped(ready))
+        {
+            if let Some(failure) = loomyard_check::check(&ready.loaded).failure {
+                let message = format!(
+                    "policy `{}` fails its check, so nothing was changed. {}. `loomyard policy check` gives the input; --unchecked goes ahead anyway",
+                    ready.policy.label, failure.flaw
+                );
+                return Err(Failure::new(
+                    StatusCode::UNPROCESSABLE_ENTITY,
+                    "failed-check",
+                    message,
+                ));
+            }
+        }
+        // What it used and printed in the check is not part of its service.
+        set.iter().for_each(|ready| ready.loaded.meter.clear());
         Ok(())
     }
 }

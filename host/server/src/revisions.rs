@@ -22,7 +22,7 @@ const KEPT_RETIRED: usize = 8;
 /// A policy that is compiled, checked and started, so that swapping it in takes no time.
 pub struct Ready {
     pub policy: Policy,
-    meter: Arc<Meter>,
+    pub loaded: Loaded,
     instance: Box<dyn policy::Policy>,
 }
 
@@ -31,11 +31,11 @@ type Instances = Vec<Box<dyn policy::Policy>>;
 impl Ready {
     pub fn new(label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Self {
         let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
-        Self { policy, meter: loaded.meter.clone(), instance: loaded.instantiate() }
+        Self { policy, loaded: loaded.clone(), instance: loaded.instantiate() }
     }
 
     pub fn unzip(set: Vec<Self>) -> (Vec<Policy>, Vec<Arc<Meter>>, Instances) {
-        set.into_iter().map(|ready| (ready.policy, ready.meter, ready.instance)).collect()
+        set.into_iter().map(|ready| (ready.policy, ready.loaded.meter, ready.instance)).collect()
     }
 }
 
@@ -122,10 +122,10 @@ impl State {
     }
 
     pub fn install(&mut self, set: Vec<Ready>) {
-        for Ready { policy, meter, instance } in set {
+        for Ready { policy, loaded, instance } in set {
             self.scheduler.install([instance]);
             let serial = self.scheduler.policies().serials().last().unwrap_or_default();
-            self.revisions.installed.insert(serial, (policy, meter));
+            self.revisions.installed.insert(serial, (policy, loaded.meter));
         }
         let standing: Vec<_> = self.scheduler.policies().serials().collect();
         let retired =

@@ -65,6 +65,11 @@ pub enum BenchError {
     /// A policy left an ask waiting.
     #[error("the placement policy refused every node, so there is no rate to measure")]
     NotPlaced,
+    /// The fallback decided in a policy's place.
+    #[error(
+        "a policy faulted, so its rate would not be its own. Run `loomyard policy check` on it"
+    )]
+    Faulted,
 }
 
 struct Arm {
@@ -123,6 +128,21 @@ impl Bench {
             policy_faults,
             audit_violations,
         })
+    }
+
+    /// The rate of each of some sets, with the score cache.
+    pub fn race(&self, sets: Vec<Vec<Box<dyn Policy>>>) -> Result<Vec<f64>, BenchError> {
+        let filled = self.filled()?;
+        let mut arms =
+            Vec::from_iter(sets.into_iter().map(|set| filled.fork(Config::default(), set)));
+        let round = self.duration / (ROUNDS * arms.len()) as u32;
+        for _ in 0..ROUNDS {
+            arms.iter_mut().try_for_each(|arm| arm.measure(round))?;
+        }
+        if arms.iter().any(|arm| arm.scheduler.policies().fault_count() > 0) {
+            return Err(BenchError::Faulted);
+        }
+        Ok(arms.into_iter().map(Arm::median).collect())
     }
 
     fn filled(&self) -> Result<Arm, BenchError> {

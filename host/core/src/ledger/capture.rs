@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Ledger, Node};
 use crate::policy::{AskScene, Facts, NodeScene, Question, Replay, Scene};
-use crate::{AskId, ClassId, NodeId};
+use crate::{AskId, ClassId};
 
 /// How many containers are copied, and how many classes of the demand mix are judged.
 const CONTAINERS: usize = 10_000;
@@ -23,24 +23,19 @@ impl Ledger {
     ) -> Replay {
         let mut asks = BTreeSet::from_iter(current_ask);
         let (mut containers, mut classes) = (Vec::new(), BTreeSet::new());
-        let mut nodes = match &question {
-            Question::Score { nodes, .. } => nodes.ids.iter().copied().map(NodeId).collect(),
-            Question::Device { node, .. } => BTreeSet::from([*node]),
-            Question::Delay { offer } => {
-                asks.insert(offer.ask);
-                BTreeSet::from([offer.node])
-            }
+        let mut nodes = question.nodes();
+        match &question {
+            Question::Score { .. } | Question::Device { .. } => {}
+            Question::Delay { offer } => asks.extend([offer.ask]),
             Question::Reuse { finished, successors } => {
                 asks.extend(successors.iter().map(|next| next.ask).chain([finished.ask]));
                 containers.push(finished.container);
-                BTreeSet::from([finished.node])
             }
-            Question::Promotion { node, candidates, .. } => {
+            Question::Promotion { candidates, .. } => {
                 asks.extend(candidates.iter().map(|candidate| candidate.ask));
                 containers.extend(candidates.iter().map(|candidate| candidate.container));
-                BTreeSet::from([*node])
             }
-        };
+        }
         classes.extend(self.kinds.mix.iter().map(|(shape, _)| shape.class));
         classes = classes.into_iter().take(CLASSES).collect();
         classes.extend(current_ask.map(|ask| self.asks[&ask].kind().shape.class));
@@ -62,7 +57,7 @@ impl Ledger {
             asks: asks.into_iter().collect(),
             progress: containers.into_iter().map(|id| (id, self.progress(id).flatten())).collect(),
         };
-        Replay { version: Replay::VERSION, question, facts }
+        Replay { version: Replay::VERSION, question, facts: facts.into(), earlier: Vec::new() }
     }
 
     fn capture_node(&self, node: &Node, classes: &BTreeSet<ClassId>) -> NodeScene {

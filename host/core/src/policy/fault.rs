@@ -1,5 +1,6 @@
 //! How a policy can fail, and what is kept when it does.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,26 @@ pub enum Question {
 }
 
 impl Question {
+    /// How many nodes, successors or candidates it has.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Score { nodes, .. } => nodes.ids.len(),
+            Self::Reuse { successors, .. } => successors.len(),
+            Self::Promotion { candidates, .. } => candidates.len(),
+            Self::Device { .. } | Self::Delay { .. } => 1,
+        }
+    }
+
+    /// The nodes that it names.
+    pub(crate) fn nodes(&self) -> BTreeSet<NodeId> {
+        match self {
+            Self::Score { nodes, .. } => nodes.ids.iter().copied().map(NodeId).collect(),
+            Self::Device { node, .. } | Self::Promotion { node, .. } => [*node].into(),
+            Self::Delay { offer } => [offer.node].into(),
+            Self::Reuse { finished, .. } => [finished.node].into(),
+        }
+    }
+
     /// The hook that answers it.
     pub fn hook(&self) -> Hook {
         match self {

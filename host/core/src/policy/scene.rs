@@ -60,7 +60,10 @@ pub struct Replay {
     /// The call.
     pub question: Question,
     /// What the policy may read.
-    pub facts: Scene,
+    pub facts: Arc<Scene>,
+    /// Questions that the same instance was put first, where a flaw shows only after them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Replay>,
 }
 
 /// A policy's answer. In JSON, a refusal among scores or ranks is `null`.
@@ -92,7 +95,7 @@ impl Replay {
     /// Asks the question, and checks the answer as the scheduler would.
     pub fn ask(&self, policy: &mut dyn Policy) -> Result<Answer, ReplayError> {
         self.check(policy).map_err(ReplayError::Input)?;
-        let context = Context { facts: Arc::new(self.facts.clone()), ask: self.facts.current_ask };
+        let context = Context { facts: self.facts.clone(), ask: self.facts.current_ask };
         Ok(match &self.question {
             Question::Score { shape, nodes } => {
                 let mut scores = Vec::new();
@@ -101,7 +104,7 @@ impl Replay {
             }
             Question::Device { shape, node, resource } => {
                 let index = policy.choose_device(context, shape, *node, *resource)?;
-                Answer::Device(check::device(index, &self.facts, shape, *node, *resource)?)
+                Answer::Device(check::device(index, &*self.facts, shape, *node, *resource)?)
             }
             Question::Delay { offer } => Answer::Delay(policy.decide_delay(context, offer)?),
             Question::Reuse { finished, successors } => {
@@ -113,6 +116,41 @@ impl Replay {
                 check::scores(&ranks, candidates.len()).map(|()| Answer::Ranks(ranks))?
             }
         })
+    }
+
+    /// The same question about some of its rows, in this order.
+    #[must_use]
+    pub fn with_rows(&self, rows: &[usize]) -> Self {
+        fn pick<T: Clone>(all: &mut Vec<T>, width: usize, rows: &[usize]) {
+            *all = rows.iter().flat_map(|row| &all[row * width..][..width]).cloned().collect();
+        }
+        let mut question = self.question.clone();
+        match &mut question {
+            Question::Score { nodes, .. } => {
+                pick(&mut nodes.ids, 1, rows);
+                pick(&mut nodes.capacity, self.facts.width(), rows);
+                pick(&mut nodes.free, self.facts.width(), rows);
+            }
+            Question::Reuse { successors, .. } => pick(successors, 1, rows),
+            Question::Promotion { candidates, .. } => pick(candidates, 1, rows),
+            Question::Device { .. } | Question::Delay { .. } => {}
+        }
+        Self { question, ..self.clone() }
+    }
+
+    /// Without the facts about nodes and containers that the question does not name.
+    #[must_use]
+    pub fn pruned(&self) -> Self {
+        let (mut facts, named) = ((*self.facts).clone(), self.question.nodes());
+        facts.nodes.retain(|id, _| named.contains(id));
+        facts
+            .asks
+            .values_mut()
+            .for_each(|ask| ask.containers.retain(|(node, _)| named.contains(node)));
+        if let Question::Promotion { candidates, .. } = &self.question {
+            facts.progress.retain(|id, _| candidates.iter().any(|own| own.container == *id));
+        }
+        Self { facts: facts.into(), ..self.clone() }
     }
 
     fn check(&self, policy: &dyn Policy) -> Result<(), &'static str> {

@@ -8,7 +8,7 @@ use loomyard_core::{Decision, NodeId, Sample};
 use super::Disagreement;
 
 pub fn disagreement(Sample { input, decision }: &Sample, answer: &Answer) -> Option<Disagreement> {
-    let facts = &input.facts;
+    let facts = &*input.facts;
     let name = |node| facts.node_name(node).unwrap_or_default();
     let (ask, question, [running, candidate]) = match (&input.question, decision, answer) {
         (Question::Score { shape, nodes }, _, Answer::Scores(scores)) => {

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loomyard_experiments::Kind;
 use loomyard_server::wire::{Disagreements, Experiment, Experiments, Proposal, Share, Terms};
 use loomyard_sim::printable;
 
 use super::daemon::Daemon;
-use super::policy::{pushed, swapped};
+use super::policy::{pushed, swapped, waiting};
 use super::{Common, number_within};
 use crate::show::{self, count, differences, duration, join, labelled, percent, table, time};
 
@@ -43,6 +42,9 @@ enum Verb {
         /// Why, for the history
         #[arg(long, short, value_name = "TEXT", default_value = "")]
         message: String,
+        /// Go ahead even if `policy check` would fail
+        #[arg(long)]
+        unchecked: bool,
     },
     /// End one, and give every decision back to the running policies
     Stop { name: String },
@@ -54,7 +56,7 @@ struct Start {
     /// The candidate: policies joined by `+`. Other hooks keep what is running
     set: String,
     /// A shadow only watches. A split takes some new apps, and a switchback some time windows
-    #[arg(long, value_parser = kind())]
+    #[arg(long, value_parser = super::one_of::<Kind>(&["shadow", "split", "switchback"]))]
     kind: Kind,
     /// The candidate's share of apps or windows [default: 0.5], or of questions [default: 1]
     #[arg(long, value_name = "FRACTION", value_parser = number_within(0.0, 1.0, "0.1"))]
@@ -76,16 +78,14 @@ struct Start {
     washout: Option<Duration>,
 }
 
-fn kind() -> impl TypedValueParser<Value = Kind> {
-    PossibleValuesParser::new(["shadow", "split", "switchback"])
-        .try_map(|name| serde_json::from_value(name.into()))
-}
-
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let client = self.daemon.connect()?;
         let experiment = match self.verb {
-            Verb::Start(start) => client.post(&["experiments"], &start.proposal()?)?,
+            Verb::Start(start) => {
+                let proposal = start.proposal()?;
+                waiting(|| client.post(&["experiments"], &proposal))?
+            }
             Verb::Status { name } => client.get(&["experiments", &name], &[])?,
             Verb::Share { name, share } => {
                 client.put(&["experiments", &name, "share"], &Share { share })?
@@ -99,11 +99,9 @@ impl Args {
                 let all = client.get(&["experiments", &name, "disagreements"], &[])?;
                 return common.print(&all, || disagreements(&all));
             }
-            Verb::Promote { name, message } => {
-                let swap = client.post(
-                    &["experiments", &name, "promote"],
-                    &Terms { message, ..Terms::default() },
-                )?;
+            Verb::Promote { name, message, unchecked } => {
+                let terms = Terms { message, unchecked, ..Terms::default() };
+                let swap = waiting(|| client.post(&["experiments", &name, "promote"], &terms))?;
                 return common.print(&swap, || swapped(&swap));
             }
         };

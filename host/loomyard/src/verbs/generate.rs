@@ -5,7 +5,6 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::trace;
 use loomyard_sim::workload::Workload;
@@ -16,7 +15,7 @@ use crate::show::count;
 #[derive(clap::Args)]
 pub struct Args {
     /// What the apps do
-    #[arg(long, default_value = "mapreduce", value_parser = mix())]
+    #[arg(long, default_value = "mapreduce", value_parser = super::one_of::<Mix>(&["mapreduce", "lifecycle"]))]
     mix: Mix,
     /// How many nodes there are, each of 8 CPU and 32 GiB
     #[arg(long, value_name = "N", default_value_t = Recipe::default().nodes)]
@@ -36,11 +35,6 @@ pub struct Args {
     /// Write here, and not to standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-fn mix() -> impl TypedValueParser<Value = Mix> {
-    PossibleValuesParser::new(["mapreduce", "lifecycle"])
-        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl Args {

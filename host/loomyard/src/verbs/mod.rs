@@ -19,7 +19,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::config::Config;
 
@@ -47,6 +49,13 @@ impl Common {
 fn require_clean_audit(violations: u64) -> Result<()> {
     ensure!(violations == 0, "the audit found {violations} violations, which is a bug in Loomyard");
     Ok(())
+}
+
+/// One of these words, as the value that it is the JSON for.
+fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    words: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
 }
 
 fn number_within(

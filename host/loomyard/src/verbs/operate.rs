@@ -1,7 +1,6 @@
 //! `loomyard status`, `explain`, `node` and `token`
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loomyard_server::wire::{
     Amounts, AskExplanation, Credential, Credentials, Explanation, Grant, Role, Status, Verdict,
 };
@@ -55,7 +54,7 @@ pub enum NodeVerb {
 pub enum TokenVerb {
     /// Print a new token. It cannot be shown again
     Issue {
-        #[arg(value_parser = role())]
+        #[arg(value_parser = super::one_of::<Role>(&["admin", "read-only", "node", "app"]))]
         role: Role,
         /// A node's or an app's name, or a prefix followed by `*`. Otherwise, who holds the token
         name: String,
@@ -67,11 +66,6 @@ pub enum TokenVerb {
     List,
     /// Revoke a token, by the id that `list` shows
     Revoke { id: u32 },
-}
-
-fn role() -> impl TypedValueParser<Value = Role> {
-    PossibleValuesParser::new(["admin", "read-only", "node", "app"])
-        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl Verb {

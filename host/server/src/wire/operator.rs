@@ -18,6 +18,8 @@ pub struct Terms {
     pub expect: Option<u64>,
     /// For the history.
     pub message: String,
+    /// Go ahead without the check that a component otherwise has to pass.
+    pub unchecked: bool,
 }
 
 /// Swaps policies in. Hooks that they do not export keep what is running.

@@ -1,7 +1,7 @@
-//! A live experiment, run in the simulator.
+//! Replays with something beside the scheduler: a live experiment, or a tap.
 
-use loomyard_core::Scheduler;
-use loomyard_core::policy::Policy;
+use loomyard_core::policy::{FaultRecord, Policy};
+use loomyard_core::{Scheduler, Tap};
 use loomyard_experiments::{Experiment, Plan, Record};
 
 use crate::summary::Summary;
@@ -18,6 +18,21 @@ pub struct Rehearsal {
 }
 
 impl Setup<'_> {
+    /// Replays the workload with a tap on its decisions, and returns each kind of fault's latest.
+    pub fn replay_tapped(
+        &self,
+        policies: Vec<Box<dyn Policy>>,
+        tap: Box<dyn Tap>,
+    ) -> Result<Vec<FaultRecord>, SetupError> {
+        let mut waiting = Some(tap);
+        let beside = |scheduler: &mut Scheduler| {
+            waiting.take().into_iter().for_each(|tap| scheduler.set_tap(Some(tap)));
+            Ok(None)
+        };
+        let (_, scheduler) = self.replay_beside(0, policies, |_, _| {}, beside)?;
+        Ok(scheduler.policies().faults().map(|tally| tally.latest.clone()).collect())
+    }
+
     /// Replays the workload with an experiment running, whose draws the seed fixes too. `look` is
     /// shown the record each time that it changes.
     pub fn rehearse(

@@ -1,5 +1,6 @@
 //! A placement policy that misbehaves on purpose, in the way that its `fault` setting names.
 
+use std::cell::Cell;
 use std::fmt;
 use std::hint::black_box;
 
@@ -21,12 +22,17 @@ enum Fault {
     UnknownId,
     BadDevice,
     EndlessConfigure,
+    HiddenCounter,
+    Normalises,
+    StaleCache,
 }
 
 loomyard_sdk::settings! {
     /// Behaves well apart from its one fault.
     pub struct Misbehaving {
         fault: Fault = Fault::Trap,
+        #[serde(skip)]
+        memory: Cell<u64> = Cell::new(0),
     }
 }
 
@@ -44,7 +50,7 @@ impl Policy for Misbehaving {
 }
 
 impl Placement for Misbehaving {
-    fn score(&self, _shape: &Shape, nodes: Nodes) -> Vec<f64> {
+    fn score(&self, shape: &Shape, nodes: Nodes) -> Vec<f64> {
         let mut scores = nodes.map(|_| 50.0);
         match self.fault {
             Fault::EndlessLoop => spin(),
@@ -65,6 +71,21 @@ impl Placement for Misbehaving {
             Fault::RefuseAll => scores.fill(f64::NEG_INFINITY),
             Fault::OutOfScope => scores.fill(asks::now_ms() as f64),
             Fault::UnknownId => log!("{}", cluster::node_name(NodeId::MAX)),
+            // It moves only now and then, so one repeat does not show it.
+            Fault::HiddenCounter => {
+                scores.fill((self.memory.replace(self.memory.get() + 1) / 7) as f64)
+            }
+            Fault::Normalises => {
+                scores = nodes.map(|node| node.free[0] as f64);
+                let most = scores.iter().copied().fold(1.0, f64::max);
+                scores.iter_mut().for_each(|score| *score /= most);
+            }
+            Fault::StaleCache => {
+                if self.memory.get() == 0 {
+                    self.memory.set(shape.resources[0]);
+                }
+                scores.fill(self.memory.get() as f64);
+            }
             Fault::BadDevice | Fault::EndlessConfigure => {}
         }
         scores

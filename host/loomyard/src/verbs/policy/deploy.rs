@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
+use crate::progress::Wait;
 use crate::show::{self, join, table, time};
 use crate::verbs::Common;
 use crate::verbs::daemon::Daemon;
@@ -53,6 +54,9 @@ pub struct Terms {
     /// Why, for the history
     #[arg(long, short, value_name = "TEXT", default_value = "")]
     message: String,
+    /// Go ahead even if `policy check` would fail
+    #[arg(long)]
+    unchecked: bool,
     #[command(flatten)]
     daemon: Daemon,
 }
@@ -64,10 +68,10 @@ impl Terms {
         route: &str,
         body: impl FnOnce(wire::Terms) -> T,
     ) -> Result<()> {
-        let Self { dry_run, expect, message, daemon } = self;
-        let swap = daemon
-            .connect()?
-            .post(&["policies", route], &body(wire::Terms { dry_run, expect, message }))?;
+        let Self { dry_run, expect, message, unchecked, daemon } = self;
+        let (client, body) =
+            (daemon.connect()?, body(wire::Terms { dry_run, expect, message, unchecked }));
+        let swap = waiting(|| client.post(&["policies", route], &body))?;
         common.print(&swap, || swapped(&swap))
     }
 }
@@ -107,6 +111,12 @@ impl Verb {
             }
         }
     }
+}
+
+/// For a call in which the daemon loads policies.
+pub fn waiting<T>(call: impl FnOnce() -> T) -> T {
+    let _shown = Wait::new("The daemon is compiling and checking".into());
+    call()
 }
 
 /// A set as it is sent, with the content of its files.

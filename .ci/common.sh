@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# What the suites' scripts share. They install tools into one cache, outside the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cache=${LOOMYARD_CI_CACHE:-$HOME/.cache/loomyard}
+export CARGO_TARGET_DIR=$cache/target
+export LOOMYARD_DATA=${LOOMYARD_DATA:-$PWD/../shared/data}
+
+step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS"; }
+
+# conda_env NAME PACKAGE... installs once for each list of packages.
+conda_env() {
+  local prefix=$cache/$1
+  shift
+  [[ -e $prefix/.complete && $(<"$prefix/.complete") == "$*" ]] && return
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
+  echo "$*" >"$prefix/.complete"
+}
+
+# Node and the shell's tools go last, so that they never stand in for the machine's own compilers.
+conda_env tools shellcheck go-shfmt nodejs jq curl
+PATH=$PATH:$cache/tools/bin
+
+biome() {
+  npx --yes @biomejs/biome@2.3.8 ci --error-on-warnings --indent-style=space --line-width=100 "$@"
+}
+
+tsc() {
+  npx --yes --package typescript@5.9.3 tsc --noEmit --allowJs --checkJs --strict --target es2024 \
+    --module es2022 --moduleResolution bundler --moduleDetection force "$@"
+}
+
+# Sets wasm_rust to the folder of a Rust that has the WebAssembly target.
+install_wasm_rust() {
+  conda_env rust-wasm-1.96.0 --no-deps rust=1.96.0 rust-std-x86_64-unknown-linux-gnu=1.96.0 \
+    rust-std-wasm32-unknown-unknown=1.96.0
+  export wasm_rust=$cache/rust-wasm-1.96.0/bin
+}

@@ -1,0 +1,113 @@
+//! A project's folder, and its `policy.toml`.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, languages};
+
+pub(crate) const MANIFEST: &str = "policy.toml";
+pub(crate) const VERSION: u32 = 1;
+const MANIFEST_BYTES: u64 = 1 << 20;
+
+/// A language that has an SDK.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "each is named for its language")]
+pub enum Language {
+    Rust,
+    Go,
+    Python,
+    Js,
+    C,
+}
+
+/// An interface that a policy may export beside its manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "wit/hooks.wit documents each")]
+pub enum Export {
+    Placement,
+    DeviceChoice,
+    LocalityDelay,
+    Reuse,
+    Promotion,
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Export {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    version: u32,
+    language: Language,
+    #[serde(default)]
+    hooks: std::collections::BTreeSet<Export>,
+}
+
+/// A folder with a policy's source.
+pub struct Project {
+    /// Absolute, since tools run inside it.
+    pub(crate) folder: PathBuf,
+    pub(crate) language: Language,
+    /// Empty for Rust, whose source names them.
+    pub(crate) hooks: Vec<String>,
+}
+
+impl Project {
+    /// Reads a folder's `policy.toml`.
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        let (path, mut text) = (folder.join(MANIFEST), String::new());
+        if !path.exists() {
+            return Err(Error::NotAProject(folder.into()));
+        }
+        let file = std::fs::File::open(&path).map(encoding_rs_io::DecodeReaderBytes::new);
+        file.and_then(|file| file.take(MANIFEST_BYTES).read_to_string(&mut text))
+            .map_err(Error::io(&path))?;
+        let bad = |cause: &str| Error::Manifest(path.clone(), cause.into());
+        let Manifest { version, language, hooks } =
+            toml::from_str(&text).map_err(|error| bad(&error.to_string()))?;
+        let problems = [
+            (version != VERSION, "this Loomyard reads version 1. Upgrade it"),
+            (
+                language == Language::Rust && !hooks.is_empty(),
+                "in Rust, `export!` names the hooks. Remove `hooks`",
+            ),
+            (
+                language != Language::Rust && hooks.is_empty(),
+                "it lists no hooks. Add one, as in hooks = [\"placement\"]",
+            ),
+            (
+                hooks.contains(&Export::DeviceChoice) && !hooks.contains(&Export::Placement),
+                "`device-choice` needs `placement`. Add that",
+            ),
+        ];
+        if let Some((_, cause)) = problems.into_iter().find(|(applies, _)| *applies) {
+            return Err(bad(cause));
+        }
+        let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
+        Ok(Self { folder, language, hooks: hooks.iter().map(Export::to_string).collect() })
+    }
+
+    /// Drives the language's toolchain, whose messages go to standard error, and returns the component.
+    pub fn build(&self) -> Result<Vec<u8>, Error> {
+        languages::generate_bindings(self)?;
+        languages::compile(self)
+    }
+
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
+        self.folder.join(relative)
+    }
+}

@@ -1,0 +1,197 @@
+//! Questions that a real cluster can put, and that a policy's author may not have thought of.
+
+use loomyard_core::limits::{AMOUNT, DEVICES, RESOURCES};
+use loomyard_core::policy::{
+    Hook, Info, MAX_CANDIDATES, MAX_ROWS, MAX_SUCCESSORS, Question, Replay,
+};
+use serde_json::{Value, json};
+
+const GIB: u64 = 1 << 30;
+const YEAR_MS: u64 = 365 * 24 * 3_600_000;
+/// A daemon's ids are beyond what a double holds exactly.
+const FIRST_CONTAINER: u64 = 1 << 58;
+
+/// A node's capacity, and what is free of it.
+type Row = (Vec<u64>, Vec<u64>);
+
+pub fn for_policy(info: &Info) -> Vec<Replay> {
+    let cases = info.hooks.iter().flat_map(|hook| match hook {
+        Hook::Placement => placement(),
+        Hook::LocalityDelay => delay(),
+        Hook::Reuse => reuse(),
+        Hook::Promotion => promotion(),
+    });
+    let cases =
+        cases.map(|case| serde_json::from_value::<Replay>(case).expect("it is a valid input"));
+    cases
+        .filter(|case| info.chooses_devices || !matches!(case.question, Question::Device { .. }))
+        .collect()
+}
+
+/// A third resource is GPUs. Even nodes and ask 0 have nothing optional, and the others everything.
+fn case(question: Value, rows: &[Row], mix: &[&Value]) -> Value {
+    let width = rows[0].0.len();
+    let named = ["cpu", "memory", "gpu"].map(String::from).into_iter();
+    let resources = Vec::from_iter(
+        named.chain((3..).map(|index| format!("example.com/extra-{index}"))).take(width),
+    );
+    let node = |(id, (capacity, free)): (usize, &Row)| {
+        let mut node =
+            json!({"name": format!("node-{id}"), "labels": {"rack": format!("rack-{}", id / 40)}});
+        if width > 2 {
+            let gpus =
+                (0..capacity[2] / 1000).map(|index| free[2].saturating_sub(1000 * index).min(1000));
+            node["devices"] = json!({"2": Vec::from_iter(gpus)});
+        }
+        if id % 2 == 1 {
+            node["name"] = format!("nœud \"{id}\" 节点").into();
+            (node["labels"]["zone"], node["usage"], node["classes"]) =
+                ("".into(), json!(capacity), json!({"1": [true, 100]}));
+            node["load"] = json!({"containers": 9, "opportunistic_running": 1, "opportunistic_queued": 2, "opportunistic": capacity});
+        }
+        (id.to_string(), node)
+    };
+    let largest = (0..width).map(|index| rows.iter().map(|row| row.0[index]).max());
+    let placed = question.get("score").or(question.get("device")).map(|_| mix.len() % 2);
+    json!({"version": 1, "question": question, "facts": {
+        "resources": resources,
+        "devices": Vec::from_iter((width > 2).then_some(2)),
+        "largest_node": Vec::from_iter(largest),
+        "demand_mix": Vec::from_iter(mix.iter().map(|shape| json!([shape, 7]))),
+        // No two mixes may share a revision, here or in the workload.
+        "demand_mix_revision": mix.iter().fold(width as u64, |hash, shape| shape.to_string().bytes().fold(hash, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))) % (1 << 40) + 1000,
+        "now_ms": 56 * YEAR_MS,
+        "current_ask": placed,
+        "nodes": Value::from_iter(rows.iter().enumerate().map(node)),
+        "asks": {
+            "0": {"app": "plain", "queue": "default", "queue_share": 0.0},
+            "1": {"app": "app ünïcode", "queue": "a.b", "seed": u64::MAX, "tags": {"tier": ""}, "containers": [[0, {"tier": ""}]]},
+        },
+        "progress": Value::from_iter((0..question["promotion"]["candidates"].as_array().map_or(1, Vec::len) as u64).map(|index| {
+            ((FIRST_CONTAINER + index).to_string(), json!((index % 2 == 1).then_some((index % 4 / 3) as f64)))
+        })),
+    }})
+}
+
+fn placement() -> Vec<Value> {
+    let shape = |resources: &[u64], execution: &str, class: u32| json!({"resources": resources, "execution": execution, "class": class});
+    let score = |shape: &Value, rows: &[Row], mix: &[&Value]| {
+        let column = |part: fn(&Row) -> &Vec<u64>| Vec::from_iter(rows.iter().flat_map(part));
+        let nodes = json!({"ids": Vec::from_iter(0..rows.len()), "capacity": column(|row| &row.0), "free": column(|row| &row.1)});
+        case(json!({"score": {"shape": shape, "nodes": nodes}}), rows, mix)
+    };
+    let empty = |capacity: &[u64]| (capacity.to_vec(), capacity.to_vec());
+    let (small, node) = ([1000, GIB], [8000, 32 * GIB]);
+    let usual = shape(&small, "guaranteed", 0);
+    let (half_gpu, gpus) =
+        (shape(&[1000, GIB, 500], "guaranteed", 1), shape(&[0, GIB, 2000], "guaranteed", 0));
+    let gpu_rows =
+        [(vec![8000, 32 * GIB, 2000], vec![1000, GIB, 500]), empty(&[96_000, 1024 * GIB, 8000])];
+    let many =
+        (0..MAX_ROWS as u64).map(|row| (node.to_vec(), vec![1000 + row, GIB * (1 + row % 32)]));
+    let mut widest = [AMOUNT; RESOURCES];
+    widest[2] = 1000 * DEVICES;
+    vec![
+        score(&usual, &[empty(&node)], &[]),
+        // An exact fit, beside nodes of other sizes.
+        score(
+            &usual,
+            &[empty(&small), (node.to_vec(), small.to_vec()), empty(&[128_000, 2048 * GIB])],
+            &[&usual],
+        ),
+        // Nodes and shapes that have none of some resource.
+        score(&shape(&[1000], "guaranteed", 0), &[empty(&[1000, 0]), empty(&node)], &[]),
+        score(&shape(&[0, 1], "guaranteed", 1), &[empty(&[0, GIB]), empty(&node)], &[&usual]),
+        score(
+            &shape(&small, "opportunistic", 0),
+            &[(node.to_vec(), vec![0, 0]), (node.to_vec(), vec![0, GIB]), empty(&node)],
+            &[&usual],
+        ),
+        score(&usual, &[empty(&[8000, 32 * GIB, 0]), gpu_rows[0].clone()], &[&half_gpu, &usual]),
+        score(&half_gpu, &gpu_rows, &[]),
+        score(&gpus, &gpu_rows[1..], &[&gpus, &half_gpu, &usual]),
+        case(json!({"device": {"shape": half_gpu, "node": 0, "resource": 2}}), &gpu_rows, &[]),
+        case(
+            json!({"device": {"shape": half_gpu, "node": 1, "resource": 2}}),
+            &gpu_rows,
+            &[&half_gpu],
+        ),
+        score(&shape(&widest, "guaranteed", 0), &[empty(&widest), empty(&widest)], &[]),
+        score(&usual, &Vec::from_iter(many), &[&usual]),
+    ]
+}
+
+fn two_nodes() -> [Row; 2] {
+    [(vec![8000, 32 * GIB], vec![4000, 8 * GIB]), (vec![1000, 0], vec![1000, 0])]
+}
+
+fn delay() -> Vec<Value> {
+    let offer = |changes: Value| {
+        let mut offer = json!({"ask": 0, "node": 0, "offered": "rack", "wanted": "node", "last_granted": null, "waited_ms": 0,
+            "offers": 1, "pending": 1, "locations": 1, "cluster_nodes": 2, "declines": 0});
+        changes
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| offer[key] = value.clone());
+        case(json!({"delay": {"offer": offer}}), &two_nodes(), &[])
+    };
+    vec![
+        offer(json!({})),
+        offer(json!({"offered": "any", "cluster_nodes": 1, "last_granted": "node"})),
+        offer(
+            json!({"ask": 1, "node": 1, "offered": "any", "wanted": "rack", "last_granted": "any", "declines": 5}),
+        ),
+        offer(
+            json!({"waited_ms": 10 * YEAR_MS, "offers": u32::MAX, "pending": 50_000_000, "locations": 2_000_000, "cluster_nodes": 1_000_000}),
+        ),
+    ]
+}
+
+fn reuse() -> Vec<Value> {
+    let question = |ask: u64, succeeded: bool, time: u64, count: usize| {
+        let finished = json!({"container": FIRST_CONTAINER, "ask": ask, "node": ask, "resources": [1000], "succeeded": succeeded,
+            "ran_ms": time, "idle_ms": time.min(10_000), "generation": if time > 0 { u32::MAX } else { 1 }, "contended": time > 0});
+        let successor = |index: usize| {
+            let (priority, level) = (
+                if index == 0 { i32::MIN } else { i32::MAX },
+                ["node", "rack", "any"][index * 3 / count],
+            );
+            json!({"ask": index % 2, "resources": [1000 - index], "priority": priority, "locality": level, "wanted": "node",
+                "waited_ms": time, "requested": index == 0 && time > 0})
+        };
+        case(
+            json!({"reuse": {"finished": finished, "successors": Vec::from_iter((0..count).map(successor))}}),
+            &two_nodes(),
+            &[],
+        )
+    };
+    vec![
+        question(0, true, 0, 0),
+        question(0, true, 0, 1),
+        question(1, false, 0, 3),
+        question(1, true, 10 * YEAR_MS, MAX_SUCCESSORS),
+    ]
+}
+
+fn promotion() -> Vec<Value> {
+    let question = |node: usize, count: usize, step_ms: Option<u64>| {
+        let candidate = |index: u64| {
+            let priority = [0, i32::MIN, i32::MAX][index as usize % 3];
+            json!({"container": FIRST_CONTAINER + index, "ask": index % 2, "resources": [1 + index % 1000], "priority": priority,
+                "requested": index % 3 == 1, "waited_ms": step_ms.unwrap_or(0) * index, "running_ms": step_ms.map(|step| step * index).filter(|_| index % 5 != 4)})
+        };
+        let candidates = Vec::from_iter((0..count as u64).map(candidate));
+        case(
+            json!({"promotion": {"node": node, "free": two_nodes()[node].1, "candidates": candidates}}),
+            &two_nodes(),
+            &[],
+        )
+    };
+    vec![
+        question(0, 1, None),
+        question(1, 1, Some(0)),
+        question(1, 6, Some(0)),
+        question(0, MAX_CANDIDATES, Some(YEAR_MS / 100)),
+    ]
+}

@@ -1,0 +1,124 @@
+//! Putting one question in every way that the host might.
+
+use loomyard_core::policy::{Answer, Fault, Policy, Question, Replay, ReplayError};
+use loomyard_sandbox::Loaded;
+use serde::Serialize;
+
+/// Something wrong with how a policy answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Flaw {
+    /// A kind of fault, `stateful`, `batch-dependent` or `bad-input`.
+    pub kind: String,
+    /// What happened.
+    pub message: String,
+    /// The policy's frames at a fault, innermost first.
+    pub backtrace: Vec<String>,
+}
+
+impl Flaw {
+    fn new(kind: &str, message: String) -> Self {
+        Self { kind: kind.into(), message, backtrace: Vec::new() }
+    }
+
+    /// Whether the input is at fault, and not the policy.
+    pub fn is_of_input(&self) -> bool {
+        self.kind == "bad-input"
+    }
+}
+
+impl std::fmt::Display for Flaw {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.kind, self.message)
+    }
+}
+
+impl From<Fault> for Flaw {
+    fn from(Fault { kind, message, backtrace }: Fault) -> Self {
+        Self { kind: kind.to_string(), message, backtrace }
+    }
+}
+
+impl From<ReplayError> for Flaw {
+    fn from(error: ReplayError) -> Self {
+        match error {
+            ReplayError::Input(cause) => Self::new("bad-input", cause.into()),
+            ReplayError::Fault(fault) => fault.into(),
+        }
+    }
+}
+
+/// The policy's answer, if it gives the same one however it is asked.
+pub fn probe(loaded: &Loaded, input: &Replay) -> Result<Answer, Flaw> {
+    let mut used = loaded.instantiate();
+    for earlier in &input.earlier {
+        // Twice, as `examine` asked it.
+        (0..2).try_for_each(|_| earlier.ask(&mut *used).map(drop))?;
+    }
+    examine(loaded, &mut *used, input, |policy| input.ask(policy))
+}
+
+/// `ask` puts the question to the instance that has been used.
+pub(crate) fn examine(
+    loaded: &Loaded,
+    used: &mut dyn Policy,
+    input: &Replay,
+    ask: impl FnOnce(&mut dyn Policy) -> Result<Answer, ReplayError>,
+) -> Result<Answer, Flaw> {
+    let answer = ask(used)?;
+    let mut fresh = loaded.instantiate();
+    for (how, other) in
+        [("asked again", input.ask(used)?), ("on a new instance", input.ask(&mut *fresh)?)]
+    {
+        if other != answer {
+            let [first, second] = differing(&answer, &other);
+            let message = format!(
+                "it answered {first} and, {how}, {second}. What it keeps between calls must not change an answer"
+            );
+            return Err(Flaw::new("stateful", message));
+        }
+    }
+    if let Answer::Scores(scores) = &answer {
+        rebatch(&mut *fresh, input, scores)?;
+    }
+    Ok(answer)
+}
+
+/// The host caches scores one by one, and asks about whichever nodes have changed.
+fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<(), Flaw> {
+    let (Question::Score { nodes, .. }, count @ 2..) = (&input.question, scores.len()) else {
+        return Ok(());
+    };
+    let batches = [
+        ("in the first half", Vec::from_iter(0..count / 2)),
+        ("in the second half", Vec::from_iter(count / 2..count)),
+        ("alone", vec![count - 1]),
+        (
+            "in another order",
+            (0..count).rev().step_by(2).chain((0..count - 1).rev().step_by(2)).collect(),
+        ),
+    ];
+    for (how, rows) in batches {
+        let Answer::Scores(again) = input.with_rows(&rows).ask(policy)? else { continue };
+        if let Some((row, other)) =
+            rows.into_iter().zip(again).find(|(row, other)| scores[*row] != *other)
+        {
+            let (node, score) = (nodes.ids[row], scores[row]);
+            let message = format!(
+                "node {node} scores {score} in a batch of {count} and, {how}, {other}. A score must not depend on the other rows"
+            );
+            return Err(Flaw::new("batch-dependent", message));
+        }
+    }
+    Ok(())
+}
+
+/// Of lists, only the first numbers that differ.
+fn differing(first: &Answer, second: &Answer) -> [String; 2] {
+    if let (Answer::Scores(a), Answer::Scores(b)) | (Answer::Ranks(a), Answer::Ranks(b)) =
+        (first, second)
+        && let Some(row) = (0..a.len()).find(|row| a[*row] != b[*row])
+    {
+        return [format!("{} for row {row}", a[row]), b[row].to_string()];
+    }
+    [first, second].map(|answer| serde_json::json!(answer).to_string())
+}

@@ -1,0 +1,135 @@
+//! `loomyard policy check` and `eval`
+
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use loomyard_check::{Failure, Report, probe};
+use loomyard_core::policy::{Info, Replay};
+use loomyard_sandbox::{Loaded, PolicyRef};
+use loomyard_sim::printable;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::config::read_text;
+use crate::show::{self, count, join, labelled, percent};
+use crate::verbs::Common;
+
+#[derive(Serialize)]
+struct Checked<'a> {
+    passed: bool,
+    policy: &'a Info,
+    bytes: usize,
+    /// Compiling, unless that is cached, and starting.
+    load_seconds: f64,
+    #[serde(flatten)]
+    report: Report,
+}
+
+fn load(common: &Common, policy: &str) -> Result<Loaded> {
+    Ok(common.config()?.sandbox()?.load(&PolicyRef::parse(policy, Path::new(""))?)?)
+}
+
+pub fn check(common: &Common, policy: &str, save: &Path) -> Result<()> {
+    let start = Instant::now();
+    let loaded = load(common, policy)?;
+    let (load_seconds, report) = (start.elapsed().as_secs_f64(), loomyard_check::check(&loaded));
+    let checked = Checked {
+        passed: report.failure.is_none(),
+        policy: &loaded.info,
+        bytes: loaded.bytes,
+        load_seconds,
+        report,
+    };
+    common.print(&checked, || checked.text())?;
+    let Some(Failure { flaw, input, replays }) = &checked.report.failure else { return Ok(()) };
+    fs::write(save, serde_json::to_vec_pretty(input)?)
+        .with_context(|| format!("cannot write {}", save.display()))?;
+    let (name, file) = (&loaded.info.name, save.display());
+    match replays {
+        true => bail!(
+            "`{name}` fails: {flaw}\nThe smallest failing input is in {file}. Replay it with:\n  loomyard policy eval {policy} {file}"
+        ),
+        false => bail!(
+            "`{name}` fails: {flaw}\nIts input is in {file}, but it fails only after many earlier calls, so look for state that grows"
+        ),
+    }
+}
+
+impl Checked<'_> {
+    fn text(&self) -> String {
+        let (Info { name, version, .. }, report) = (self.policy, &self.report);
+        let mut rows = vec![(
+            "Policy",
+            format!(
+                "{name} {version}, of {} bytes, loaded in {:.2} s",
+                count(self.bytes as u64),
+                self.load_seconds
+            ),
+        )];
+        rows.push((
+            "Contract",
+            format!(
+                "its imports, settings and exports are right: {}",
+                join(self.policy.hooks.iter().map(ToString::to_string))
+            ),
+        ));
+        rows.extend(report.hooks.iter().map(|(hook, cost)| {
+            let time = format!(
+                "a median of {:.0} µs, and at most {:.0}",
+                cost.median_micros, cost.most_micros
+            );
+            let fuel = format!(
+                "{} of {} ({})",
+                count(cost.fuel),
+                count(cost.fuel_limit),
+                percent(cost.fuel, cost.fuel_limit)
+            );
+            ("Cost", format!("{hook}: {} questions; {time}; fuel up to {fuel}", cost.questions))
+        }));
+        let [used, limit] = [report.memory_bytes, report.memory_limit_bytes]
+            .map(|bytes| bytes as f64 / f64::from(1 << 20));
+        rows.push(("Memory", format!("{used:.1} of {limit:.0} MiB")));
+        rows.extend(report.warnings.iter().map(|warning| ("Warning", warning.clone())));
+        rows.push((
+            "Result",
+            if self.passed {
+                "passed: no fault, and the same answers however it was asked"
+            } else {
+                "FAILED"
+            }
+            .into(),
+        ));
+        labelled(rows)
+    }
+}
+
+pub fn eval(common: &Common, policy: &str, input: &Path) -> Result<()> {
+    let replay: Replay = serde_json::from_str(&read_text(input)?).with_context(|| {
+        format!(
+            "{} is not an input that `policy check` or `policy faults --save` wrote",
+            input.display()
+        )
+    })?;
+    let loaded = load(common, policy)?;
+    // The probe asks several times, and what one call prints is enough.
+    let _ = replay.ask(&mut *loaded.instantiate());
+    let log = loaded.meter.lines();
+    let printed = log
+        .iter()
+        .flat_map(|entry| entry.lines())
+        .map(|line| format!("printed: {}\n", printable(line)))
+        .collect::<String>();
+    match probe(&loaded, &replay) {
+        Ok(answer) => common
+            .print(&json!({"answer": answer, "log": log}), || printed + &json!(answer).to_string()),
+        Err(flaw) if flaw.is_of_input() => bail!("{}: {}", input.display(), flaw.message),
+        Err(flaw) => {
+            common.print(&json!({"fault": flaw, "log": log}), || {
+                printed + &show::fault(&flaw.to_string(), &flaw.backtrace)
+            })?;
+            bail!("`{}` fails on this input", loaded.info.name)
+        }
+    }
+}

@@ -1,0 +1,52 @@
+package loomyard
+
+import cluster "loomyard/bindings/imports/loomyard_policy_cluster"
+
+// What a policy can read. In a component the host answers. Natively they are nil: a test assigns a
+// struct that embeds the interface, and has the methods that it needs.
+var (
+	Cluster ClusterFacts
+	Asks    AskFacts
+)
+
+// Load is the work on one node.
+type Load = cluster.Load
+
+// Demand is a shape that has been asked for lately, and how often.
+type Demand struct {
+	Shape Shape
+	Count uint64
+}
+
+// ClusterFacts is the WIT's `cluster`, which documents each function. Each is a call to the host.
+type ClusterFacts interface {
+	ResourceNames() []string
+	DeviceResources() []uint32
+	LargestNode() []uint64
+	NodeName(node uint32) string
+	NodeRack(node uint32) string
+	NodeLabel(node uint32, key string) (string, bool)
+	NodeLoad(node uint32) Load
+	NodeUsage(node uint32) ([]uint64, bool)
+	NodeDevices(node, resource uint32) []uint32
+	ClassAllows(class, node uint32) bool
+	ClassPreference(class, node uint32) uint32
+	DemandMix() []Demand
+	DemandMixRevision() uint64
+}
+
+// AskFacts is the WIT's `asks`. Placement may use it only if it scores by ask.
+type AskFacts interface {
+	Current() (uint64, bool)
+	NowMs() uint64
+	Queue(ask uint64) string
+	QueueShare(ask uint64) float64
+	App(ask uint64) string
+	Tag(ask uint64, key string) (string, bool)
+	Tags(ask uint64) map[string]string
+	AppContainersOn(ask uint64, node uint32) uint32
+	TaggedContainersOn(ask uint64, node uint32, key, value string) uint32
+	AppContainersNear(ask uint64, node uint32, label string) uint32
+	Progress(container uint64) (float64, bool)
+	Seed(ask uint64) uint64
+}

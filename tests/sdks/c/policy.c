@@ -1,0 +1,128 @@
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "loomyard.h"
+
+static double ceiling_pct = 80;
+static bool spread_devices = false;
+static uint64_t wait_ms = 2000, chain = 3, after_ms = 1000;
+static const char *label = "rack";
+
+static const char *validate(void) {
+  printf("configured with %s\n", label);
+  return *label ? NULL : "label: it is empty";
+}
+
+static void score(const ly_shape *shape, const ly_node *nodes, size_t count, double *scores) {
+  assert(strcmp(label, "fail") && "failing as asked");  // FAIL
+  for (size_t row = 0; row < count; row++) {
+    if (shape->execution == LY_TYPES_EXECUTION_OPPORTUNISTIC) {
+      ly_cluster_load_t load;
+      ly_cluster_node_load(nodes[row].id, &load);
+      scores[row] = -(double)load.opportunistic_queued;
+      continue;
+    }
+    double capacity = nodes[row].capacity[LY_MEMORY], left = ly_left(nodes[row], shape, LY_MEMORY);
+    double used_pct = 100 * (1 - (capacity > 0 ? left / capacity : 0));
+    scores[row] = used_pct <= ceiling_pct ? used_pct : ceiling_pct - used_pct;
+  }
+}
+
+static uint32_t choose_device(const ly_shape *shape, uint32_t node, uint32_t resource) {
+  ly_list_u32_t free;
+  ly_cluster_node_devices(node, resource, &free);
+  uint32_t best = 0, least = UINT32_MAX;
+  for (uint32_t index = 0; index < free.len; index++) {
+    uint32_t key = spread_devices ? LY_WHOLE_DEVICE - free.ptr[index] : free.ptr[index];
+    if (free.ptr[index] >= shape->resources.ptr[resource] && key < least) best = index, least = key;
+  }
+  return best;
+}
+
+static uint64_t letters(ly_string_t text) {
+  uint64_t sum = 0;
+  for (size_t index = 0; index < text.len; index++) sum += text.ptr[index];
+  return sum;
+}
+
+static uint64_t texts(uint64_t ask, uint32_t node) {
+  ly_string_t key = ly_text(label), tier = ly_text("tier"), found[6] = {0};
+  ly_list_string_t names;
+  ly_list_tuple2_string_string_t tags;
+  ly_cluster_resource_names(&names);
+  ly_asks_tags(ask, &tags);
+  ly_cluster_node_name(node, &found[0]);
+  ly_cluster_node_rack(node, &found[1]);
+  ly_asks_queue(ask, &found[2]);
+  ly_asks_app(ask, &found[3]);
+  uint64_t sum = tags.len ? letters(tags.ptr[0].f1) : 0;
+  if (ly_cluster_node_label(node, &key, &found[4])) sum += letters(found[4]);
+  if (ly_asks_tag(ask, &tier, &found[5])) sum += letters(found[5]);
+  for (size_t index = 0; index < 4; index++) sum += letters(found[index]);
+  for (size_t index = 0; index < names.len; index++) sum += letters(names.ptr[index]);
+  return sum;
+}
+
+static uint64_t numbers(uint64_t ask, uint32_t node) {
+  ly_string_t key = ly_text(label);
+  ly_tuple2_string_string_t gold = {ly_text("tier"), ly_text("gold")};
+  ly_list_u32_t devices;
+  ly_types_resources_t largest, usage;
+  ly_cluster_load_t load;
+  ly_cluster_list_tuple2_shape_u64_t mix;
+  uint64_t current;
+  ly_cluster_device_resources(&devices);
+  ly_cluster_largest_node(&largest);
+  ly_cluster_node_load(node, &load);
+  ly_cluster_demand_mix(&mix);
+  uint64_t sum = devices.len + largest.ptr[LY_MEMORY] + load.containers + load.opportunistic.ptr[0];
+  sum += ly_cluster_node_usage(node, &usage) ? usage.ptr[0] : 1;
+  sum += ly_cluster_class_allows(0, node) + ly_cluster_class_preference(0, node);
+  sum += mix.len ? mix.ptr[0].f0.resources.ptr[LY_MEMORY] + mix.ptr[0].f1 : 0;
+  sum += ly_cluster_demand_mix_revision() + !ly_asks_current(&current) + ly_asks_now_ms() / 60000;
+  sum += (uint64_t)(fmin(ly_asks_queue_share(ask), 9) * 4);
+  sum += ly_asks_app_containers_on(ask, node, NULL) + ly_asks_app_containers_on(ask, node, &gold);
+  return sum + ly_asks_app_containers_near(ask, node, &key) + ly_asks_seed(ask) % 1000;
+}
+
+static ly_delay_verdict decide(const ly_offer *offer) {
+  uint64_t due = wait_ms + (texts(offer->ask, offer->node) + numbers(offer->ask, offer->node)) % 499;
+  if (offer->waited_ms >= due) {
+    bool first_in_rack = offer->offered == LY_TYPES_LOCALITY_RACK && !offer->last_granted.is_some;
+    return first_in_rack ? LY_ACCEPT_AND_RESET : LY_ACCEPT;
+  }
+  if (offer->offers == 2) return offer->pending % 2 == 0 ? LY_SKIP : LY_SKIP_APP;
+  return LY_WAIT_MS(due - offer->waited_ms);
+}
+
+static ly_reuse_verdict choose_successor(const ly_finished *finished, const ly_successor *successors, size_t count) {
+  (void)successors;
+  if (!finished->succeeded || finished->generation >= chain) return LY_FREE;
+  if (count > 0) return LY_INHERIT(count - 1);
+  return finished->idle_ms < 200 ? LY_HOLD_MS(200) : LY_FREE;
+}
+
+static void rank(uint32_t node, const uint64_t *free, const ly_candidate *candidates, size_t count, double *ranks) {
+  (void)node, (void)free;
+  for (size_t index = 0; index < count; index++) {
+    const ly_candidate *own = &candidates[index];
+    uint64_t ran = own->running_ms.is_some ? own->running_ms.val : 0;
+    double progress;
+    if (!ly_asks_progress(own->container, &progress)) progress = 0.5;
+    ranks[index] = ran < after_ms && !own->requested ? -INFINITY : ran * progress;
+  }
+}
+
+const ly_policy loomyard_policy = {
+    .name = "everything-c",
+    .summary = "Uses every hook and every import.",
+    .settings = (const ly_setting[]){LY_SETTING("ceiling-pct", ceiling_pct), LY_SETTING("spread-devices", spread_devices),
+        LY_SETTING("wait-ms", wait_ms), LY_SETTING("label", label), LY_SETTING("chain", chain), LY_SETTING("after-ms", after_ms), {0}},
+    .validate = validate,
+    .score = score,
+    .choose_device = choose_device,
+    .decide = decide,
+    .choose_successor = choose_successor,
+    .rank = rank,
+};

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"loomyard"
+	"loomyard/component"
+)
+
+// Everything uses every hook and every import.
+type Everything struct {
+	CeilingPct    float64 `json:"ceiling-pct"`
+	SpreadDevices bool    `json:"spread-devices"`
+	WaitMs        uint64  `json:"wait-ms"`
+	Label         string  `json:"label"`
+	Chain         uint32  `json:"chain"`
+	AfterMs       uint64  `json:"after-ms"`
+}
+
+func (policy *Everything) Validate() error {
+	fmt.Println("configured with", policy.Label)
+	if policy.Label == "" {
+		return errors.New("label: it is empty")
+	}
+	return nil
+}
+
+func (policy *Everything) Score(shape loomyard.Shape, nodes []loomyard.Node) []float64 {
+	if policy.Label == "fail" {
+		panic("failing as asked") // FAIL
+	}
+	scores := make([]float64, len(nodes))
+	for row, node := range nodes {
+		left := float64(node.Left(shape, loomyard.Memory)) / float64(max(node.Capacity[loomyard.Memory], 1))
+		if scores[row] = 100 * (1 - left); shape.Execution == loomyard.Opportunistic {
+			scores[row] = -float64(loomyard.Cluster.NodeLoad(node.ID).OpportunisticQueued)
+		} else if scores[row] > policy.CeilingPct {
+			scores[row] = policy.CeilingPct - scores[row]
+		}
+	}
+	return scores
+}
+
+func (policy *Everything) ChooseDevice(shape loomyard.Shape, node, resource uint32) uint32 {
+	free := loomyard.Cluster.NodeDevices(node, resource)
+	fitting := slices.DeleteFunc(slices.Clone(free), func(room uint32) bool { return uint64(room) < shape.Resources[resource] })
+	if policy.SpreadDevices {
+		return uint32(slices.Index(free, slices.Max(fitting)))
+	}
+	return uint32(slices.Index(free, slices.Min(fitting)))
+}
+
+func (policy *Everything) facts(ask uint64, node uint32) (sum uint64) {
+	cluster, asks := loomyard.Cluster, loomyard.Asks
+	label, _ := cluster.NodeLabel(node, policy.Label)
+	tier, _ := asks.Tag(ask, "tier")
+	texts := append(cluster.ResourceNames(), cluster.NodeName(node), cluster.NodeRack(node), asks.Queue(ask), asks.App(ask), label, tier)
+	if tags := asks.Tags(ask); len(tags) > 0 {
+		texts = append(texts, tags[slices.Sorted(maps.Keys(tags))[0]])
+	}
+	for _, letter := range []byte(strings.Join(texts, "")) {
+		sum += uint64(letter)
+	}
+	usage, measured := cluster.NodeUsage(node)
+	if !measured {
+		usage = []uint64{1}
+	}
+	if cluster.ClassAllows(0, node) {
+		sum++
+	}
+	if _, placing := asks.Current(); !placing {
+		sum++
+	}
+	if mix := cluster.DemandMix(); len(mix) > 0 {
+		sum += mix[0].Shape.Resources[loomyard.Memory] + mix[0].Count
+	}
+	load := cluster.NodeLoad(node)
+	sum += uint64(len(cluster.DeviceResources())) + cluster.LargestNode()[loomyard.Memory] + usage[0]
+	sum += uint64(load.Containers+cluster.ClassPreference(0, node)) + load.Opportunistic[0]
+	sum += cluster.DemandMixRevision() + asks.NowMs()/60_000 + uint64(min(asks.QueueShare(ask), 9)*4)
+	sum += uint64(asks.AppContainersOn(ask, node) + asks.TaggedContainersOn(ask, node, "tier", "gold"))
+	return sum + uint64(asks.AppContainersNear(ask, node, policy.Label)) + asks.Seed(ask)%1000
+}
+
+func (policy *Everything) Decide(offer loomyard.Offer) loomyard.DelayVerdict {
+	due := policy.WaitMs + policy.facts(offer.Ask, offer.Node)%499
+	_, granted := offer.LastGranted.Get()
+	switch {
+	case offer.WaitedMs >= due && offer.Offered == loomyard.RackLocal && !granted:
+		return loomyard.AcceptAndReset()
+	case offer.WaitedMs >= due:
+		return loomyard.Accept()
+	case offer.Offers == 2 && offer.Pending%2 == 0:
+		return loomyard.Skip()
+	case offer.Offers == 2:
+		return loomyard.SkipApp()
+	}
+	return loomyard.WaitMs(due - offer.WaitedMs)
+}
+
+func (policy *Everything) ChooseSuccessor(finished loomyard.Finished, successors []loomyard.Successor) loomyard.ReuseVerdict {
+	switch {
+	case !finished.Succeeded || finished.Generation >= policy.Chain:
+	case len(successors) > 0:
+		return loomyard.Inherit(uint32(len(successors) - 1))
+	case finished.IdleMs < 200:
+		return loomyard.HoldMs(200)
+	}
+	return loomyard.Free()
+}
+
+func (policy *Everything) Rank(_ uint32, _ []uint64, candidates []loomyard.Candidate) (ranks []float64) {
+	for _, candidate := range candidates {
+		ran, _ := candidate.RunningMs.Get()
+		progress, reported := loomyard.Asks.Progress(candidate.Container)
+		if !reported {
+			progress = 0.5
+		}
+		if ran < policy.AfterMs && !candidate.Requested {
+			ranks = append(ranks, math.Inf(-1))
+		} else {
+			ranks = append(ranks, float64(ran)*progress)
+		}
+	}
+	return ranks
+}
+
+func init() {
+	info := component.Info{Name: "everything-go", Summary: "Uses every hook and every import."}
+	component.Export(info, &Everything{CeilingPct: 80, WaitMs: 2000, Label: "rack", Chain: 3, AfterMs: 1000})
+}
+
+func main() {}

@@ -1,0 +1,73 @@
+import { asks, cluster, definePolicy, left, MEMORY } from "./sdk/loomyard.js";
+
+/** @param {bigint} ask @param {number} node @param {string} label */
+function facts(ask, node, label) {
+  const [load, [commonest], [firstTag]] = [cluster.nodeLoad(node), cluster.demandMix(), asks.tags(ask)];
+  const texts = [...cluster.resourceNames(), cluster.nodeName(node), cluster.nodeRack(node)];
+  texts.push(asks.queue(ask), asks.app(ask), cluster.nodeLabel(node, label) ?? "");
+  texts.push(asks.tag(ask, "tier") ?? "", firstTag?.[1] ?? "");
+  const numbers = [
+    ...[...texts.join("")].map((letter) => letter.charCodeAt(0)),
+    cluster.deviceResources().length,
+    cluster.largestNode()[MEMORY],
+    load.containers + load.opportunistic[0],
+    cluster.nodeUsage(node)?.[0] ?? 1,
+    Number(cluster.classAllows(0, node)) + cluster.classPreference(0, node),
+    (commonest ? commonest[0].resources[MEMORY] + commonest[1] : 0) + cluster.demandMixRevision(),
+    Number(asks.current() === null) + Math.floor(asks.nowMs() / 60_000),
+    Math.floor(Math.min(asks.queueShare(ask), 9) * 4),
+    asks.appContainersOn(ask, node, null) + asks.appContainersOn(ask, node, ["tier", "gold"]),
+    asks.appContainersNear(ask, node, label) + Number(asks.seed(ask) % 1000n),
+  ];
+  return numbers.reduce((sum, number) => sum + number);
+}
+
+export default definePolicy({
+  name: "everything-js",
+  summary: "Uses every hook and every import.",
+  settings: { ceilingPct: 80, spreadDevices: false, waitMs: 2000, label: "rack", chain: 3, afterMs: 1000 },
+
+  validate() {
+    console.log("configured with", this.settings.label);
+    if (!this.settings.label) throw new Error("label: it is empty");
+  },
+
+  score(shape, nodes) {
+    const { ceilingPct, label } = this.settings;
+    if (label === "fail") throw new Error("failing as asked"); // FAIL
+    return nodes.map((node) => {
+      if (shape.execution === "opportunistic") return -cluster.nodeLoad(node.id).opportunisticQueued;
+      const usedPct = 100 * (1 - left(node, shape, MEMORY) / Math.max(node.capacity[MEMORY], 1));
+      return usedPct <= ceilingPct ? usedPct : ceilingPct - usedPct;
+    });
+  },
+
+  chooseDevice(shape, node, resource) {
+    const free = cluster.nodeDevices(node, resource);
+    const fitting = free.filter((room) => room >= shape.resources[resource]);
+    return free.indexOf(this.settings.spreadDevices ? Math.max(...fitting) : Math.min(...fitting));
+  },
+
+  decide(offer) {
+    const { waitMs, label } = this.settings;
+    const rest = waitMs + (facts(offer.ask, offer.node, label) % 499) - offer.waitedMs;
+    if (rest <= 0) {
+      return { tag: offer.offered === "rack" && offer.lastGranted === null ? "accept-and-reset" : "accept" };
+    }
+    if (offer.offers === 2) return { tag: offer.pending % 2 === 0 ? "skip" : "skip-app" };
+    return { tag: "wait-ms", val: rest };
+  },
+
+  chooseSuccessor(finished, successors) {
+    if (!finished.succeeded || finished.generation >= this.settings.chain) return { tag: "free" };
+    if (successors.length > 0) return { tag: "inherit", val: successors.length - 1 };
+    return finished.idleMs < 200 ? { tag: "hold-ms", val: 200 } : { tag: "free" };
+  },
+
+  rank(_node, _free, candidates) {
+    return candidates.map(({ container, runningMs, requested }) => {
+      if ((runningMs ?? 0) < this.settings.afterMs && !requested) return -Infinity;
+      return (runningMs ?? 0) * (asks.progress(container) ?? 0.5);
+    });
+  },
+});
