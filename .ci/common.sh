@@ -38,3 +38,15 @@ install_wasm_rust() {
     rust-std-wasm32-unknown-unknown=1.96.0
   export wasm_rust=$cache/rust-wasm-1.96.0/bin
 }
+
+# isolated COMMAND... runs it with no network but its own loopback.
+isolated() {
+  # shellcheck disable=SC2016
+  unshare --map-root-user --net --uts sh -c 'ip link set lo up && hostname localhost && exec "$@"' sh "$@"
+}
+
+# suite_binary NAME builds a test target, and prints its path.
+suite_binary() {
+  cargo test --workspace --locked --test "$1" --no-run --message-format=json-render-diagnostics |
+    jq -r --arg name "$1" 'select(.target.name == $name and .executable) | .executable'
+}

@@ -3,9 +3,10 @@
 use std::sync::mpsc::{self, Sender};
 
 use loomyard_core::policy::{FaultRecord, Hook, Replay};
-use loomyard_core::{Config, Sample, Tap};
+use loomyard_core::{Config, Resources, Sample, Tap};
 use loomyard_sandbox::Loaded;
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
+use loomyard_sim::workload::{App, Invalid, Stage, Workload};
 use loomyard_sim::{Setup, SimConfig};
 
 /// Takes each hook's first few questions, and then ever fewer, so that both an empty and a full
@@ -20,7 +21,7 @@ impl Tap for Sampler {
     fn wants(&mut self, hook: Hook, _queue: &str) -> bool {
         let asked = &mut self.asked[hook as usize];
         *asked += 1;
-        self.hooks.contains(&hook) && asked.isqrt().pow(2) == *asked
+        self.hooks.contains(&hook) && (*asked <= 8 || asked.isqrt().pow(2) == *asked)
     }
 
     fn scores_by_shape(&self) -> bool {
@@ -32,10 +33,19 @@ impl Tap for Sampler {
     }
 }
 
+/// More tasks want one host than it holds, so that other nodes are offered to them.
+fn add_hot_spot(workload: &mut Workload) -> Result<(), Invalid> {
+let host = workload.hosts.mention(&workload.nodes[0].name, None)?;
+let mut stage = Stage::new("hot", Resources::new(4000, 1 << 30));
+(0..60).try_for_each(|_| stage.tasks.push(20_000, &[host]))?;
+workload.add_app(App::new("hot-spot", "batch", 0, vec![stage]))
+}
+
 /// A sample of its questions, and its faults.
 pub fn run(loaded: &Loaded) -> (Vec<Replay>, Vec<FaultRecord>) {
     let recipe = Recipe { seed: 0, mix: Mix::Lifecycle, nodes: 24, apps: 21, tasks: 24, load: 1.0 };
-    let workload = generate(&recipe).expect("the recipe is valid");
+    let mut workload = generate(&recipe).expect("the recipe is valid");
+add_hot_spot(&mut workload).expect("the app is valid");
     // One fault settles it, and a policy that loops is slow to have more.
     let config = Config { eject_after: 1, ..Config::default() };
     let setup =

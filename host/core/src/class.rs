@@ -2,6 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::NodeSpec;
@@ -43,6 +47,33 @@ pub struct Class {
     pub tolerates: BTreeSet<String>,
     /// Soft preferences.
     pub prefers: Vec<Preference>,
+/// Another system's rules, which then judge in place of the three above. They are not stored.
+#[serde(skip)]
+pub foreign: Option<Foreign>,
+}
+
+/// Needs and likes that are written in another system's terms.
+pub trait NodeRules: fmt::Debug + Send + Sync {
+/// Equal for rules that judge alike.
+fn key(&self) -> &str;
+/// As [`Class::allows`].
+fn allows(&self, node: &NodeSpec) -> bool;
+/// As [`Class::preference`].
+fn preference(&self, node: &NodeSpec) -> u32;
+}
+
+/// Such rules, compared by their key.
+#[derive(Clone, Debug)]
+pub struct Foreign(pub Arc<dyn NodeRules>);
+
+impl PartialEq for Foreign {
+fn eq(&self, other: &Self) -> bool { self.0.key() == other.0.key() }
+}
+
+impl Eq for Foreign {}
+
+impl Hash for Foreign {
+fn hash<H: Hasher>(&self, state: &mut H) { self.0.key().hash(state); }
 }
 
 impl LabelRule {
@@ -61,13 +92,15 @@ impl Class {
     /// Whether the node meets the hard requirements.
     #[inline]
     pub fn allows(&self, node: &NodeSpec) -> bool {
-        (node.taints.is_empty() || node.taints.is_subset(&self.tolerates))
+        if let Some(Foreign(rules)) = &self.foreign { return rules.allows(node); }
+(node.taints.is_empty() || node.taints.is_subset(&self.tolerates))
             && self.requires.iter().all(|rule| rule.passes(node))
     }
 
     /// The percentage of the preferences' weight that the node meets.
     pub fn preference(&self, node: &NodeSpec) -> u32 {
-        let weight = |preference: &Preference| u64::from(preference.weight);
+        if let Some(Foreign(rules)) = &self.foreign { return rules.preference(node); }
+let weight = |preference: &Preference| u64::from(preference.weight);
         let all: u64 = self.prefers.iter().map(weight).sum();
         let met: u64 = self.prefers.iter().filter(|p| p.rule.passes(node)).map(weight).sum();
         (100 * met).checked_div(all).unwrap_or(0) as u32

@@ -51,7 +51,10 @@ pub struct QueueConfig {
     pub guaranteed: Option<f64>,
     /// The share of the cluster that its charge and reservations may not pass.
     pub max: Option<f64>,
-    /// Overrides [`Config::app_order`].
+    /// Amounts that it may not pass either. A zero sets no limit. The driver sets it.
+#[serde(skip)]
+pub cap: Resources,
+/// Overrides [`Config::app_order`].
     pub app_order: Option<AppOrder>,
 }
 

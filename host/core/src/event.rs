@@ -24,7 +24,9 @@ pub enum Event {
     Ended(ContainerId, Exit),
     /// An app gave a container back and has its ask again.
     Declined(ContainerId),
-    /// A node confirmed an increase.
+    /// Room is held for an increase.
+IncreaseGranted(ContainerId),
+/// A node confirmed an increase.
     Increased(ContainerId),
     /// A granted increase came to nothing.
     RolledBack(ContainerId),

@@ -100,6 +100,7 @@ pub type Admin = Caller<0>;
 pub type Reader = Caller<{ bit(Role::ReadOnly) }>;
 pub type NodeCaller = Caller<{ bit(Role::Node) }>;
 pub type AppCaller = Caller<{ bit(Role::App) }>;
+pub type YarnCaller = Caller<{ bit(Role::Yarn) }>;
 pub type AppOrReader = Caller<{ bit(Role::App) | bit(Role::ReadOnly) }>;
 pub type Anyone = Caller<{ u8::MAX }>;
 

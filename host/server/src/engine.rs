@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::time::{Duration, Instant, SystemTime};
 
-use loomyard_core::{AppId, Event, Ledger, Millis, Scheduler};
+use crate::relay::Linkage;
+use loomyard_core::{Custody, AppId, Event, Ledger, Millis, Scheduler};
 use tokio::sync::oneshot;
 
 use crate::problem::Failure;
@@ -21,8 +22,12 @@ const QUEUE: usize = 4096;
 /// A group stops taking jobs after this long, so that its first is not kept waiting.
 const GROUP: Duration = Duration::from_millis(20);
 
+/// How long what no one waits for may stay uncommitted, when a cluster keeps the record.
+const LAZY: Duration = Duration::from_secs(1);
+
 /// A job runs in three parts: before the pass, after it, and after the commit.
-type Job = Box<dyn FnOnce(&mut State) -> AfterPass + Send>;
+/// One that need not be durable has only the first.
+type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
 type AfterPass = Box<dyn FnOnce(&mut State) -> AfterCommit>;
 type AfterCommit = Box<dyn FnOnce()>;
 
@@ -33,6 +38,7 @@ pub struct State {
     pub recorder: Recorder,
     pub store: Store,
     pub audit: Audit,
+pub linkage: Linkage,
     /// The daemon's own rows for the next commit.
     pub changes: Vec<Change>,
 
@@ -51,15 +57,13 @@ impl State {
     pub fn open(scheduler: Scheduler, store: Store, record_bytes: u64) -> Result<Self, StoreError> {
         let (revisions, recorder) =
             (Revisions::new(store.load(Kind::Revision)?), Recorder::open(&store, record_bytes)?);
-        let (trials, audit, changes, watch_failure, waiters) = Default::default();
+        let (trials, audit, linkage, changes, watch_failure, waiters) = Default::default();
         Ok(Self {
             scheduler,
             revisions,
             trials,
             recorder,
-            store,
-            audit,
-            changes,
+            store, audit, linkage, changes,
             watch_failure,
             waiters,
         })
@@ -91,7 +95,14 @@ impl State {
         self.recorder.record(self.scheduler.ledger(), observed);
     }
 
-    pub fn commit(&mut self) -> Result<(), StoreError> {
+    pub fn pass(&mut self, between: &mut dyn FnMut(&mut Ledger)) {
+self.observe();
+self.scheduler.schedule_with(between);
+self.observe();
+self.note_ejections();
+}
+
+pub fn commit(&mut self) -> Result<(), StoreError> {
         self.observe();
         self.save_trials();
         self.recorder.flush(&mut self.changes);
@@ -126,7 +137,8 @@ impl State {
         // Time runs on from here even if the system's clock is set back or forward.
         let (start, started_at) = (Instant::now(), self.ledger().now().max(wall_clock()));
         let now = || started_at + start.elapsed().as_millis() as Millis;
-        let (mut events, mut idle) = (Vec::new(), Duration::ZERO);
+        let (mut events, mut idle, mut committed) = (Vec::new(), Duration::ZERO, start);
+let in_charge = self.ledger().config().custody == Custody::Host;
         loop {
             let first = match jobs.0.recv_timeout(idle) {
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -137,20 +149,21 @@ impl State {
             let more = std::iter::from_fn(|| {
                 (opened.elapsed() < GROUP).then(|| jobs.0.try_recv().ok())?
             });
-            let group: Vec<_> = first.into_iter().chain(more).map(|job| job(&mut self)).collect();
-            self.observe();
-            self.scheduler.schedule();
-            self.observe();
-            self.note_ejections();
+            let group: Vec<_> = first.into_iter().chain(more).filter_map(|job| job(&mut self)).collect();
+if in_charge { self.pass(&mut |_| {}); } else { self.observe(); }
             self.take_events(&mut events);
             let answers: Vec<_> = group.into_iter().map(|job| job(&mut self)).collect();
             self.note_ejections();
-            self.commit()?;
-            answers.into_iter().for_each(|answer| answer());
+            if in_charge || !answers.is_empty() || committed.elapsed() >= LAZY {
+self.commit()?;
+committed = Instant::now();
+}
+answers.into_iter().for_each(|answer| answer());
             let due =
                 self.ledger().next_deadline().into_iter().chain(self.next_trial_deadline()).min();
             idle =
                 due.map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
+idle = if in_charge { idle } else { idle.min(LAZY) };
         }
     }
 }
@@ -180,18 +193,26 @@ impl Handle {
         let (sender, receiver) = oneshot::channel();
         let job: Job = Box::new(move |state| {
             let applied = before(state);
-            Box::new(move |state| {
-                let answer = after(state, applied);
-                Box::new(move || drop(sender.send(answer)))
-            })
-        });
-        self.0.try_send(job).map(|()| receiver).map_err(|error| match error {
+            Some(Box::new(move |state| { let answer = after(state, applied); Box::new(move || drop(sender.send(answer))) })) });
+self.0.try_send(job).map(|()| receiver).map_err(|error| match error {
             TrySendError::Full(_) => Failure::overloaded(),
             TrySendError::Disconnected(_) => stopped(()),
         })
     }
 
-    /// Runs `before`, a pass and `after`, and returns once all of it is durable.
+    /// Answers without waiting for a pass or a commit.
+pub async fn at_once<R: Send + 'static>(&self, work: impl FnOnce(&mut State) -> R + Send + 'static) -> Result<R, Failure> {
+let (sender, receiver) = oneshot::channel();
+let mut job: Job = Box::new(move |state| { drop(sender.send(work(state))); None });
+// There is one driver, and a flood of other requests must not end its stream.
+while let Err(TrySendError::Full(back)) = self.0.try_send(job) {
+job = back;
+tokio::time::sleep(GROUP).await;
+}
+receiver.await.map_err(stopped)
+}
+
+/// Runs `before`, a pass and `after`, and returns once all of it is durable.
     pub async fn around_pass<A: 'static, R: Send + 'static>(
         &self,
         before: impl FnOnce(&mut State) -> A + Send + 'static,

@@ -11,6 +11,7 @@ mod folder;
 mod metrics;
 mod problem;
 mod recorder;
+mod relay;
 mod revisions;
 mod routes;
 mod serve;
@@ -19,14 +20,16 @@ mod trials;
 mod views;
 mod watch;
 pub mod wire;
+mod yarn;
 
 pub use client::{Client, ClientError};
+pub use relay::{Custodian, Desk, Linkage, Portable, Relay, Unserved};
 pub use serve::{Options, ServeError, ServerConfig, serve};
 pub use store::StoreError;
 
 /// The one provider of TLS, for the server and the client.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler")]
-fn install_crypto() {
+pub fn install_crypto() {
     // It fails only if it has been installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use loomyard_core::ledger::RestoreError;
-use loomyard_core::{BadConfig, Config, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler};
+use crate::{Custodian, Relay};
+use loomyard_core::{Custody, BadConfig, Config, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler};
 use loomyard_sandbox::Sandbox;
 use serde::Deserialize;
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,7 +25,7 @@ use crate::routes::{Api, DEPLOYMENTS, router};
 use crate::store::{Change, Kind, Store, StoreError};
 use crate::wire::{Grant, Role};
 
-const ADMIN_TOKEN: &str = "admin.token";
+
 /// How long requests under way get to finish.
 const DRAIN: Duration = Duration::from_secs(10);
 /// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
@@ -60,7 +61,9 @@ pub struct Options {
     pub tls: Option<(PathBuf, PathBuf)>,
     /// A folder to deploy policies from.
     pub watch: Option<PathBuf>,
-    /// The daemon's settings.
+    /// Who keeps the record of containers.
+pub custodian: Custodian,
+/// The daemon's settings.
     pub server: ServerConfig,
     /// The scheduler's.
     pub scheduler: Config,
@@ -91,10 +94,11 @@ fn start_error(cause: impl ToString) -> ServeError {
 }
 
 /// Runs until SIGTERM or SIGINT, or until the store fails. `ready` is told the daemon's URL.
-pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), ServeError> {
     let folder = Arc::new(Folder::open(&options.data)?);
     let store = Store::open(folder.clone())?;
-    let ledger = open_books(&store, &options)?;
+    check_custodian(&store, &options)?;
+let ledger = open_books(&store, &options)?;
     let (names, epoch) = (ledger.names().clone(), ledger.epoch());
     let mut state =
         State::open(Scheduler::new(ledger), store, u64::from(options.server.record_mib) << 20)?;
@@ -103,7 +107,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeErro
         .recover(&mut state)
         .and_then(|()| state.resume_trials(|policy| deployer.revive(policy)))
         .map_err(|failure| start_error(failure.problem))?;
-    let (keyring, directory) = open_secrets(&mut state, &deployer.folder)?;
+    let (keyring, directory) = open_secrets(&mut state, &deployer.folder, options.custodian)?;
     let watched = state.store.load(Kind::Watched)?.pop().flatten();
 
     let ((engine, jobs), (drain, draining)) = (engine::queue(), watch::channel(false));
@@ -111,7 +115,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeErro
         directory: Arc::new(directory),
         deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
         in_flight: Semaphore::new(options.server.max_requests as usize),
-        requests: Default::default(),
+        requests: Default::default(), yarn: Default::default(), custodian: options.custodian,
         engine,
         deployer,
         keyring,
@@ -131,12 +135,19 @@ pub fn serve(options: Options, ready: impl FnOnce(&str)) -> Result<(), ServeErro
         if let Some(folder) = options.watch.clone() {
             tokio::spawn(crate::watch::watch(api.clone(), folder, watched));
         }
-        listen(&options, api, (drain, ended), ready).await
+        let relay = Relay(Arc::downgrade(&api));
+listen(&options, api, (drain, ended), |url| ready(url, relay)).await
     });
     // That drops the last handles, and the engine then stops.
     drop(runtime);
     engine.join().map_err(|_| ServeError::Crashed)??;
     listened
+}
+
+fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
+let stored: Custodian = store.load(Kind::Custodian)?.pop().unwrap_or_default();
+if store.is_new() || stored == options.custodian { return Ok(()); }
+Err(start_error(format!("{} belongs to `{stored}`. Run that, or give another --data", options.data.display())))
 }
 
 fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
@@ -149,7 +160,8 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
             .declare(name, is_device)
             .map_err(|cause| start_error(format!("[server]: {cause}")))?;
     }
-    let (config, now) = (options.scheduler.clone(), wall_clock());
+    let custody = if options.custodian == Custodian::Host { Custody::Host } else { Custody::Cluster };
+let (config, now) = (Config { custody, ..options.scheduler.clone() }, wall_clock());
     let mut ledger = if store.is_new() {
         let mut ledger =
             Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
@@ -172,7 +184,7 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
 }
 
 /// Makes whatever is missing, and commits it along with the rest of the start.
-fn open_secrets(state: &mut State, folder: &Folder) -> Result<(Keyring, Directory), ServeError> {
+fn open_secrets(state: &mut State, folder: &Folder, custodian: Custodian) -> Result<(Keyring, Directory), ServeError> {
     let store = &state.store;
     let secret = match store.load::<String>(Kind::Secret)?.pop() {
         Some(secret) => secret,
@@ -181,16 +193,21 @@ fn open_secrets(state: &mut State, folder: &Folder) -> Result<(Keyring, Director
     };
     state.changes.push(Change::put(Kind::Secret, 0, &secret));
     let directory = Directory::new(store.load(Kind::Credential)?);
-    let admin = Grant { role: Role::Admin, name: "admin".into(), queue: None };
-    let issued = (store.is_new() || !folder.has(ADMIN_TOKEN)).then(|| directory.issue(admin));
-    let (credential, change) =
-        issued.transpose().map_err(|failure| start_error(failure.problem))?.unzip();
-    state.changes.extend(change);
-    state.commit()?;
-    if let Some(token) = credential.and_then(|credential| credential.token) {
-        folder.write(ADMIN_TOKEN, format!("{token}\n").as_bytes())?;
-    }
-    Ok((Keyring::new(secret.as_bytes()), directory))
+    state.changes.push(Change::put(Kind::Custodian, 0, &custodian));
+let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
+let mut files = Vec::new();
+for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
+let file = format!("{name}.token");
+if store.is_new() || !folder.has(&file) {
+let issued = directory.issue(Grant { role, name: name.into(), queue: None });
+let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
+state.changes.push(change);
+files.extend(credential.token.map(|token| (file, token)));
+}
+}
+state.commit()?;
+for (file, token) in files { folder.write(&file, format!("{token}\n").as_bytes())?; }
+Ok((Keyring::new(secret.as_bytes()), directory))
 }
 
 async fn listen(

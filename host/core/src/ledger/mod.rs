@@ -39,6 +39,7 @@ pub(crate) use queue::Queues;
 pub use records::{Head, Key, Record, RestoreError};
 pub(crate) use reservation::Patience;
 pub use reservation::Reservation;
+pub use room::Gate;
 pub(crate) use room::Limit;
 
 use crate::config::Sizing;
@@ -86,6 +87,7 @@ pub struct Ledger {
     pub(crate) arm: Arm,
     pub(crate) revision: u64,
     pub(crate) rebuilding_until: Millis,
+pub(crate) gate: Option<std::sync::Arc<dyn Gate>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -156,7 +158,7 @@ impl Ledger {
             observations: None,
             arm: Arm::Control,
             revision: 0,
-            rebuilding_until: Millis::MAX,
+            rebuilding_until: Millis::MAX, gate: None,
         })
     }
 

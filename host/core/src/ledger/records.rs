@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{App, Ask, Container, Counters, Ledger, Node, Timer};
 use crate::refusal::require;
-use crate::{AppId, AskId, BadConfig, Config, ContainerId, Epoch, Millis, NodeId, ResourceNames};
+use crate::{Custody, AppId, AskId, BadConfig, Config, ContainerId, Epoch, Millis, NodeId, ResourceNames};
 
 /// Names a record. Records are restored in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,9 +62,9 @@ impl Ledger {
     }
 
     pub(crate) fn mark(&mut self, key: Key) {
-        if let Some(journal) = &mut self.journal {
-            journal.insert(key);
-        }
+        // A cluster that keeps the record states all but the apps' ids again.
+let kept = self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_));
+if let Some(journal) = self.journal.as_mut().filter(|_| kept) { journal.insert(key); }
     }
 
     /// The records that changed since the last call, in order. One that is absent has ended.
@@ -105,7 +105,10 @@ impl Ledger {
     }
 
     fn census(&self) -> [usize; 4] {
-        [self.nodes().len(), self.apps.len(), self.asks.len(), self.containers.len()]
+        match self.config.custody {
+Custody::Host => [self.nodes().len(), self.apps.len(), self.asks.len(), self.containers.len()],
+Custody::Cluster => [0, self.apps.len(), 0, 0],
+}
     }
 
     /// Rebuilds the books as of `now`, with no policy. The settings may have changed, and `names`

@@ -148,10 +148,7 @@ impl Ledger {
 
     pub(crate) fn notify(&mut self, id: AppId, notice: Notice) {
         // Under another system's custody, apps hear from that system.
-        let listens = self.config.custody == Custody::Host;
-        let app = self.app_mut(id);
-        if listens && !app.finished {
-            app.notices.push_back(notice);
+        if self.config.custody == Custody::Host && !self.apps[&id].finished { self.app_mut(id).notices.push_back(notice);
             self.events.push(Event::News(id));
         }
     }

@@ -75,7 +75,7 @@ impl Ledger {
         Ok(id)
     }
 
-    fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
+    pub(crate) fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
         require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
         let container = self.containers.get(&id).filter(|container| !container.is_idle());
         container.ok_or(Refusal::UnknownContainer { container: id })
@@ -180,7 +180,12 @@ impl Ledger {
         };
         adjust(&mut container);
         self.insert_container(container);
-        self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
+self.excuse_facts(node);
+}
+
+/// A fact may take a node or a queue past its limit, which no grant may.
+pub(crate) fn excuse_facts(&mut self, node: NodeId) {
+self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
         self.queues.excuse(&self.nodes.total);
         self.review_reservations();
     }

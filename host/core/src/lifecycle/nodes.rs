@@ -22,7 +22,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn node_id(&self, name: &Name) -> Result<NodeId, Refusal> {
+    pub(crate) fn node_id(&self, name: &Name) -> Result<NodeId, Refusal> {
         let node = self.nodes.find(name).map(|node| node.id);
         node.ok_or_else(|| Refusal::UnknownNode { node: name.clone() })
     }

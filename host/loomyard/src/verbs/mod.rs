@@ -12,6 +12,7 @@ pub mod operate;
 pub mod policy;
 mod replay;
 pub mod scenario;
+pub mod kube;
 pub mod serve;
 pub mod simulate;
 

@@ -54,7 +54,7 @@ pub enum NodeVerb {
 pub enum TokenVerb {
     /// Print a new token. It cannot be shown again
     Issue {
-        #[arg(value_parser = super::one_of::<Role>(&["admin", "read-only", "node", "app"]))]
+        #[arg(value_parser = super::one_of::<Role>(&["admin", "read-only", "node", "app", "yarn"]))]
         role: Role,
         /// A node's or an app's name, or a prefix followed by `*`. Otherwise, who holds the token
         name: String,
@@ -154,7 +154,12 @@ fn status(status: &Status) -> String {
         .policies
         .iter()
         .map(|(hook, own)| ("Policies", format!("{hook}: {}", show::policy(own))));
-    let warnings = status.warnings.iter().map(|warning| ("Warning", warning.clone()));
+    let link = status.link.iter().map(|link| {
+let state = if link.connected { "connected" } else { "NOT CONNECTED" };
+("Cluster", format!("{state}; {} differences in {} checks", count(link.differences), count(link.checks)))
+});
+let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
+let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));
     labelled(rows.into_iter().chain(hooks).chain([("Audit", audit.into())]).chain(warnings))
 }
 

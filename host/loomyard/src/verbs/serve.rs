@@ -4,13 +4,22 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use loomyard_server::{Options, serve};
+use loomyard_server::{Custodian, Options, serve};
 use serde_json::json;
 
 use super::Common;
 
 #[derive(clap::Args)]
 pub struct Args {
+/// Schedule for a YARN ResourceManager, whose plug-in connects with yarn.token
+#[arg(long)]
+yarn: bool,
+#[command(flatten)]
+pub daemon: Daemon,
+}
+
+#[derive(clap::Args)]
+pub struct Daemon {
     /// The folder for the store, policies and admin.token
     #[arg(long, value_name = "DIR", default_value = "loomyard-data")]
     data: PathBuf,
@@ -32,23 +41,23 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, common: &Common) -> Result<()> {
-        let config = common.config()?;
-        let token_file = self.data.join("admin.token");
-        let options = Options {
-            sandbox: config.sandbox()?,
-            data: self.data,
-            listen: self.listen,
-            tls: self.tls_cert.zip(self.tls_key),
-            watch: self.watch,
-            server: config.server,
-            scheduler: config.scheduler,
-        };
-        Ok(serve(options, |url| {
-            let text =
-                || format!("Serving on {url}\nThe admin token is in {}", token_file.display());
-            // The daemon serves whether or not anyone reads this.
-            let _ = common.print(&json!({"url": url, "token_file": token_file}), text);
-        })?)
-    }
+pub fn run(self, common: &Common) -> Result<()> {
+let custodian = if self.yarn { Custodian::Yarn } else { Custodian::Host };
+let options = Options { custodian, ..self.daemon.options(common)? };
+Ok(serve(options, |url, _| self.daemon.announce(common, url))?)
+}
+}
+
+impl Daemon {
+pub fn options(&self, common: &Common) -> Result<Options> {
+let config = common.config()?;
+Ok(Options { sandbox: config.sandbox()?, data: self.data.clone(), listen: self.listen, tls: self.tls_cert.clone().zip(self.tls_key.clone()), watch: self.watch.clone(), custodian: Custodian::Host, server: config.server, scheduler: config.scheduler })
+}
+
+pub fn announce(&self, common: &Common, url: &str) {
+let token_file = self.data.join("admin.token");
+let text = || format!("Serving on {url}\nThe admin token is in {}", token_file.display());
+// The daemon serves whether or not anyone reads this.
+let _ = common.print(&json!({"url": url, "token_file": token_file}), text);
+}
 }

@@ -35,8 +35,8 @@ pub enum Problem {
     Empty,
     /// It is in no format that is read.
     #[error(
-        "the format is not recognised: {0}. Give a Loomyard, Rumen, SLS, SWIM or openb file, or a \
-         Spark event log; plain, gzip or zstd"
+        "the format is not recognised: {0}. Give a Loomyard, Rumen, SLS, SWIM or openb file, a \
+         Spark event log or what kubectl prints as JSON; plain, gzip or zstd"
     )]
     Unrecognised(String),
     /// A list of nodes was given as the trace.

@@ -30,6 +30,8 @@ pub enum Format {
     SparkEvents,
     /// Jobs by their bytes, from the SWIM workloads.
     Swim,
+/// The nodes and pods of a Kubernetes cluster.
+Kubectl,
 }
 
 impl Format {
@@ -69,7 +71,8 @@ impl Format {
             "jobID" | "mapTasks" | "reduceTasks" => Some(Self::RumenTrace),
             "children" => Some(Self::RumenTopology),
             "rack" | "nodes" => Some(Self::SlsNodes),
-            "Event" => Some(Self::SparkEvents),
+            "apiVersion" | "items" => Some(Self::Kubectl),
+"Event" => Some(Self::SparkEvents),
             key if ["job.", "am.", "num.", "yarn.sls."]
                 .iter()
                 .any(|stem| key.starts_with(stem)) =>
@@ -100,7 +103,8 @@ impl fmt::Display for Format {
             Self::SlsJobs => "SLS job file",
             Self::SlsNodes => "SLS nodes file",
             Self::SparkEvents => "Spark event log",
-            Self::Swim => "SWIM workload",
+            Self::Kubectl => "kubectl list",
+Self::Swim => "SWIM workload",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Reading and writing traces.
 
 mod files;
+mod kubectl;
 mod openb;
 mod own_format;
 mod rumen;

@@ -125,7 +125,7 @@ fn read_stage(
         name: record.name,
         size,
         priority: record.priority,
-        class: Class { requires, tolerates, prefers },
+        class: Class { requires, tolerates, prefers, foreign: None },
         tags: record.tags,
         after: record.after.iter().map(index_of).collect::<Result<_, _>>()?,
         delay_ms: record.delay_ms,

@@ -1,0 +1,92 @@
+//! Leader election, by a Lease that is named after the scheduler.
+//!
+//! Only this process's own clock is trusted: a Lease has expired once it has been seen unchanged
+//! for its whole duration.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::{KubeError, cannot};
+
+pub struct Election {
+    pub identity: String,
+    api: Api<Lease>,
+    name: String,
+    duration: Duration,
+    /// The version that was last seen, and since when.
+    seen: Option<(Option<String>, Instant)>,
+    /// When the last write that succeeded was begun.
+    renewed: Instant,
+}
+
+impl Election {
+    pub fn new(client: &Client, name: &str, duration: Duration) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.into());
+        let identity = format!("{host}_{:016x}", getrandom::u64().expect("the system has randomness"));
+        let api = Api::default_namespaced(client.clone());
+        Self { identity, api, name: name.into(), duration, seen: None, renewed: Instant::now() }
+    }
+
+    /// Fails only if the very first try does, which is then a fault of the set-up.
+    pub async fn win(&mut self) -> Result<(), KubeError> {
+        if self.claim().await.map_err(cannot("use the Lease"))? {
+            return Ok(());
+        }
+        tracing::info!(identity = self.identity, "standing by, since another replica holds the Lease");
+        loop {
+            sleep(self.duration / 8).await;
+            match timeout(self.duration, self.claim()).await {
+                Ok(Ok(true)) => return Ok(()),
+                Ok(Ok(false)) => {}
+                failure => tracing::warn!(?failure, "the Lease could not be read"),
+            }
+        }
+    }
+
+    /// Gives up a third of the duration before a rival may take over.
+    pub async fn hold(mut self) -> KubeError {
+        loop {
+            sleep(self.duration / 8).await;
+            match timeout_at(self.renewed + self.duration * 2 / 3, self.claim()).await {
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) if self.renewed.elapsed() < self.duration / 2 => tracing::warn!(%error, "the Lease could not be renewed"),
+                _ => return KubeError::Deposed,
+            }
+        }
+    }
+
+    /// Takes or renews the Lease, unless a rival has it.
+    async fn claim(&mut self) -> kube::Result<bool> {
+        let (began, found) = (Instant::now(), self.api.get_opt(&self.name).await?);
+        let (exists, mut lease) = (found.is_some(), found.unwrap_or_default());
+        let version = lease.metadata.resource_version.clone();
+        self.seen.take_if(|(seen, _)| *seen != version);
+        let unchanged = self.seen.get_or_insert((version, Instant::now())).1.elapsed();
+        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
+        let holder = spec.holder_identity.replace(self.identity.clone()).unwrap_or_default();
+        if holder != self.identity {
+            let theirs = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).max(0) as u64);
+            if !holder.is_empty() && unchanged < theirs {
+                return Ok(false);
+            }
+            spec.acquire_time = now.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(self.duration.as_secs() as i32));
+        lease.metadata.name = Some(self.name.clone());
+        let written = match exists {
+            true => self.api.replace(&self.name, &PostParams::default(), &lease).await,
+            false => self.api.create(&PostParams::default(), &lease).await,
+        };
+        match written {
+            Err(kube::Error::Api(status)) if status.code == 409 && holder != self.identity => Ok(false),
+            written => written.map(|_| self.renewed = began).map(|()| true),
+        }
+    }
+}

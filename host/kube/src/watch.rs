@@ -1,0 +1,140 @@
+//! Lists and watches, as one stream of changes.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt::Debug;
+
+use futures_util::StreamExt;
+use kube::api::ObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use loomyard_pods::Change;
+use loomyard_pods::objects::{Claim, CsiNode, Meta, Namespace, Node, PersistentVolume, Pod};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use tokio::sync::mpsc::Sender;
+
+use crate::drive::News;
+
+pub const KINDS: usize = 6;
+
+pub trait Object: DeserializeOwned + Clone + Debug + Send + 'static {
+    /// Its API group, and the plural of its kind.
+    const PATH: (&str, &str);
+    const CHANGE: fn(String, Option<Box<Self>>) -> Change;
+    fn metadata(&self) -> &Meta;
+    fn key(&self) -> String;
+}
+
+macro_rules! objects {
+    ($($kind:ident as $change:ident at $path:expr, by $key:expr;)*) => {
+        $(impl Object for $kind {
+            const PATH: (&str, &str) = $path;
+            const CHANGE: fn(String, Option<Box<Self>>) -> Change = Change::$change;
+            fn metadata(&self) -> &Meta {
+                &self.metadata
+            }
+            fn key(&self) -> String {
+                $key(&self.metadata)
+            }
+        })*
+
+        pub fn watch_all(client: &Client, news: &Sender<News>) {
+            $(tokio::spawn(watch::<$kind>(client.clone(), news.clone()));)*
+        }
+    };
+}
+
+objects! {
+    Pod as Pod at ("", "pods"), by |meta: &Meta| meta.uid.clone();
+    Node as Node at ("", "nodes"), by name;
+    Namespace as Namespace at ("", "namespaces"), by name;
+    Claim as Claim at ("", "persistentvolumeclaims"), by |meta: &Meta| format!("{}/{}", meta.namespace, meta.name);
+    PersistentVolume as Volume at ("", "persistentvolumes"), by name;
+    CsiNode as CsiNode at ("storage.k8s.io", "csinodes"), by name;
+}
+
+fn name(meta: &Meta) -> String {
+    meta.name.clone()
+}
+
+/// One of our slim objects, with as much metadata as kube-rs needs to watch it.
+#[derive(Clone, Debug)]
+pub struct Watched<T> {
+    meta: ObjectMeta,
+    pub object: Box<T>,
+}
+
+impl<'de, T: Object> Deserialize<'de> for Watched<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = Box::<T>::deserialize(deserializer)?;
+        let resource_version = Some(object.metadata().resource_version.clone());
+        Ok(Self { meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+    }
+}
+
+impl<T: Object> Resource for Watched<T> {
+    type DynamicType = ();
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        T::PATH.1.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        T::PATH.0.into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        T::PATH.1.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// After a reset, whatever the new list lacks is reported as gone.
+async fn watch<T: Object>(client: Client, news: Sender<News>) -> Option<()> {
+    let events = watcher::watcher(Api::<Watched<T>>::all(client), watcher::Config::default());
+    let mut events = events.default_backoff().boxed();
+    let (mut known, mut unlisted, kind) = (HashSet::new(), HashSet::new(), T::PATH.1);
+    loop {
+        let item = match events.next().await? {
+            Ok(Event::Apply(Watched { object, .. }) | Event::InitApply(Watched { object, .. })) => {
+                let key = object.key();
+                unlisted.remove(&key);
+                known.insert(key.clone());
+                News::Change(T::CHANGE(key, Some(object)))
+            }
+            Ok(Event::Delete(Watched { object, .. })) => {
+                known.remove(&object.key());
+                News::Change(T::CHANGE(object.key(), None))
+            }
+            Ok(Event::Init) => {
+                unlisted.extend(known.drain());
+                News::Listing(kind)
+            }
+            Ok(Event::InitDone) => {
+                for key in std::mem::take(&mut unlisted) {
+                    news.send(News::Change(T::CHANGE(key, None))).await.ok()?;
+                }
+                News::Listed(kind)
+            }
+            Err(error) => {
+                tracing::warn!(kind, %error, "a watch failed, and will be tried again");
+                continue;
+            }
+        };
+        news.send(item).await.ok()?;
+    }
+}

@@ -1,0 +1,129 @@
+//! Binds, conditions and events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::core::Request;
+use loomyard_pods::objects::Pod;
+use loomyard_pods::{Action, Bind, Outcome};
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, mpsc};
+
+use crate::drive::News;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Conditions and events under way at once.
+const TELLING: usize = 8;
+/// Past this many in line, events are dropped. A condition is written again later.
+const UNTOLD: usize = 50_000;
+/// The API's limit on an event's note.
+const NOTE_BYTES: usize = 1024;
+
+#[derive(Clone)]
+pub struct Writer(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    news: mpsc::Sender<News>,
+    scheduler: String,
+    identity: String,
+    telling: Semaphore,
+    untold: Arc<Semaphore>,
+}
+
+fn pods_beside(pod: &Pod) -> Request {
+    Request::new(format!("/api/v1/namespaces/{}/pods", pod.metadata.namespace))
+}
+
+impl Writer {
+    pub fn new(client: Client, news: mpsc::Sender<News>, scheduler: &str, identity: String) -> Self {
+        let (telling, untold) = (Semaphore::new(TELLING), Arc::new(Semaphore::new(UNTOLD)));
+        Self(Arc::new(Shared { client, news, scheduler: scheduler.into(), identity, telling, untold }))
+    }
+
+    pub fn bind(&self, bind: Bind) {
+        let shared = self.0.clone();
+        tokio::spawn(async move {
+            let outcome = match tokio::time::timeout(TIMEOUT, shared.bind(&bind)).await {
+                Ok(Ok(())) => None,
+                // A conflict or a missing pod is news that the watch is about to bring.
+                Ok(Err(kube::Error::Api(status))) if [400, 401, 403, 422].contains(&status.code) => Some(Outcome::Refused(status.message)),
+                failure => {
+                    tracing::debug!(pod = bind.pod.metadata.name, ?failure, "a bind is in doubt");
+                    Some(Outcome::Unknown)
+                }
+            };
+            shared.news.send(News::Answered(outcome.map(|outcome| (bind, outcome)))).await.ok()
+        });
+    }
+
+    pub fn tell(&self, action: Action) {
+        let (shared, Ok(place)) = (self.0.clone(), self.0.untold.clone().try_acquire_owned()) else { return };
+        tokio::spawn(async move {
+            let _turn = (place, shared.telling.acquire().await);
+            match tokio::time::timeout(TIMEOUT, shared.tell(action)).await {
+                Ok(Err(kube::Error::Api(status))) if [404, 409].contains(&status.code) => {}
+                Ok(Ok(())) => {}
+                failure => tracing::warn!(?failure, "a condition or an event was not written"),
+            }
+        });
+    }
+}
+
+impl Shared {
+    async fn bind(&self, Bind { pod, node, revision, arm }: &Bind) -> kube::Result<()> {
+        let meta = &pod.metadata;
+        let annotations = json!({"loomyard/revision": revision.to_string(), "loomyard/arm": arm});
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version, "annotations": annotations},
+            "target": {"kind": "Node", "name": node},
+        });
+        let request = pods_beside(pod).create_subresource("binding", &meta.name, &PostParams::default(), binding.to_string().into());
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
+    }
+
+    async fn tell(&self, action: Action) -> kube::Result<()> {
+        match action {
+            Action::Scheduled(pod, node) => {
+                let note = format!("Successfully assigned {}/{} to {node}", pod.metadata.namespace, pod.metadata.name);
+                self.record(&pod, ("Normal", "Scheduled", "Binding"), &note).await
+            }
+            Action::Unscheduled(pod, reason, message) => {
+                let mut condition = json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
+                if pod.status.conditions.is_empty() {
+                    condition["lastTransitionTime"] = format!("{:.0}", Timestamp::now()).into();
+                }
+                // The version keeps this from landing on a pod that has been bound since.
+                let patch = json!({"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": {"conditions": [condition]}});
+                let request = pods_beside(&pod).patch_subresource("status", &pod.metadata.name, &PatchParams::default(), &Patch::<Value>::Strategic(patch));
+                self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
+                self.record(&pod, ("Warning", "FailedScheduling", "Scheduling"), &message).await
+            }
+        }
+    }
+
+    async fn record(&self, pod: &Pod, (kind, reason, action): (&str, &str, &str), note: &str) -> kube::Result<()> {
+        let (meta, now) = (&pod.metadata, Timestamp::now());
+        let event = json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:x}", meta.uid, now.as_nanosecond())},
+            "eventTime": format!("{now:.6}"),
+            "type": kind,
+            "reason": reason,
+            "action": action,
+            "note": note[..note.floor_char_boundary(NOTE_BYTES)],
+            "reportingController": self.scheduler,
+            "reportingInstance": self.identity,
+            "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": meta.namespace, "name": meta.name, "uid": meta.uid},
+        });
+        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{}/events", meta.namespace));
+        let request = events.create(&PostParams::default(), event.to_string().into());
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
+    }
+}

@@ -1,0 +1,45 @@
+//! `loomyard kube`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use loomyard_kube::{Cluster, KubeError, Mapping, QueueBy};
+
+use super::Common;
+use super::serve::Daemon;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How to reach the cluster [default: KUBECONFIG, ~/.kube/config, or the service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where to keep the Lease and the policies [default: that of the credentials]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Schedule the pods that have this schedulerName
+    #[arg(long, value_name = "NAME", default_value = "loomyard")]
+    scheduler_name: String,
+    /// What names a pod's queue: `namespace` or `label:KEY` [default: one queue for all]
+    #[arg(long, value_name = "WHAT")]
+    queue_by: Option<QueueBy>,
+    /// How long a silent leader keeps its place
+    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=3600))]
+    lease_seconds: u64,
+    #[command(flatten)]
+    pub daemon: Daemon,
+}
+
+fn exit(error: KubeError) -> ! {
+    tracing::error!(%error, "stopping");
+    std::process::exit(1)
+}
+
+impl Args {
+    pub fn run(self, common: &Common) -> Result<()> {
+        let mapping = Mapping { scheduler: self.scheduler_name, queue_by: self.queue_by.unwrap_or_default() };
+        let (kubeconfig, namespace, lease) = (self.kubeconfig, self.namespace, Duration::from_secs(self.lease_seconds));
+        let cluster = Cluster { kubeconfig, namespace, lease, mapping };
+        Ok(loomyard_kube::run(cluster, self.daemon.options(common)?, |url| self.daemon.announce(common, url), exit)?)
+    }
+}

@@ -1,0 +1,139 @@
+//! Kubernetes' objects in the books' terms.
+
+use std::str::FromStr;
+
+use loomyard_core::{AppSpec, CPU, Class, Demand, GPU, Name, NodeSpec, ResourceNames, Resources, WHOLE_DEVICE, limits};
+
+use crate::Quantity;
+use crate::node_rules::Rules;
+use crate::objects::{Amounts, Node, NodeSelector, Pod, Taint};
+use crate::selectors::{CORDON_FIELD, NAME_FIELD};
+
+const DEFAULT_QUEUE: &str = "default";
+
+/// What names a pod's queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum QueueBy {
+    /// There is one queue, so that priority alone sets the order.
+    #[default]
+    Nothing,
+    /// Its namespace.
+    Namespace,
+    /// The value of this label.
+    Label(String),
+}
+
+impl FromStr for QueueBy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("label:") {
+            Some(key) if !key.is_empty() => Ok(Self::Label(key.into())),
+            _ if text == "namespace" => Ok(Self::Namespace),
+            _ => Err("give `namespace`, or `label:KEY`"),
+        }
+    }
+}
+
+/// Which pods are ours, and their queues.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// The `schedulerName` of our pods.
+    pub scheduler: String,
+    /// What names a pod's queue.
+    pub queue_by: QueueBy,
+}
+
+/// What the books call a resource.
+pub fn resource_name(name: &str) -> &str {
+    if name == "nvidia.com/gpu" { GPU } else { name }
+}
+
+/// Leaves out the resources that are not declared, and cuts amounts to the books' limits.
+fn size(amounts: &Amounts, names: &ResourceNames) -> Resources {
+    amounts.iter().fold(Resources::ZERO, |size, (name, Quantity(thousandths))| {
+        let Some(index) = names.index(resource_name(name)) else { return size };
+        let (amount, most) = match index {
+            CPU => (*thousandths, limits::AMOUNT),
+            _ if names.is_device(index) => (thousandths.div_ceil(1000).saturating_mul(WHOLE_DEVICE.into()), limits::DEVICES * WHOLE_DEVICE),
+            _ => (thousandths.div_ceil(1000), limits::AMOUNT),
+        };
+        size.with(index, amount.min(most.into()) as u64)
+    })
+}
+
+impl Mapping {
+    /// A pod's controller is its app. Other schedulers' pods share one app in each queue.
+    pub fn app(&self, pod: &Pod) -> AppSpec {
+        let namespace = &pod.metadata.namespace;
+        let queue = match &self.queue_by {
+            QueueBy::Nothing => None,
+            QueueBy::Namespace => Some(namespace),
+            QueueBy::Label(key) => pod.metadata.labels.get(key),
+        };
+        let queue = queue.filter(|name| !name.is_empty()).map_or(DEFAULT_QUEUE, |name| name);
+        let name = match &self.queue_by {
+            _ if pod.spec.scheduler_name != self.scheduler => format!("other-schedulers@{queue}"),
+            // An app is in one queue, and a controller's pods need not be.
+            QueueBy::Label(_) => format!("{}@{queue}", pod.workload()),
+            _ => pod.workload(),
+        };
+        AppSpec::new(name, queue)
+    }
+}
+
+impl Pod {
+    /// Its controller or, failing that, itself, as `namespace/Kind/name`.
+    pub fn workload(&self) -> String {
+        let (kind, name) = self.controller().map_or(("Pod", &self.metadata.name), |owner| (&owner.kind, &owner.name));
+        format!("{}/{kind}/{name}", self.metadata.namespace)
+    }
+
+    /// Its effective request, of the resources that are declared.
+    pub fn size(&self, names: &ResourceNames) -> Resources {
+        size(&self.requests(), names)
+    }
+
+    /// A resource that it asks for and that is not declared.
+    pub fn undeclared(&self, names: &ResourceNames) -> Option<String> {
+        let unknown = |(name, amount): &(String, Quantity)| amount.0 > 0 && names.index(resource_name(name)).is_none();
+        self.requests().into_iter().find(unknown).map(|(name, _)| name)
+    }
+
+    /// What it needs and likes in a node, its volumes aside. If `pinned`, it needs the one it has.
+    pub fn class(&self, pinned: bool) -> Class {
+        let pin = pinned.then(|| NodeSelector::of_label(NAME_FIELD, [self.spec.node_name.clone()]));
+        Rules::of(self, Vec::from_iter(pin)).class()
+    }
+
+    pub(crate) fn demand(&self) -> Demand {
+        let places = |key: &str| {
+            let listed = self.metadata.annotations.get(key).into_iter().flat_map(|list| list.split([',', ';', ' ', '\n', '\t']));
+            listed.filter(|place| !place.is_empty()).map(|place| (Name::from(place), 1)).collect()
+        };
+        Demand { count: 1, hosts: places("loomyard/hosts"), racks: places("loomyard/zones") }
+    }
+
+    pub(crate) fn allows_reuse(&self) -> bool {
+        self.metadata.annotations.get("loomyard/reuse").is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    }
+}
+
+impl Node {
+    /// Its zone is its rack.
+    pub fn describe(&self, names: &ResourceNames) -> NodeSpec {
+        let mut labels = self.metadata.labels.clone();
+        labels.insert(NAME_FIELD.into(), self.metadata.name.clone());
+        labels.extend(self.spec.unschedulable.then(|| (CORDON_FIELD.into(), "true".into())));
+        let zone = labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty());
+        let spec = NodeSpec::new(zone.map_or("default-rack", |zone| zone), size(&self.status.allocatable, names));
+        NodeSpec { labels, taints: self.spec.taints.iter().map(Taint::written).collect(), ..spec }
+    }
+
+    /// The resources beyond CPU and memory that it has any of, as the books call them.
+    pub fn extra_resources(&self) -> impl Iterator<Item = &str> {
+        let had = self.status.allocatable.iter().filter(|(_, amount)| amount.0 > 0).map(|(name, _)| resource_name(name));
+        // The last are a legacy count, which no pod asks for.
+        had.filter(|name| !["cpu", "memory"].contains(name) && !name.starts_with("attachable-volumes-"))
+    }
+}

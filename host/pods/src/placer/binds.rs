@@ -1,0 +1,110 @@
+//! From a grant to a bound pod.
+//!
+//! A bind names the pod's version, so it is safe to repeat, and the watch always settles it: the pod
+//! shows up bound, changed or gone. Until then it stays charged, unless the bind was plainly refused.
+
+use loomyard_core::{Arm, Event, Exit, Ledger, Name};
+
+use super::waiting::back_off;
+use super::{Placer, PodRef, Standing, Tracked};
+use crate::volumes::Hindrance;
+
+/// A request to make.
+#[derive(Clone, Debug)]
+pub struct Bind {
+    /// At the version that was decided on.
+    pub pod: PodRef,
+    /// Where to.
+    pub node: Name,
+    /// Of the policies that chose.
+    pub revision: u64,
+    /// Which side of an experiment chose.
+    pub arm: Arm,
+}
+
+/// What came of a bind that did not plainly succeed.
+#[derive(Debug)]
+pub enum Outcome {
+    /// The API server did nothing, for this reason.
+    Refused(String),
+    /// It may have been done, or may yet be.
+    Unknown,
+}
+
+pub(super) struct Binding {
+    bind: Bind,
+    /// How often it has been sent.
+    attempts: u32,
+    in_flight: bool,
+}
+
+impl Placer {
+    /// Call this after each grant, so that the next decision sees the pod on its node.
+    pub fn take_grants(&mut self, ledger: &mut Ledger) {
+        let mut events = Vec::new();
+        ledger.take_events(&mut events);
+        for event in events {
+            let Event::Granted { container, app, ask, node, .. } = event else { continue };
+            let mut world = self.world.lock();
+            let asked = world.asking.remove(&ask).map(|(pod, _)| pod.metadata.uid.clone());
+            let known = asked.and_then(|uid| self.pods.get_mut(&uid)).expect("every ask is a waiting pod's");
+            let node = ledger.nodes()[node.0 as usize].name.clone();
+            world.place(&node, &known.pod);
+            let revision = ledger.container(container).map_or(0, |granted| granted.revision);
+            let bind = Bind { pod: known.pod.clone(), node: node.clone(), revision, arm: ledger.arm_of(app) };
+            let binding = Some(Binding { bind, attempts: 0, in_flight: false });
+            known.standing = Standing::Placed { node, container: Some(container), binding };
+            self.unsent.push_back(known.pod.metadata.uid.clone());
+        }
+    }
+
+    /// At most this many binds to send now. One whose node has changed for the worse while it
+    /// stood in line is decided again.
+    pub fn next_binds(&mut self, ledger: &mut Ledger, most: usize) -> Vec<Bind> {
+        let mut binds = Vec::new();
+        while binds.len() < most && let Some(uid) = self.unsent.pop_front() {
+            let Some(Tracked { pod, standing: Standing::Placed { node, binding: Some(binding), .. }, .. }) = self.pods.get_mut(&uid) else { continue };
+            let stands = || {
+                let volumes = self.world.lock().storage.selectors(pod);
+                let node = ledger.find_node(node).filter(|node| node.is_open());
+                node.zip(volumes.ok()).is_some_and(|(node, volumes)| crate::node_rules::Rules::of(pod, volumes).objection(&node.spec).is_none())
+            };
+            if binding.in_flight {
+                continue;
+            } else if binding.attempts > 0 || stands() {
+                (binding.attempts, binding.in_flight) = (binding.attempts + 1, true);
+                binds.push(binding.bind.clone());
+            } else {
+                self.start_again(ledger, &uid);
+            }
+        }
+        binds
+    }
+
+    fn start_again(&mut self, ledger: &mut Ledger, uid: &str) {
+        if let Some(known) = self.forget(ledger, uid, Exit::Declined) {
+            self.track(ledger, known.pod, known.setbacks);
+        }
+    }
+
+    /// Takes the answer to a bind that failed.
+    pub fn failed(&mut self, ledger: &mut Ledger, bind: &Bind, outcome: Outcome) {
+        let uid = &bind.pod.metadata.uid;
+        let Some(Tracked { standing: Standing::Placed { binding: Some(binding), .. }, .. }) = self.pods.get_mut(uid) else { return };
+        if binding.bind.pod.metadata.resource_version != bind.pod.metadata.resource_version {
+            return;
+        }
+        match outcome {
+            // After an attempt whose outcome is unknown, a refusal proves nothing.
+            Outcome::Refused(cause) if binding.attempts == 1 => {
+                self.start_again(ledger, uid);
+                let message = format!("binding to {} was refused: {cause}", bind.node);
+                self.set_aside(ledger, uid, Hindrance { reason: "SchedulerError", message }, false);
+            }
+            _ => {
+                binding.in_flight = false;
+                self.due.insert((ledger.now() + back_off(binding.attempts - 1), uid.clone()));
+            }
+        }
+    }
+}

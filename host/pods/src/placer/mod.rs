@@ -1,0 +1,234 @@
+//! Keeps the books equal to the cluster, and says which pods to bind where.
+
+mod binds;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use loomyard_core::{Adoption, AskKey, ContainerId, Execution, Exit, Ledger, Millis, Name, Origin};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Mapping;
+use crate::neighbours::Shared;
+use crate::objects::{Claim, CsiNode, Namespace, Node, PersistentVolume, Pod};
+pub use binds::{Bind, Outcome};
+use binds::Binding;
+use waiting::Waiting;
+
+/// An object as it now is, or none if it is gone. A pod's key is its uid, a claim's is
+/// `namespace/name`, and any other's is its name.
+#[expect(missing_docs, reason = "each is named for its kind")]
+pub enum Change {
+    Pod(String, Option<Box<Pod>>),
+    Node(String, Option<Box<Node>>),
+    Namespace(String, Option<Box<Namespace>>),
+    Claim(String, Option<Box<Claim>>),
+    Volume(String, Option<Box<PersistentVolume>>),
+    CsiNode(String, Option<Box<CsiNode>>),
+}
+
+/// A pod at one version.
+pub type PodRef = Arc<Pod>;
+
+/// What a pod's owner should be told.
+#[derive(Debug)]
+pub enum Action {
+    /// It is on this node.
+    Scheduled(PodRef, Name),
+    /// It waits, for this reason and with this message.
+    Unscheduled(PodRef, &'static str, String),
+}
+
+struct Tracked {
+    pod: PodRef,
+    app: Name,
+    standing: Standing,
+    /// How often it has been set aside, which sets how long it is next time.
+    setbacks: u32,
+}
+
+enum Standing {
+    Waiting(Waiting),
+    /// There is no container while the node is unknown.
+    Placed { node: Name, container: Option<ContainerId>, binding: Option<Binding> },
+}
+
+/// Every pod that takes room or waits for us.
+pub struct Placer {
+    mapping: Mapping,
+    world: Shared,
+    /// By uid.
+    pods: FxHashMap<String, Tracked>,
+    /// How many of them each app has.
+    apps: FxHashMap<Name, usize>,
+    /// Apps that end once no room is held for them.
+    emptied: FxHashSet<Name>,
+    last_ask: u64,
+    /// When each waiting pod is next looked at, or each doubtful bind sent again.
+    due: BTreeSet<(Millis, String)>,
+    unsent: VecDeque<String>,
+    actions: Vec<Action>,
+}
+
+fn update<T>(map: &mut FxHashMap<String, T>, key: String, value: Option<T>) {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+}
+
+impl Placer {
+    /// Takes over books that have no containers. Their apps end unless a pod claims them.
+    pub fn new(mapping: Mapping, ledger: &mut Ledger) -> Self {
+        let world = Shared::default();
+        ledger.set_gate(Arc::new(world.clone()));
+        let emptied = ledger.apps().map(|app| app.spec.name.clone()).collect();
+        let (pods, apps, due, unsent, actions) = Default::default();
+        Self { mapping, world, pods, apps, emptied, last_ask: 0, due, unsent, actions }
+    }
+
+    /// Takes one thing that was watched. Kinds may come in any order.
+    pub fn apply(&mut self, ledger: &mut Ledger, change: Change) {
+        match change {
+            Change::Pod(uid, pod) => return self.take_pod(ledger, &uid, pod.map(Arc::from)),
+            Change::Node(name, node) => return self.take_node(ledger, &name.into(), node.as_deref()),
+            Change::Namespace(key, object) => update(&mut self.world.lock().namespaces, key, object.map(|object| object.metadata.labels)),
+            Change::Claim(key, object) => update(&mut self.world.lock().storage.claims, key, object.map(|object| *object)),
+            Change::Volume(key, object) => update(&mut self.world.lock().storage.volumes, key, object.map(|object| *object)),
+            Change::CsiNode(key, object) => update(&mut self.world.lock().storage.csi_nodes, key, object.map(|object| *object)),
+        }
+        self.world.lock().version += 1;
+    }
+
+    /// After a pass: explains what still waits, and returns what owners should be told.
+    pub fn review(&mut self, ledger: &mut Ledger) -> Vec<Action> {
+        self.look_at_what_is_due(ledger);
+        self.emptied.retain(|name| match ledger.find_app(name) {
+            Some(app) if !self.apps.contains_key(name) => !app.books.asks.is_empty() || ledger.finish_app(app.id).is_err(),
+            _ => false,
+        });
+        std::mem::take(&mut self.actions)
+    }
+
+    fn take_node(&mut self, ledger: &mut Ledger, name: &Name, node: Option<&Node>) {
+        let spec = node.map(|node| node.describe(ledger.names()));
+        if ledger.find_node(name).filter(|known| known.live).map(|known| &known.spec) == spec.as_ref() {
+            return;
+        }
+        self.world.lock().version += 1;
+        let described = spec.is_some_and(|spec| {
+            let described = ledger.describe_node(name, spec, false);
+            described.inspect_err(|refusal| tracing::warn!(node = &**name, %refusal, "a node is left out")).is_ok()
+        });
+        let there: Vec<_> = self.world.lock().pods_on(name).map(|pod| pod.metadata.uid.clone()).collect();
+        for uid in there {
+            if described {
+                self.charge(ledger, &uid);
+            } else if let Some(Tracked { standing: Standing::Placed { container, .. }, .. }) = self.pods.get_mut(&uid) {
+                end(ledger, container.take(), Exit::Lost);
+            }
+        }
+        if !described {
+            // It may never have been taken in.
+            let _ = ledger.remove_node(name);
+        }
+    }
+
+    fn take_pod(&mut self, ledger: &mut Ledger, uid: &str, pod: Option<PodRef>) {
+        let exit = match pod.as_ref().map(|pod| &*pod.status.phase) {
+            Some("Succeeded") => Exit::Succeeded,
+            Some("Failed") => Exit::Failed,
+            _ => Exit::Released,
+        };
+        let is_ours = |pod: &Pod| {
+            pod.spec.scheduler_name == self.mapping.scheduler && pod.spec.scheduling_gates.is_empty() && pod.metadata.deletion_timestamp.is_none()
+        };
+        let Some(pod) = pod.filter(|pod| !pod.has_finished() && (!pod.spec.node_name.is_empty() || is_ours(pod))) else {
+            return drop(self.forget(ledger, uid, exit));
+        };
+        let bound_to = &*pod.spec.node_name;
+        match self.pods.get(uid).map(|known| (&known.standing, &known.pod)) {
+            Some((_, known)) if known.metadata.resource_version == pod.metadata.resource_version => {}
+            Some((Standing::Placed { node, .. }, _)) if **node == *bound_to => self.refresh_bound(ledger, pod),
+            Some((Standing::Waiting(_), known)) if known.asks_alike(&pod) => self.refresh_waiting(pod),
+            // A bind names a version, so one that was under way can no longer succeed.
+            _ => {
+                let setbacks = self.forget(ledger, uid, Exit::Declined).map_or(0, |known| known.setbacks);
+                self.track(ledger, pod, setbacks);
+            }
+        }
+    }
+
+    fn track(&mut self, ledger: &mut Ledger, pod: PodRef, setbacks: u32) {
+        let (uid, app) = (pod.metadata.uid.clone(), self.mapping.app(&pod).name);
+        *self.apps.entry(app.clone()).or_default() += 1;
+        if pod.spec.node_name.is_empty() {
+            self.pods.insert(uid.clone(), Tracked { pod, app, standing: Standing::Waiting(Waiting::default()), setbacks });
+            return self.ask(ledger, &uid);
+        }
+        let node = Name::from(&*pod.spec.node_name);
+        self.world.lock().place(&node, &pod);
+        self.pods.insert(uid.clone(), Tracked { pod, app, standing: Standing::Placed { node, container: None, binding: None }, setbacks });
+        self.charge(ledger, &uid);
+    }
+
+    fn refresh_bound(&mut self, ledger: &mut Ledger, pod: PodRef) {
+        let uid = pod.metadata.uid.clone();
+        let Some(Tracked { pod: known, standing: Standing::Placed { node, container, binding }, .. }) = self.pods.get_mut(&uid) else { return };
+        if binding.take().is_some() {
+            container.iter().for_each(|id| _ = ledger.commit(*id));
+            self.actions.push(Action::Scheduled(pod.clone(), node.clone()));
+        }
+        let mut world = self.world.lock();
+        world.remove(node, &uid);
+        world.place(node, &pod);
+        drop(world);
+        *known = pod;
+        self.charge(ledger, &uid);
+    }
+
+    /// Makes a placed pod's charge what it counts for.
+    fn charge(&mut self, ledger: &mut Ledger, uid: &str) {
+        let Some(Tracked { pod, app, standing: Standing::Placed { node, container, .. }, .. }) = self.pods.get_mut(uid) else { return };
+        let (size, execution) = (pod.size(ledger.names()), Execution::Guaranteed);
+        let charged = match container.and_then(|id| ledger.container(id)) {
+            _ if !ledger.find_node(node).is_some_and(|node| node.live) => return,
+            Some(known) if known.status.size == size => return,
+            Some(known) => ledger.restate(known.id, size, execution, None),
+            None => {
+                let (queue, priority) = (self.mapping.app(pod).queue, 0);
+                let origin = Origin { app: app.clone(), queue, ask: AskKey(0), priority, devices: Default::default() };
+                ledger.adopt(Adoption { name: uid.into(), node: node.clone(), size, execution, origin }).map(|id| *container = Some(id))
+            }
+        };
+        if let Err(refusal) = charged {
+            tracing::warn!(node = &**node, uid, %refusal, "a pod cannot be counted, so its node is closed");
+            let _ = ledger.cordon(node, true);
+        }
+    }
+
+    fn forget(&mut self, ledger: &mut Ledger, uid: &str, exit: Exit) -> Option<Tracked> {
+        self.withdraw(ledger, uid);
+        let known = self.pods.remove(uid)?;
+        if let Standing::Placed { node, container, binding } = &known.standing {
+            self.world.lock().remove(node, uid);
+            end(ledger, *container, if binding.is_some() { Exit::Declined } else { exit });
+        }
+        let count = self.apps.get_mut(&known.app)?;
+        *count -= 1;
+        if *count == 0 {
+            self.apps.remove(&known.app);
+            self.emptied.insert(known.app.clone());
+        }
+        Some(known)
+    }
+}
+
+fn end(ledger: &mut Ledger, container: Option<ContainerId>, exit: Exit) {
+    if let Some(Err(refusal)) = container.map(|id| ledger.ended(id, exit)) {
+        tracing::warn!(%refusal, "a pod's charge was gone already");
+    }
+}

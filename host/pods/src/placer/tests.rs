@@ -1,0 +1,152 @@
+use loomyard_core::{Config, Custody, Epoch, ResourceNames, Scheduler};
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::QueueBy;
+
+struct Cluster {
+    scheduler: Scheduler,
+    placer: Placer,
+    versions: u32,
+    told: Vec<String>,
+}
+
+impl Cluster {
+    fn new(nodes: &[&str]) -> Self {
+        let mut names = ResourceNames::default();
+        names.declare("pods", false).unwrap();
+        let config = Config { custody: Custody::Cluster, reserved_share: 0.0, ..Config::default() };
+        let mut scheduler = Scheduler::new(Ledger::new(config, names, Epoch(0)).unwrap());
+        let mapping = Mapping { scheduler: "loomyard".into(), queue_by: QueueBy::Nothing };
+        let placer = Placer::new(mapping, scheduler.ledger_mut());
+        let mut cluster = Self { scheduler, placer, versions: 0, told: Vec::new() };
+        nodes.iter().for_each(|name| cluster.node(name, json!({})));
+        cluster
+    }
+
+    fn apply(&mut self, change: Change) {
+        self.placer.apply(self.scheduler.ledger_mut(), change);
+    }
+
+    fn node(&mut self, name: &str, spec: Value) {
+        let node = json!({"metadata": {"name": name, "labels": {"host": name}}, "spec": spec, "status": {"allocatable": {"cpu": 4, "pods": 10}}});
+        self.apply(Change::Node(name.into(), from_value(node).unwrap()));
+    }
+
+    fn pod(&mut self, name: &str, cpu: u32, mut spec: Value) {
+        self.versions += 1;
+        (spec["schedulerName"], spec["containers"]) = (json!("loomyard"), json!([{"resources": {"requests": {"cpu": cpu}}}]));
+        let metadata = json!({"name": name, "namespace": "n", "uid": name, "resourceVersion": self.versions.to_string(), "labels": {"app": "x"}});
+        self.apply(Change::Pod(name.into(), from_value(json!({"metadata": metadata, "spec": spec})).unwrap()));
+    }
+
+    fn step(&mut self, most: usize) -> Vec<Bind> {
+        let now = self.scheduler.ledger().now();
+        self.scheduler.ledger_mut().advance(now + 10_000);
+        self.scheduler.schedule_with(&mut |ledger| self.placer.take_grants(ledger));
+        for action in self.placer.review(self.scheduler.ledger_mut()) {
+            if let Action::Unscheduled(_, reason, message) = action {
+                self.told.push(format!("{reason}: {message}"));
+            }
+        }
+        let binds = self.placer.next_binds(self.scheduler.ledger_mut(), most);
+        assert_eq!(self.scheduler.ledger().audit(), []);
+        binds
+    }
+
+    fn places(&mut self) -> Vec<String> {
+        self.step(9).iter().map(|bind| format!("{} on {}", bind.pod.metadata.name, bind.node)).collect()
+    }
+
+    fn cores(&self) -> u64 {
+        self.scheduler.ledger().charge().get(0) / 1000
+    }
+}
+
+#[test]
+fn priority_orders_pods_of_different_apps() {
+    let mut cluster = Cluster::new(&["a"]);
+    cluster.pod("low", 3, json!({}));
+    cluster.pod("high", 3, json!({"priority": 5}));
+    cluster.pod("gated", 1, json!({"schedulingGates": [{"name": "wait"}]}));
+    assert_eq!(cluster.places(), ["high on a"]);
+    assert_eq!(cluster.told, ["Unschedulable: 0/1 nodes are available: 1 with insufficient cpu"]);
+}
+
+#[test]
+fn pods_of_one_pass_see_each_other() {
+    let mut cluster = Cluster::new(&["a", "b"]);
+    let term = json!({"topologyKey": "host", "labelSelector": {"matchLabels": {"app": "x"}}});
+    for name in ["p", "q", "r"] {
+        cluster.pod(name, 1, json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    }
+    let binds = cluster.step(9);
+    assert!(binds.len() == 2 && binds[0].node != binds[1].node);
+    cluster.apply(Change::Pod("p".into(), None));
+    cluster.step(9);
+    assert_eq!(cluster.places(), [format!("r on {}", binds[0].node)]);
+}
+
+#[test]
+fn a_bind_that_waited_in_line_is_decided_again_after_a_resize() {
+    let mut cluster = Cluster::new(&["a"]);
+    cluster.pod("old", 1, json!({"nodeName": "a"}));
+    cluster.pod("new", 3, json!({}));
+    cluster.step(0);
+    cluster.pod("old", 2, json!({"nodeName": "a"}));
+    assert!(cluster.step(9).is_empty());
+    assert_eq!(cluster.cores(), 2);
+}
+
+#[test]
+fn only_a_plain_refusal_or_the_watch_frees_a_charge() {
+    let mut cluster = Cluster::new(&["a"]);
+    cluster.pod("p", 3, json!({}));
+    for (outcome, cores) in [(Outcome::Refused("no".into()), 0), (Outcome::Unknown, 3), (Outcome::Refused("no".into()), 3)] {
+        let bind = (0..2).find_map(|_| cluster.step(9).pop()).unwrap();
+        cluster.placer.failed(cluster.scheduler.ledger_mut(), &bind, outcome);
+        assert_eq!(cluster.cores(), cores);
+    }
+    cluster.pod("p", 9, json!({}));
+    assert_eq!(cluster.cores(), 0);
+}
+
+#[test]
+fn a_pod_is_charged_whenever_its_node_is_known() {
+    let mut cluster = Cluster::new(&[]);
+    cluster.pod("p", 3, json!({"nodeName": "a"}));
+    for _ in 0..2 {
+        cluster.node("a", json!({}));
+        assert_eq!(cluster.cores(), 3);
+        cluster.apply(Change::Node("a".into(), None));
+        assert_eq!(cluster.cores(), 0);
+    }
+    cluster.apply(Change::Pod("p".into(), None));
+    cluster.step(0);
+    assert_eq!(cluster.scheduler.ledger().apps().len(), 0);
+}
+
+#[test]
+fn soft_taints_and_preferred_affinity_steer() {
+    let mut cluster = Cluster::new(&["a", "b", "c"]);
+    cluster.node("a", json!({"taints": [{"key": "spot", "effect": "PreferNoSchedule"}]}));
+    let term = json!({"weight": 1, "preference": {"matchExpressions": [{"key": "host", "operator": "In", "values": ["a", "c"]}]}});
+    cluster.pod("p", 1, json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    assert_eq!(cluster.places(), ["p on c"]);
+}
+
+#[test]
+fn what_is_not_supported_is_named() {
+    for (spec, named) in [
+        (json!({"resourceClaims": [{"name": "c"}]}), "resourceClaims"),
+        (json!({"volumes": [{"name": "v", "rbd": {}}]}), "in-tree rbd"),
+        (json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "late"}}]}), "WaitForFirstConsumer"),
+        (json!({"overhead": {"example.com/fpga": 1}}), "example.com/fpga"),
+    ] {
+        let mut cluster = Cluster::new(&["a"]);
+        cluster.apply(Change::Claim("n/late".into(), Some(Box::default())));
+        cluster.pod("p", 1, spec);
+        assert!(cluster.step(9).is_empty());
+        assert!(cluster.told[0].contains(named), "{:?}", cluster.told);
+    }
+}

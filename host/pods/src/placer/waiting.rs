@@ -1,0 +1,186 @@
+//! Pods that have no node: asking for one, and saying why there is none.
+
+use std::collections::BTreeMap;
+
+use loomyard_core::ledger::Node;
+use loomyard_core::{AppId, AskKey, AskSpec, Demand, Ledger, Millis, Request, Resources, Reuse};
+
+use super::{Action, Placer, PodRef, Standing, Tracked};
+use crate::node_rules::Rules;
+use crate::objects::Pod;
+use crate::volumes::Hindrance;
+
+/// Each explanation reads every node, so only this many are made between two passes.
+const EXPLANATIONS: usize = 100;
+const EXPLAIN_AGAIN_MS: Millis = 30_000;
+const BACK_OFF_MS: (Millis, Millis) = (1_000, 10_000);
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// None while it is set aside, so that passes do not pay for it.
+    pub ask: Option<(AppId, AskKey)>,
+    look_at: Millis,
+    /// The world's version when it was set aside. With none, it is tried again in any case.
+    aside_at: Option<u64>,
+    hindrance: Option<Hindrance>,
+}
+
+pub(super) fn back_off(setbacks: u32) -> Millis {
+    (BACK_OFF_MS.0 << setbacks.min(8)).min(BACK_OFF_MS.1)
+}
+
+impl Pod {
+    pub(super) fn asks_alike(&self, other: &Self) -> bool {
+        let (own, others) = (&self.metadata, &other.metadata);
+        (&self.spec, &own.labels, &own.annotations, &own.owner_references) == (&other.spec, &others.labels, &others.annotations, &others.owner_references)
+    }
+}
+
+impl Placer {
+    fn waiting(&mut self, uid: &str) -> Option<(&PodRef, &mut Waiting)> {
+        match self.pods.get_mut(uid)? {
+            Tracked { pod, standing: Standing::Waiting(waiting), .. } => Some((pod, waiting)),
+            _ => None,
+        }
+    }
+
+    fn look_at(&mut self, uid: &str, time: Millis) {
+        if let Some((_, waiting)) = self.waiting(uid) {
+            waiting.look_at = time;
+            self.due.insert((time, uid.into()));
+        }
+    }
+
+    pub(super) fn ask(&mut self, ledger: &mut Ledger, uid: &str) {
+        let pod = self.pods[uid].pod.clone();
+        match self.request(ledger, pod) {
+            Ok(ask) => {
+                self.waiting(uid).into_iter().for_each(|(_, waiting)| waiting.ask = Some(ask));
+                self.look_at(uid, ledger.now());
+            }
+            Err(hindrance) => self.set_aside(ledger, uid, hindrance, true),
+        }
+    }
+
+    fn request(&mut self, ledger: &mut Ledger, pod: PodRef) -> Result<(AppId, AskKey), Hindrance> {
+        if !pod.spec.resource_claims.is_empty() {
+            return Err(Hindrance::unsupported("resourceClaims"));
+        }
+        if let Some(name) = pod.undeclared(ledger.names()) {
+            return Err(Hindrance::unschedulable(format!(
+                "no node had {name} when Loomyard started. Restart it once one has, or add that to `resources` under [server]"
+            )));
+        }
+        let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
+        let refused = |refusal: loomyard_core::Refusal| Hindrance { reason: "SchedulerError", message: refusal.to_string() };
+        let app = ledger.register_app(self.mapping.app(&pod)).map_err(refused)?;
+        ledger.prioritise(app, pod.spec.priority);
+        let spec = AskSpec {
+            priority: pod.spec.priority.saturating_neg(),
+            class: rules.clone().class(),
+            tags: pod.metadata.labels.clone(),
+            reuse: if pod.allows_reuse() { Reuse::Allowed } else { Reuse::Named },
+            ..AskSpec::of(pod.size(ledger.names()))
+        };
+        self.last_ask += 1;
+        let key = AskKey(self.last_ask);
+        ledger.request(app, 0, Request::Ask(key, spec, pod.demand())).map_err(refused)?;
+        self.world.lock().asking.insert(key, (pod, rules));
+        Ok((app, key))
+    }
+
+    pub(super) fn withdraw(&mut self, ledger: &mut Ledger, uid: &str) {
+        if let Some((app, key)) = self.waiting(uid).and_then(|(_, waiting)| waiting.ask.take()) {
+            self.world.lock().asking.remove(&key);
+            ledger.request(app, 0, Request::Recount(key, Demand::anywhere(0))).expect("its app runs, and any ask can be set to nothing");
+        }
+    }
+
+    /// If `until_change`, it is not tried again while the cluster stays as it is.
+    pub(super) fn set_aside(&mut self, ledger: &mut Ledger, uid: &str, hindrance: Hindrance, until_change: bool) {
+        self.withdraw(ledger, uid);
+        let aside_at = until_change.then(|| self.world.lock().version);
+        let Some(Tracked { standing: Standing::Waiting(waiting), setbacks, .. }) = self.pods.get_mut(uid) else { return };
+        (waiting.aside_at, waiting.hindrance) = (aside_at, Some(hindrance));
+        let pause = back_off(*setbacks);
+        *setbacks += 1;
+        self.look_at(uid, ledger.now() + pause);
+        self.tell(uid);
+    }
+
+    /// For a change that leaves what it asks for as it was.
+    pub(super) fn refresh_waiting(&mut self, pod: PodRef) {
+        let uid = pod.metadata.uid.clone();
+        self.pods.entry(uid.clone()).and_modify(|known| known.pod = pod);
+        self.tell(&uid);
+    }
+
+    /// Going by the pod's own condition repeats a write that failed, and no other.
+    fn tell(&mut self, uid: &str) {
+        let Some((pod, Waiting { hindrance: Some(Hindrance { reason, message }), .. })) = self.waiting(uid) else { return };
+        if pod.condition("PodScheduled").is_none_or(|told| (&*told.reason, &told.message) != (*reason, &*message)) {
+            let action = Action::Unscheduled(pod.clone(), reason, message.clone());
+            self.actions.push(action);
+        }
+    }
+
+    pub(super) fn look_at_what_is_due(&mut self, ledger: &mut Ledger) {
+        let (now, version, mut explained, mut retries) = (ledger.now(), self.world.lock().version, 0, Vec::new());
+        while explained < EXPLANATIONS && self.due.first().is_some_and(|(at, _)| *at <= now) && let Some((at, uid)) = self.due.pop_first() {
+            match self.waiting(&uid).map(|(_, waiting)| (waiting.look_at, waiting.ask, waiting.aside_at)) {
+                None => self.unsent.push_back(uid),
+                Some((look_at, ..)) if look_at != at => {}
+                Some((_, Some(ask), _)) => {
+                    explained += 1;
+                    self.explain(ledger, &uid, ask);
+                }
+                Some((_, None, aside_at)) if aside_at != Some(version) => retries.push(uid),
+                Some(_) => {
+                    self.look_at(&uid, now + BACK_OFF_MS.0);
+                    self.tell(&uid);
+                }
+            }
+        }
+        // Last, since they must not be explained before a pass has seen them.
+        retries.iter().for_each(|uid| self.ask(ledger, uid));
+    }
+
+    fn explain(&mut self, ledger: &mut Ledger, uid: &str, (app, key): (AppId, AskKey)) {
+        let Some(size) = ledger.ask(app, key).map(|ask| ask.spec.size.clone()) else { return };
+        let mut world = self.world.lock();
+        let rules = world.asking[&key].1.clone();
+        let (mut objections, mut nodes, mut gated, mut usable) = (BTreeMap::<String, usize>::new(), 0, false, false);
+        for node in ledger.nodes().iter().filter(|node| node.live) {
+            let objection = rules.objection(&node.spec).map(String::from).or_else(|| shortage(ledger, &size, node));
+            let objection = objection.or_else(|| world.objection(ledger, key, node).inspect(|_| gated = true).map(String::from));
+            nodes += 1;
+            usable |= objection.is_none();
+            objection.into_iter().for_each(|text| *objections.entry(text).or_default() += 1);
+        }
+        drop(world);
+        let hindrance = if !usable {
+            let counts: Vec<_> = objections.iter().map(|(text, count)| format!("{count} {text}")).collect();
+            Some(Hindrance::unschedulable(format!("0/{nodes} nodes are available: {}", counts.join(", "))))
+        } else if ledger.headroom(app).is_some_and(|headroom| !size.fits_in(&headroom)) {
+            Some(Hindrance { reason: "QueueAtMaximum", message: "its queue is at its maximum".into() })
+        } else {
+            // A policy is waiting for a better node, which is no failure.
+            None
+        };
+        match hindrance {
+            // A pass would try it on every node that has room, and is not woken when a neighbour changes.
+            Some(hindrance) if gated && !usable => self.set_aside(ledger, uid, hindrance, true),
+            hindrance => {
+                let pause = if hindrance.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };
+                self.waiting(uid).into_iter().for_each(|(_, waiting)| waiting.hindrance = hindrance.clone());
+                self.look_at(uid, ledger.now() + pause);
+                self.tell(uid);
+            }
+        }
+    }
+}
+
+fn shortage(ledger: &Ledger, size: &Resources, node: &Node) -> Option<String> {
+    let short = ledger.names().names().enumerate().find(|(index, _)| size.get(*index) > node.books.free.get(*index));
+    short.map(|(_, name)| format!("with insufficient {name}")).or_else(|| (!node.is_open()).then(|| "overcommitted".into()))
+}

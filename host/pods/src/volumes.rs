@@ -1,0 +1,99 @@
+//! What a pod's persistent volumes demand of its node.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::objects::{Claim, Csi, CsiNode, IN_TREE_DISKS, NodeSelector, PersistentVolume, Pod, Sources, Volume};
+
+const ZONE_LABELS: [&str; 2] = ["zone", "region"];
+
+/// Why a pod cannot be offered to any node.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Hindrance {
+    /// Autoscalers add nodes only for `Unschedulable`.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Hindrance {
+    pub fn unschedulable(message: String) -> Self {
+        Self { reason: "Unschedulable", message }
+    }
+
+    pub fn unsupported(what: &str) -> Self {
+        Self { reason: "Unsupported", message: format!("Loomyard does not support {what}") }
+    }
+}
+
+/// Claims are by `namespace/name`, and the rest by name.
+#[derive(Debug, Default)]
+pub(crate) struct Storage {
+    pub claims: FxHashMap<String, Claim>,
+    pub volumes: FxHashMap<String, PersistentVolume>,
+    pub csi_nodes: FxHashMap<String, CsiNode>,
+}
+
+fn claim_key(pod: &Pod, volume: &Volume) -> String {
+    match &volume.persistent_volume_claim {
+        Some(claim) => format!("{}/{}", pod.metadata.namespace, claim.claim_name),
+        None => format!("{}/{}-{}", pod.metadata.namespace, pod.metadata.name, volume.name),
+    }
+}
+
+fn refuse_in_tree(sources: &Sources) -> Result<(), Hindrance> {
+    match IN_TREE_DISKS.iter().find(|kind| sources.contains_key(**kind)) {
+        Some(kind) => Err(Hindrance::unsupported(&format!("in-tree {kind} volumes"))),
+        None => Ok(()),
+    }
+}
+
+impl Storage {
+    /// The node must match every one of these.
+    pub fn selectors(&self, pod: &Pod) -> Result<Vec<NodeSelector>, Hindrance> {
+        let mut selectors = Vec::new();
+        for volume in &pod.spec.volumes {
+            refuse_in_tree(&volume.sources)?;
+            let key = claim_key(pod, volume);
+            let claim = self.claims.get(&key).filter(|claim| claim.metadata.deletion_timestamp.is_none());
+            let claim = claim.ok_or_else(|| Hindrance::unschedulable(format!("persistentvolumeclaim {key} is missing, or being deleted")))?;
+            let bound = self.volumes.get(&claim.spec.volume_name).filter(|_| claim.status.phase == "Bound");
+            let bound = bound.ok_or_else(|| {
+                Hindrance::unsupported(&format!("WaitForFirstConsumer, so it waits until persistentvolumeclaim {key} is bound"))
+            })?;
+            refuse_in_tree(&bound.spec.sources)?;
+            selectors.extend(bound.spec.node_affinity.required.clone());
+            for part in ZONE_LABELS {
+                let key = format!("topology.kubernetes.io/{part}");
+                let labels = &bound.metadata.labels;
+                let zones = labels.get(&key).or_else(|| labels.get(&format!("failure-domain.beta.kubernetes.io/{part}")));
+                selectors.extend(zones.map(|zones| NodeSelector::of_label(&key, zones.split("__").map(String::from))));
+            }
+        }
+        Ok(selectors)
+    }
+
+    /// Its claims that only one pod may use.
+    pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = String> + 'a {
+        let exclusive = |claim: &Claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+        let keys = pod.spec.volumes.iter().map(move |volume| claim_key(pod, volume));
+        keys.filter(move |key| self.claims.get(key).is_some_and(exclusive))
+    }
+
+    fn attachments<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Csi> {
+        pod.spec.volumes.iter().filter_map(move |volume| {
+            self.volumes.get(&self.claims.get(&claim_key(pod, volume))?.spec.volume_name)?.spec.csi.as_ref()
+        })
+    }
+
+    /// Whether the node's drivers can attach the pod's volumes beside those of the pods there.
+    pub fn can_attach<'a>(&'a self, pod: &'a Pod, node: &str, there: impl Iterator<Item = &'a Pod> + Clone) -> bool {
+        let drivers = self.csi_nodes.get(node).filter(|_| !pod.spec.volumes.is_empty());
+        drivers.into_iter().flat_map(|node| node.spec.drivers.iter().flatten()).all(|driver| {
+            let Some(limit) = driver.allocatable.as_ref().and_then(|most| most.count) else { return true };
+            let handles = |pod| self.attachments(pod).filter(|csi| csi.driver == driver.name).map(|csi| &csi.volume_handle);
+            let mut attached: FxHashSet<_> = there.clone().flat_map(handles).collect();
+            let before = attached.len();
+            attached.extend(handles(pod));
+            attached.len() <= limit.max(before)
+        })
+    }
+}

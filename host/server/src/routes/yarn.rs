@@ -1,0 +1,25 @@
+//! What the ResourceManager's plug-in calls. It is private to the two, and has its own version.
+
+use std::sync::PoisonError;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use super::Shared;
+use crate::access::YarnCaller;
+use crate::problem::{Answer, Body, Failure};
+use crate::yarn::wire::{Exchange, Reply};
+use crate::{Custodian, Desk};
+
+pub async fn exchange(_: YarnCaller, State(api): Shared, Body(exchange): Body<Exchange>) -> Answer<Reply> {
+    if api.custodian != Custodian::Yarn {
+        let message = "this daemon was not started with --yarn";
+        return Err(Failure::new(StatusCode::CONFLICT, "wrong-custody", message));
+    }
+    let bridge = api.yarn.clone();
+    let reply = api.engine.at_once(move |state| {
+        bridge.lock().unwrap_or_else(PoisonError::into_inner).exchange(&mut Desk(state), exchange)
+    });
+    reply.await?.map(Json).map_err(|broken| Failure::new(StatusCode::CONFLICT, "broken-stream", broken))
+}

@@ -1,0 +1,185 @@
+//! The ResourceManager's facts, as commands to the books.
+
+use std::collections::{HashMap, HashSet};
+
+use loomyard_core::{
+    Adoption, AppId, AppOrder, AppSpec, AskKey, AskSpec, CPU, Class, ContainerId, Demand, Execution,
+    GPU, LabelRule, Ledger, MEMORY, Name, NodeSpec, Origin, QueueConfig, Refusal, Request, Resources,
+    Reuse, WHOLE_DEVICE,
+};
+
+use super::Broken;
+use super::wire::{Adopted, Ask, Fact, Start, Totals};
+
+const MIB: u64 = 1 << 20;
+/// The label of a node that is in a partition. It is also tainted with the partition's name.
+const PARTITION: &str = "partition";
+
+/// What one stream has established.
+pub struct Mirror {
+    /// For each of YARN's resources, its index in the books and the size of its unit there.
+    units: Vec<(usize, u64)>,
+    containers: HashMap<u64, ContainerId>,
+    wishers: HashMap<ContainerId, u64>,
+    /// Nodes and apps from before this stream, until its snapshot names them.
+    unmentioned: (HashSet<Name>, HashSet<Name>),
+}
+
+fn execution(guaranteed: bool) -> Execution {
+    if guaranteed { Execution::Guaranteed } else { Execution::Opportunistic }
+}
+
+fn app_id(ledger: &Ledger, name: &str) -> Result<AppId, Refusal> {
+    let app = ledger.find_app(name).map(|app| app.id);
+    app.ok_or_else(|| Refusal::Relayed(format!("there is no app `{name}`")))
+}
+
+impl Mirror {
+    pub fn start(ledger: &mut Ledger, start: &Start) -> Result<Self, Broken> {
+        let names = ledger.names();
+        let unit = |name: &String| {
+            let index = match name.as_str() {
+                "memory-mb" => return Ok((MEMORY, MIB)),
+                "vcores" => return Ok((CPU, 1000)),
+                "yarn.io/gpu" => names.index(GPU),
+                other => names.index(other),
+            };
+            let index = index.ok_or_else(|| Broken::Setting(format!(
+                "YARN has the resource `{name}`. Add it to `resources` under [server] in the daemon's configuration"
+            )))?;
+            Ok((index, if names.is_device(index) { WHOLE_DEVICE } else { 1 }))
+        };
+        let nodes = ledger.nodes().iter().map(|node| node.name.clone()).collect();
+        let apps = ledger.apps().map(|app| app.spec.name.clone()).collect();
+        let units = start.resources.iter().map(unit).collect::<Result<_, _>>()?;
+        let mirror = Self { units, containers: HashMap::new(), wishers: HashMap::new(), unmentioned: (nodes, apps) };
+        let queues = start.queues.iter().map(|queue| QueueConfig {
+            name: queue.name.clone(),
+            guaranteed: Some(queue.guaranteed),
+            max: Some(queue.max).filter(|max| *max < 1.0),
+            cap: mirror.size(&queue.limit),
+            app_order: Some(if queue.fair { AppOrder::Fair } else { AppOrder::Fifo }),
+        });
+        ledger.start_over(queues.collect()).map_err(|cause| Broken::Setting(cause.to_string()))?;
+        Ok(mirror)
+    }
+
+    /// Once the snapshot is whole.
+    pub fn drop_the_unmentioned(&mut self, ledger: &mut Ledger) {
+        let (nodes, apps) = std::mem::take(&mut self.unmentioned);
+        // One that is gone already needs nothing.
+        nodes.iter().for_each(|node| _ = ledger.remove_node(node));
+        apps.iter().for_each(|app| _ = app_id(ledger, app).and_then(|id| ledger.finish_app(id)));
+    }
+
+    pub fn name(&mut self, number: u64, id: ContainerId) {
+        self.containers.insert(number, id);
+    }
+
+    pub fn number_of_wisher(&self, id: ContainerId) -> Option<u64> {
+        self.wishers.get(&id).copied()
+    }
+
+    fn size(&self, amounts: &[u64]) -> Resources {
+        let each = self.units.iter().zip(amounts);
+        each.fold(Resources::ZERO, |size, ((index, unit), amount)| size.with(*index, amount.saturating_mul(*unit)))
+    }
+
+    fn container(&self, number: u64) -> Result<ContainerId, Refusal> {
+        self.containers.get(&number).copied().ok_or(Refusal::UnknownContainer { container: ContainerId(number) })
+    }
+
+    pub fn apply(&mut self, ledger: &mut Ledger, fact: Fact) -> Result<(), Refusal> {
+        match fact {
+            Fact::Node { name, rack, capacity, partition, leaving } => {
+                let mut spec = NodeSpec::new(rack, self.size(&capacity));
+                if !partition.is_empty() {
+                    spec.labels.insert(PARTITION.into(), partition.clone());
+                    spec.taints.insert(partition);
+                }
+                self.unmentioned.0.remove(&name);
+                ledger.describe_node(&name, spec, leaving)
+            }
+            Fact::Heard { node, usage } => {
+                ledger.hear_of_node(&node, usage.map(|(cpu, memory)| Resources::new(cpu, memory.saturating_mul(MIB))))
+            }
+            Fact::Lost { node } => ledger.remove_node(&node),
+            Fact::App { app, queue } => {
+                self.unmentioned.1.remove(&app);
+                // It may have come back from a restart in another queue.
+                if let Some(moved) = ledger.find_app(&app).filter(|known| known.spec.queue != queue) {
+                    ledger.finish_app(moved.id)?;
+                }
+                ledger.register_app(AppSpec::new(app, queue)).map(drop)
+            }
+            Fact::Finished { app } => ledger.finish_app(app_id(ledger, &app)?),
+            Fact::Blacklist { app, places } => ledger.request(app_id(ledger, &app)?, 0, Request::Blacklist(places)),
+            Fact::Ask(ask) => ledger.request(app_id(ledger, &ask.app)?, 0, self.request(*ask)),
+            Fact::Met { app, ask } => app_id(ledger, &app).map_or(Ok(()), |app| {
+                ledger.request(app, 0, Request::Recount(AskKey(ask), Demand::anywhere(0)))
+            }),
+            Fact::Adopted(adopted) => self.adopt(ledger, *adopted),
+            Fact::Changed { container, size, guaranteed, wish } => {
+                let id = self.container(container)?;
+                self.wishers.insert(id, container);
+                ledger.restate(id, self.size(&size), execution(guaranteed), wish.map(|wish| self.size(&wish)))
+            }
+            Fact::Ended { container, exit } => {
+                let id = self.container(container)?;
+                self.containers.remove(&container);
+                self.wishers.remove(&id);
+                ledger.ended(id, exit)
+            }
+            Fact::Start(_) | Fact::Totals(_) => unreachable!("the bridge takes these itself"),
+        }
+    }
+
+    fn request(&self, ask: Ask) -> Request {
+        let Ask { ask, priority, size, count, hosts, racks, widest, partition, master, .. } = ask;
+        let mut class = Class::default();
+        if !partition.is_empty() {
+            class.requires.push(LabelRule::one_of(PARTITION, [&partition]));
+            class.tolerates.insert(partition);
+        }
+        let (role, reuse) = if master { ("master", Reuse::Named) } else { ("task", Reuse::Allowed) };
+        let tags = [("role".into(), role.into())].into();
+        let spec = AskSpec { priority, class, tags, widest, reuse, ..AskSpec::of(self.size(&size)) };
+        Request::Ask(AskKey(ask), spec, Demand { count, hosts, racks })
+    }
+
+    fn adopt(&mut self, ledger: &mut Ledger, adopted: Adopted) -> Result<(), Refusal> {
+        let Adopted { container, name, node, app, queue, priority, size, guaranteed } = adopted;
+        // A container can outlast its app, which then must not come back to life for good.
+        if ledger.find_app(&app).is_none() {
+            self.unmentioned.1.insert(app.clone());
+        }
+        // The plug-in numbers its asks from 1.
+        let origin = Origin { app, queue, ask: AskKey(0), priority, devices: Default::default() };
+        let (size, execution) = (self.size(&size), execution(guaranteed));
+        ledger.adopt(Adoption { name, node, size, execution, origin }).map(|id| self.name(container, id))
+    }
+
+    /// Room that is held for reuse is free as far as YARN knows.
+    pub fn differences(&self, ledger: &Ledger, totals: &Totals) -> u64 {
+        let node_differs = |total: &&super::wire::NodeTotal| {
+            let ours = ledger.find_node(&total.name).filter(|node| node.live).map(|node| {
+                let all = node.books.containers.iter().filter_map(|id| ledger.container(*id));
+                let idle = all.filter(|own| own.is_idle()).map(|own| &own.status.size).sum();
+                (node.books.load.containers, node.books.charge.saturating_sub(&idle))
+            });
+            let theirs = Some((total.containers, self.size(&total.charge)));
+            if ours != theirs {
+                tracing::warn!(node = &*total.name, ?ours, ?theirs, "the ledgers differ");
+            }
+            ours != theirs
+        };
+        let counts = [
+            ("nodes", ledger.nodes().iter().filter(|node| node.live).count() as u64, totals.nodes.len() as u64),
+            ("apps", ledger.apps().filter(|app| !app.finished).count() as u64, totals.apps as u64),
+            ("pending containers", ledger.asks().map(|ask| u64::from(ask.pending)).sum(), totals.pending),
+        ];
+        let counts = counts.iter().filter(|(_, ours, theirs)| ours != theirs);
+        let counts = counts.inspect(|(of, ours, theirs)| tracing::warn!(of, ours, theirs, "the ledgers differ"));
+        (totals.nodes.iter().filter(node_differs).count() + counts.count()) as u64
+    }
+}

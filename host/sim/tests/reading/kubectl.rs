@@ -1,0 +1,59 @@
+use loomyard_core::NodeSpec;
+use serde_json::{Value, json};
+
+use super::{assert_refused, load};
+
+fn node(name: &str, taints: Value) -> Value {
+    let status = json!({"allocatable": {"cpu": "3900m", "memory": "16Gi", "pods": "110", "nvidia.com/gpu": "2"}});
+    json!({"kind": "Node", "metadata": {"name": name, "labels": {"topology.kubernetes.io/zone": "z"}}, "spec": {"taints": taints}, "status": status})
+}
+
+fn pod(name: &str, owner: &str, phase: &str, cpu: &str) -> Value {
+    let metadata = json!({"name": name, "namespace": "shop", "ownerReferences": [{"kind": owner, "name": "web", "controller": true}]});
+    let spec = json!({"nodeName": "b", "containers": [{"resources": {"requests": {"cpu": cpu}}}]});
+    json!({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": phase}})
+}
+
+fn list(cpu: &str) -> String {
+    let items = [
+        node("a", json!([])),
+        node("b", json!([])),
+        node("c", json!([{"key": "spot", "effect": "NoSchedule"}])),
+        pod("web-1", "ReplicaSet", "Running", cpu),
+        pod("web-2", "ReplicaSet", "Pending", cpu),
+        pod("agent", "DaemonSet", "Running", "1"),
+        pod("done", "Job", "Succeeded", "1"),
+        json!({"kind": "Service", "spec": {"ports": 1}}),
+    ];
+    serde_json::to_string_pretty(&json!({"apiVersion": "v1", "items": items, "kind": "List"})).unwrap()
+}
+
+#[test]
+fn controllers_are_apps_that_keep_their_constraints() {
+    let workload = load(list("250m")).unwrap();
+    assert_eq!((workload.totals().tasks, workload.totals().skipped_tasks), (3, 1));
+    let capacity = workload.nodes[0].capacity.clone().unwrap();
+    assert_eq!(workload.resources.describe(&capacity), "3.9 cpu, 16GiB memory, 110 pods, 2 gpu");
+    let apps = workload.apps().iter().map(|app| {
+        let stage = &app.stages[0];
+        let allows = |node: &&loomyard_sim::workload::Node| {
+            let (labels, taints) = (node.labels.clone(), node.taints.clone());
+            stage.class.allows(&NodeSpec { labels, taints, ..NodeSpec::new("z", capacity.clone()) })
+        };
+        let nodes: String = workload.nodes.iter().filter(allows).map(|node| &*node.name).collect();
+        (&*app.name, stage.tasks.len(), stage.size.get(0), nodes)
+    });
+    assert_eq!(Vec::from_iter(apps), [("shop/DaemonSet/web", 1, 1000, "b".into()), ("shop/ReplicaSet/web", 2, 250, "ab".into())]);
+}
+
+#[test]
+fn a_bad_quantity_is_named_with_its_item() {
+    let message = load(list("1,5")).unwrap_err().to_string();
+    assert!(message.contains("`1,5` is not a quantity") && message.contains("items[3]"), "{message}");
+}
+
+#[test]
+fn nodes_alone_are_not_a_trace() {
+    let nodes = json!({"apiVersion": "v1", "items": [node("a", json!([]))]});
+    assert_refused(load(nodes.to_string()), None, "kubectl list has nodes but no tasks");
+}

@@ -1,0 +1,8 @@
+//! `loomyard kube` in a real control plane, under the shipped role. `tests/kubernetes/run` runs it.
+
+mod agreement;
+mod behaviour;
+mod benchmark;
+mod failures;
+mod meddler;
+mod plane;

@@ -1,0 +1,243 @@
+//! etcd, an API server and the two schedulers, on loopback.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+pub const OURS: &str = "loomyard";
+pub const STOCK: &str = "default-scheduler";
+
+/// Polls for something that is bound to happen. The limit only keeps a failure from hanging.
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(180), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10) + start.elapsed() / 20);
+    }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn shipped(file: &str) -> String {
+    format!("{}/../kube/deploy/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Ended as by `kill -9` when it is dropped.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        self.0.wait().unwrap();
+    }
+}
+
+pub struct Plane {
+    _servers: Vec<Process>,
+    pub folder: tempfile::TempDir,
+    url: String,
+    http: reqwest::blocking::Client,
+}
+
+fn start(folder: &Path, line: &str) -> Process {
+    let mut words = line.split_whitespace();
+    let program = words.next().unwrap();
+    let log = File::create(folder.join(format!("{program}.log"))).unwrap();
+    let child = Command::new(program).args(words).current_dir(folder).stdout(Stdio::null()).stderr(log).spawn();
+    Process(child.unwrap_or_else(|error| panic!("{program}: {error}. Use tests/kubernetes/run")))
+}
+
+impl Plane {
+    pub fn start() -> Self {
+        let (folder, [clients, peers, port]) = (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
+        let path = folder.path();
+        fs::write(path.join("key"), rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
+        fs::write(path.join("tokens"), "admin,admin,1,system:masters\n").unwrap();
+        let (store, peer, url) = (format!("http://127.0.0.1:{clients}"), format!("http://127.0.0.1:{peers}"), format!("https://127.0.0.1:{port}"));
+        let etcd = format!(
+            "etcd --data-dir store --unsafe-no-fsync --listen-client-urls {store} --advertise-client-urls {store} \
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+        );
+        let api = format!(
+            "kube-apiserver --etcd-servers {store} --cert-dir certs --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
+             --secure-port {port} --endpoint-reconciler-type none --service-cluster-ip-range 127.200.0.0/24 \
+             --token-auth-file tokens --authorization-mode RBAC --service-account-issuer {url} \
+             --service-account-key-file key --service-account-signing-key-file key \
+             --disable-admission-plugins ServiceAccount,TaintNodesByCondition"
+        );
+        let servers = vec![start(path, &api), start(path, &etcd)];
+        loomyard_server::install_crypto();
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+        let plane = Self { _servers: servers, folder, url, http };
+        let answers = |path| plane.http.get(format!("{}{path}", plane.url)).bearer_auth("admin").send().is_ok_and(|answer| answer.status() == 200);
+        eventually("the API server", || (answers("/readyz") && answers("/api/v1/namespaces/default")).then_some(()));
+        plane.write_kubeconfig("admin", &plane.url, "admin");
+        plane.kubectl(&["apply", "--validate=false", "-f", &shipped("role.yaml")]);
+        let token = plane.kubectl(&["create", "token", "loomyard", "-n", "loomyard"]);
+        plane.write_kubeconfig("role", &plane.url, token.trim());
+        plane
+    }
+
+    pub fn write_kubeconfig(&self, name: &str, url: &str, token: &str) {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "c",
+            "clusters": [{"name": "c", "cluster": {"server": url, "certificate-authority": self.path("certs/apiserver.crt")}}],
+            "users": [{"name": "c", "user": {"token": token}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": "loomyard"}}],
+        });
+        fs::write(self.path(name), config.to_string()).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn spawn(&self, line: &str) -> Process {
+        start(self.folder.path(), line)
+    }
+
+    pub fn kubectl(&self, words: &[&str]) -> String {
+        let output = Command::new("kubectl").args(["--kubeconfig", "admin", "--cache-dir", "cache"]).args(words).current_dir(&self.folder).output().unwrap();
+        assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// A path with no leading slash is in the core group.
+    pub fn call(&self, method: &str, path: &str, body: &Value) -> Value {
+        let url = format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
+        let kind = if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
+        let request = self.http.request(method.parse().unwrap(), url).bearer_auth("admin").header("content-type", kind);
+        let answer = request.body(if body.is_null() { String::new() } else { body.to_string() }).send().unwrap();
+        assert!(answer.status().is_success(), "{method} {path} {body}: {}", answer.text().unwrap());
+        answer.json().unwrap()
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        self.call("GET", path, &Value::Null)
+    }
+
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path)["items"].take()).unwrap()
+    }
+
+    pub fn delete(&self, path: &str) {
+        self.call("DELETE", path, &json!({"gracePeriodSeconds": 0}));
+    }
+
+    pub fn create_all(&self, path: &str, objects: impl IntoIterator<Item = Value>) {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+        let objects = Vec::from_iter(objects);
+        pool.install(|| objects.par_iter().for_each(|object| drop(self.call("POST", path, object))));
+    }
+
+    pub fn add_nodes(&self, count: usize, cpu: u32) {
+        let node = |n| json!({
+            "metadata": {"name": format!("n{n}"), "labels": {"kubernetes.io/hostname": format!("n{n}"), "topology.kubernetes.io/zone": format!("z{}", n % 3)}},
+            "status": {"allocatable": {"cpu": cpu, "memory": format!("{}Gi", 4 * cpu), "pods": 110}},
+        });
+        self.create_all("nodes", (0..count).map(node));
+    }
+
+    pub fn add_pod(&self, pod: &Value) {
+        self.call("POST", &pods_in(pod), pod);
+    }
+
+    /// Its node, or why it has none, once a scheduler has said either.
+    pub fn verdict(&self, pod: &Value) -> Result<String, String> {
+        let pod = eventually("a verdict", || Some(self.get(&path_of(pod))).filter(|pod| pod["status"]["conditions"][0].is_object()));
+        let condition = &pod["status"]["conditions"][0];
+        pod["spec"]["nodeName"].as_str().map(String::from).ok_or_else(|| format!("{} {}", condition["reason"], condition["message"]))
+    }
+
+    pub fn node_of(&self, pod: &Value) -> String {
+        eventually("a bind", || self.get(&path_of(pod))["spec"]["nodeName"].as_str().map(String::from))
+    }
+
+    pub fn await_all_bound(&self) {
+        eventually("every pod to be bound", || self.list("pods?fieldSelector=spec.nodeName%3D&limit=1").is_empty().then_some(()));
+    }
+
+    pub fn stock_scheduler(&self) -> Process {
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.path("admin"), "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": false},
+        });
+        fs::write(self.path("scheduler.json"), config.to_string()).unwrap();
+        self.spawn("kube-scheduler --config scheduler.json --secure-port 0")
+    }
+
+    /// It may be standing by when this returns.
+    pub fn replica(&self, data: &str, kubeconfig: &str, flags: &str) -> Replica {
+        let (data, address) = (self.path(data), format!("127.0.0.1:{}", free_port()));
+        let mut command = loomyard();
+        command.args(["kube", "--listen", &address]).args(flags.split_whitespace()).current_dir(&self.folder);
+        command.arg("--kubeconfig").arg(self.path(kubeconfig)).arg("--data").arg(&data);
+        Replica { process: Process(command.stdout(Stdio::null()).spawn().unwrap()), data, address }
+    }
+
+    pub fn leader(&self, flags: &str) -> Replica {
+        self.replica("data", "role", flags).leading()
+    }
+}
+
+pub fn loomyard() -> Command {
+    let mut command = Command::new(std::env::var("LOOMYARD").unwrap_or(env!("CARGO_BIN_EXE_loomyard").into()));
+    command.env("LOOMYARD_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies")).env("LOOMYARD_LOG", "error");
+    command
+}
+
+pub struct Replica {
+    pub process: Process,
+    data: PathBuf,
+    address: String,
+}
+
+impl Replica {
+    pub fn try_run(&self, words: &str) -> Option<Value> {
+        let mut command = loomyard();
+        command.env("LOOMYARD_SERVER", format!("http://{}", self.address)).env("LOOMYARD_TOKEN_FILE", self.data.join("admin.token"));
+        let output = command.args(words.split(' ')).arg("--json").output().unwrap();
+        output.status.success().then(|| serde_json::from_slice(&output.stdout).unwrap())
+    }
+
+    pub fn run(&self, words: &str) -> Value {
+        self.try_run(words).unwrap_or_else(|| panic!("`{words}` failed"))
+    }
+
+    pub fn leading(self) -> Self {
+        eventually("a leader", || self.try_run("status").filter(|status| status["link"]["connected"] == true));
+        self
+    }
+
+    /// Waits until exactly this many cores are charged, with sound books.
+    pub fn await_charge(&self, cores: u64) {
+        let status = eventually(&format!("a charge of {cores}"), || {
+            Some(self.run("status")).filter(|status| status["charge"]["cpu"].as_u64().unwrap_or(0) == 1000 * cores)
+        });
+        assert_eq!(status["audit_violations"], 0);
+    }
+}
+
+pub fn pod(name: &str, scheduler: &str, cpu: impl Into<Value>) -> Value {
+    let container = json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu.into()}}});
+    json!({"metadata": {"name": name, "namespace": "default"}, "spec": {"schedulerName": scheduler, "containers": [container]}})
+}
+
+fn pods_in(pod: &Value) -> String {
+    format!("namespaces/{}/pods", pod["metadata"]["namespace"].as_str().unwrap())
+}
+
+pub fn path_of(pod: &Value) -> String {
+    format!("{}/{}", pods_in(pod), pod["metadata"]["name"].as_str().unwrap())
+}

@@ -1,0 +1,241 @@
+package loomyard.yarn;
+
+import static loomyard.yarn.Loomyard.eventually;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import java.nio.file.Path;
+import java.security.PrivilegedExceptionAction;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.service.AbstractService;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.ContainerState;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.ContainerUpdateType;
+import org.apache.hadoop.yarn.api.records.ExecutionType;
+import org.apache.hadoop.yarn.api.records.ExecutionTypeRequest;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.Priority;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.UpdateContainerRequest;
+import org.apache.hadoop.yarn.api.records.UpdatedContainer;
+import org.apache.hadoop.yarn.client.ClientRMProxy;
+import org.apache.hadoop.yarn.client.api.AMRMClient;
+import org.apache.hadoop.yarn.client.api.NMClient;
+import org.apache.hadoop.yarn.client.api.NMTokenCache;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.server.resourcemanager.rmapp.RMApp;
+import org.apache.hadoop.yarn.server.resourcemanager.rmapp.attempt.RMAppAttemptState;
+import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainerState;
+import org.apache.hadoop.yarn.util.Records;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Applications written with Hadoop's own AMRMClient and NMClient, on a real cluster. */
+class ClientsTest {
+  @TempDir Path folder;
+
+  private static Resource gib(int count) {
+    return Resource.newInstance(count * 1024L, 1);
+  }
+
+  /** An unmanaged application master. */
+  private static final class Application {
+    final AMRMClient<AMRMClient.ContainerRequest> manager = AMRMClient.createAMRMClient();
+    final NMClient nodes = NMClient.createNMClient();
+    final List<UpdatedContainer> updates = new ArrayList<>();
+    final RealCluster cluster;
+
+    Application(RealCluster cluster) throws Exception {
+      this.cluster = cluster;
+      ApplicationSubmissionContext submission =
+          cluster.client.createApplication().getApplicationSubmissionContext();
+      submission.setUnmanagedAM(true);
+      submission.setAMContainerSpec(Records.newRecord(ContainerLaunchContext.class));
+      ApplicationId id = cluster.client.submitApplication(submission);
+      RMApp app = cluster.yarn.getResourceManager().getRMContext().getRMApps().get(id);
+      eventually(
+          "a launch",
+          () ->
+              app.getCurrentAppAttempt() != null
+                  && app.getCurrentAppAttempt().getAppAttemptState() == RMAppAttemptState.LAUNCHED);
+      var token = cluster.client.getAMRMToken(id);
+      token.setService(ClientRMProxy.getAMRMTokenService(cluster.conf));
+      UserGroupInformation identity = UserGroupInformation.createRemoteUser(id.toString());
+      identity.addToken(token);
+      NMTokenCache tokens = new NMTokenCache();
+      manager.setNMTokenCache(tokens);
+      nodes.setNMTokenCache(tokens);
+      identity.doAs(
+          (PrivilegedExceptionAction<?>)
+              () -> {
+                for (AbstractService service : List.of(manager, nodes)) {
+                  service.init(cluster.conf);
+                  service.start();
+                }
+                return manager.registerApplicationMaster("localhost", 0, "");
+              });
+    }
+
+    Container launch(ExecutionType type, String command) throws Exception {
+      AMRMClient.ContainerRequest request =
+          AMRMClient.ContainerRequest.newBuilder()
+              .capability(gib(1))
+              .priority(Priority.newInstance(type.ordinal()))
+              .executionTypeRequest(ExecutionTypeRequest.newInstance(type, true))
+              .build();
+      manager.addContainerRequest(request);
+      List<Container> granted = new ArrayList<>();
+      eventually("a container", () -> granted.addAll(manager.allocate(0).getAllocatedContainers()));
+      manager.removeContainerRequest(request);
+      nodes.startContainer(
+          granted.get(0),
+          ContainerLaunchContext.newInstance(
+              Map.of(), Map.of(), List.of(command), Map.of(), null, Map.of()));
+      return granted.get(0);
+    }
+
+    Container change(
+        Container container, ContainerUpdateType type, Resource size, ExecutionType execution)
+        throws Exception {
+      manager.requestContainerUpdate(
+          container,
+          UpdateContainerRequest.newInstance(
+              container.getVersion(), container.getId(), type, size, execution));
+      return next(type);
+    }
+
+    Container next(ContainerUpdateType type) throws Exception {
+      eventually(
+          "a change: " + type, () -> updates.addAll(manager.allocate(0).getUpdatedContainers()));
+      assertEquals(List.of(type), updates.stream().map(UpdatedContainer::getUpdateType).toList());
+      return updates.remove(0).getContainer();
+    }
+
+    /** As its NodeManager and the daemon see it. It must be the only guaranteed one. */
+    void expect(Container container, int size, ExecutionType type) throws Exception {
+      eventually(
+          "the NodeManager to have " + size + " GiB, " + type,
+          () -> {
+            ContainerStatus status =
+                nodes.getContainerStatus(container.getId(), container.getNodeId());
+            return status.getState() == ContainerState.RUNNING
+                && status.getCapability().equals(gib(size))
+                && status.getExecutionType() == type;
+          });
+      cluster.daemon.assertLedgersAgree();
+      assertEquals(
+          type == ExecutionType.GUARANTEED ? (long) size << 30 : 0,
+          cluster.daemon.status("/charge/memory"));
+      assertEquals(
+          type == ExecutionType.GUARANTEED ? size * 1024 : 0,
+          cluster
+              .yarn
+              .getResourceManager()
+              .getResourceScheduler()
+              .getRootQueueMetrics()
+              .getAllocatedMB());
+    }
+
+    void finish() throws Exception {
+      manager.unregisterApplicationMaster(FinalApplicationStatus.SUCCEEDED, "", "");
+      nodes.stop();
+      manager.stop();
+    }
+  }
+
+  @Test
+  void containersAreResizedPromotedAndDemoted() throws Exception {
+    try (RealCluster cluster =
+        new RealCluster(
+            folder, Map.of(YarnConfiguration.RM_CONTAINER_ALLOC_EXPIRY_INTERVAL_MS, "9000"))) {
+      Application app = new Application(cluster);
+      Container container = app.launch(ExecutionType.GUARANTEED, "sleep 600");
+      app.expect(container, 1, ExecutionType.GUARANTEED);
+      eventually(
+          "a heartbeat", () -> cluster.containers().get(0).getState() == RMContainerState.RUNNING);
+
+      container = app.change(container, ContainerUpdateType.INCREASE_RESOURCE, gib(4), null);
+      app.nodes.updateContainerResource(container);
+      app.expect(container, 4, ExecutionType.GUARANTEED);
+      container = app.change(container, ContainerUpdateType.DECREASE_RESOURCE, gib(2), null);
+      app.expect(container, 2, ExecutionType.GUARANTEED);
+
+      // This token is never used. YARN's own rollback would leave it, since 4 was confirmed last.
+      assertEquals(
+          gib(3),
+          app.change(container, ContainerUpdateType.INCREASE_RESOURCE, gib(3), null).getResource());
+      container = app.next(ContainerUpdateType.DECREASE_RESOURCE);
+      assertEquals(List.of(gib(2), 4), List.of(container.getResource(), container.getVersion()));
+      app.expect(container, 2, ExecutionType.GUARANTEED);
+
+      container =
+          app.change(
+              container,
+              ContainerUpdateType.DEMOTE_EXECUTION_TYPE,
+              null,
+              ExecutionType.OPPORTUNISTIC);
+      app.nodes.updateContainerResource(container);
+      app.expect(container, 2, ExecutionType.OPPORTUNISTIC);
+
+      Container spare = app.launch(ExecutionType.OPPORTUNISTIC, "sleep 600");
+      app.expect(spare, 1, ExecutionType.OPPORTUNISTIC);
+      spare =
+          app.change(
+              spare, ContainerUpdateType.PROMOTE_EXECUTION_TYPE, null, ExecutionType.GUARANTEED);
+      app.nodes.updateContainerResource(spare);
+      app.expect(spare, 1, ExecutionType.GUARANTEED);
+
+      app.finish();
+      eventually("empty books", () -> cluster.daemon.status("/containers/live") == 0);
+      cluster.daemon.assertLedgersAgree();
+    }
+  }
+
+  @Test
+  void aSplitReportsBothArmsAcrossARestart() throws Exception {
+    try (RealCluster cluster = new RealCluster(folder, Map.of())) {
+      cluster.daemon.run("experiment start packing best-fit --kind split --share 0.5");
+      Application lasting = new Application(cluster);
+      lasting.launch(ExecutionType.GUARANTEED, "sleep 600");
+      cluster.daemon.settle();
+      cluster.daemon.close();
+      cluster.daemon.start();
+      int[] apps = {1};
+      Callable<JsonNode> arms = () -> cluster.daemon.run("experiment status packing").get("arms");
+      eventually(
+          "two applications in each arm",
+          () -> {
+            Application app = new Application(cluster);
+            app.launch(ExecutionType.GUARANTEED, "true");
+            app.finish();
+            apps[0]++;
+            return arms.call().findValues("measured").stream()
+                .allMatch(count -> count.asInt() >= 2);
+          });
+      lasting.finish();
+      eventually(
+          "each to be measured once",
+          () ->
+              arms.call().findValues("measured").stream().mapToInt(JsonNode::asInt).sum()
+                  == apps[0]);
+      assertEquals(
+          apps[0], arms.call().findValues("assigned").stream().mapToInt(JsonNode::asInt).sum());
+      assertTrue(
+          cluster
+              .daemon
+              .run("experiment status packing")
+              .at("/differences/0/candidate")
+              .isNumber());
+      cluster.daemon.assertLedgersAgree();
+    }
+  }
+}

@@ -1,0 +1,103 @@
+package loomyard.yarn;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.concurrent.Callable;
+import java.util.stream.Stream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.util.Time;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+
+/** A real daemon in a scratch folder, on loopback. */
+final class Loomyard implements AutoCloseable {
+  private final Path folder;
+  private final String address = "127.0.0.1:" + freePort();
+  private Process process;
+
+  Loomyard(Path folder) throws Exception {
+    this.folder = Files.createDirectories(folder);
+    start();
+  }
+
+  static int freePort() throws IOException {
+    try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+      return socket.getLocalPort();
+    }
+  }
+
+  /** Polls for something that is bound to happen. The limit only keeps a failure from hanging. */
+  static void eventually(String what, Callable<Boolean> holds) throws Exception {
+    long start = Time.monotonicNow();
+    while (!holds.call()) {
+      assertTrue(Time.monotonicNow() - start < 240_000, "never happened: " + what);
+      Thread.sleep(50);
+    }
+  }
+
+  void plugInto(Configuration conf) {
+    conf.set(YarnConfiguration.RM_SCHEDULER, "loomyard.yarn.LoomyardScheduler");
+    conf.set("yarn.scheduler.loomyard.server", "http://" + address);
+    conf.set("yarn.scheduler.loomyard.token-file", folder.resolve("yarn.token").toString());
+    conf.setIfUnset("yarn.scheduler.loomyard.check-interval-ms", "100");
+  }
+
+  private ProcessBuilder command(String... arguments) {
+    ProcessBuilder builder =
+        new ProcessBuilder(
+            Stream.concat(Stream.of(System.getenv("LOOMYARD")), Stream.of(arguments)).toList());
+    builder.environment().put("LOOMYARD_SERVER", "http://" + address);
+    builder.environment().put("LOOMYARD_TOKEN_FILE", folder.resolve("admin.token").toString());
+    return builder.redirectError(ProcessBuilder.Redirect.INHERIT);
+  }
+
+  void start() throws IOException {
+    ProcessBuilder serve =
+        command("serve", "--yarn", "--data", folder.toString(), "--listen", address);
+    serve.environment().putIfAbsent("LOOMYARD_LOG", "warn");
+    process = serve.start();
+    assertNotNull(process.inputReader().readLine(), "the daemon did not start");
+  }
+
+  ProcessHandle handle() {
+    return process.toHandle();
+  }
+
+  JsonNode run(String words) throws Exception {
+    Process run = command((words + " --json").split(" ")).start();
+    byte[] output = run.getInputStream().readAllBytes();
+    assertEquals(0, run.waitFor(), words);
+    return new ObjectMapper().readTree(output);
+  }
+
+  long status(String pointer) throws Exception {
+    JsonNode value = run("status").at(pointer);
+    return value.isBoolean() ? (value.asBoolean() ? 1 : 0) : value.asLong();
+  }
+
+  /** Waits until the daemon has heard all that has happened, and has been answered. */
+  void settle() throws Exception {
+    long checks = status("/link/checks");
+    eventually("three more checks", () -> status("/link/checks") >= checks + 3);
+  }
+
+  void assertLedgersAgree() throws Exception {
+    settle();
+    assertEquals(0, status("/link/differences"));
+    assertEquals(0, status("/audit_violations"));
+  }
+
+  /** As {@code kill -9}. */
+  @Override
+  public void close() {
+    process.destroyForcibly().onExit().join();
+  }
+}

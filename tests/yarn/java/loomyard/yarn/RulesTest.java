@@ -1,0 +1,324 @@
+package loomyard.yarn;
+
+import static loomyard.yarn.Loomyard.eventually;
+import static loomyard.yarn.Simulated.row;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.locks.Lock;
+import org.apache.commons.lang3.reflect.FieldUtils;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerState;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.NodeLabel;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.ResourceBlacklistRequest;
+import org.apache.hadoop.yarn.api.records.ResourceRequest;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.exceptions.YarnException;
+import org.apache.hadoop.yarn.server.api.protocolrecords.RefreshQueuesRequest;
+import org.apache.hadoop.yarn.server.resourcemanager.nodelabels.RMNodeLabelsManager;
+import org.apache.hadoop.yarn.server.resourcemanager.rmapp.RMApp;
+import org.apache.hadoop.yarn.server.resourcemanager.rmapp.RMAppState;
+import org.apache.hadoop.yarn.server.resourcemanager.scheduler.ResourceScheduler;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** What applications and operators rely on, on a real ResourceManager with simulated nodes. */
+class RulesTest {
+  private static final String A = "127.0.1.1";
+  private static final String B = "127.0.1.2";
+  private static final String C = "127.0.2.1";
+  private static final String PREFIX = "yarn.scheduler.capacity.";
+
+  private final Configuration conf = new YarnConfiguration();
+  private final Map<String, Simulated.Host> hosts = new HashMap<>();
+  @TempDir Path folder;
+  private Loomyard daemon;
+  private Simulated cluster;
+
+  /** Three nodes of 8 GiB, and these settings of the queues. */
+  private void start(String... settings) throws Exception {
+    daemon = new Loomyard(folder);
+    daemon.plugInto(conf);
+    set(conf, settings);
+    cluster = new Simulated(conf);
+    for (String host : List.of(A, B, C)) {
+      hosts.put(host, cluster.host(host, 8));
+    }
+    eventually("nodes", () -> daemon.status("/nodes") == 3);
+  }
+
+  private static void set(Configuration target, String... settings) {
+    for (String setting : settings) {
+      target.set(PREFIX + setting.split("=", 2)[0], setting.split("=", 2)[1]);
+    }
+  }
+
+  private void refresh(String... settings) throws Exception {
+    set(cluster.manager.getRMContext().getYarnConfiguration(), settings);
+    cluster
+        .manager
+        .getRMContext()
+        .getRMAdminService()
+        .refreshQueues(RefreshQueuesRequest.newInstance());
+  }
+
+  private void assertGetsNothing(Simulated.Master master) throws Exception {
+    daemon.settle();
+    master.await(0);
+  }
+
+  @AfterEach
+  void stop() {
+    cluster.close();
+    daemon.close();
+  }
+
+  @Test
+  void hardLocalityIsNeverRelaxed() throws Exception {
+    start();
+    daemon.run("policy push no-delay");
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, B, 4, 3, true), row(1, "/1", 4, 3, false), row(1, "*", 4, 3, false));
+    assertEquals(List.of(B, B), master.await(2));
+    assertGetsNothing(master);
+    master.ask(row(2, "/1", 4, 3, true), row(2, "*", 4, 3, false));
+    assertEquals(List.of(A, A), master.await(2));
+    assertGetsNothing(master);
+    master.ask(row(3, A, 4, 1, true), row(3, "/1", 4, 1, true), row(3, "*", 4, 1, true));
+    assertEquals(List.of(C), master.await(1));
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void prioritiesRequestIdsAndBlacklistsHold() throws Exception {
+    start();
+    Simulated.Master master = cluster.master("default");
+    ResourceRequest urgent = row(1, "*", 8, 1, true);
+    urgent.setAllocationRequestId(77);
+    master.send(
+        AllocateRequest.newBuilder()
+            .askList(List.of(row(5, "*", 8, 1, true), urgent))
+            .resourceBlacklistRequest(
+                ResourceBlacklistRequest.newInstance(List.of(A, "/2"), List.of())));
+    eventually("a grant", () -> master.ask() != null && !master.granted.isEmpty());
+    assertEquals(77, master.granted.get(0).getAllocationRequestId());
+    assertEquals(List.of(B), master.await(1));
+    assertGetsNothing(master);
+    master.send(
+        AllocateRequest.newBuilder()
+            .resourceBlacklistRequest(
+                ResourceBlacklistRequest.newInstance(List.of(), List.of("/2"))));
+    assertEquals(List.of(C), master.await(1));
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void countsThatCrossGrantsDoNotOverGrant() throws Exception {
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, "*", 1, 4, true));
+    eventually("grants", () -> daemon.status("/containers/live") == 4);
+    master.ask(row(1, "*", 1, 6, true));
+    master.await(6);
+    master.ask(row(2, "*", 1, 4, true));
+    eventually("grants", () -> daemon.status("/containers/granted_total") == 10);
+    master.ask(row(2, "*", 1, 1, true));
+    master.await(1);
+    assertGetsNothing(master);
+    assertEquals(
+        7 * 1024, cluster.manager.getResourceScheduler().getRootQueueMetrics().getAllocatedMB());
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void reuseServesPendingAsksAndNoMore() throws Exception {
+    start();
+    daemon.run("policy push always-reuse");
+    Simulated.Master early = cluster.master("default");
+    Simulated.Master reuser = cluster.master("default");
+    reuser.ask(row(1, "*", 8, 5, true));
+    eventually("a full cluster", () -> reuser.ask() != null && reuser.granted.size() == 3);
+    List<Container> first = List.copyOf(reuser.granted);
+    reuser.granted.clear();
+    // It is ahead in the queue, so only reuse can give the room back to the other.
+    early.ask(row(1, "*", 8, 3, true));
+    daemon.settle();
+    for (Container done : first) {
+      hosts
+          .get(done.getNodeId().getHost())
+          .beat(ContainerStatus.newInstance(done.getId(), ContainerState.COMPLETE, "", 0));
+    }
+    reuser.await(2);
+    early.await(1);
+    assertGetsNothing(reuser);
+    assertGetsNothing(early);
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void lostAndExpiredContainersAreFreed() throws Exception {
+    conf.setInt(YarnConfiguration.RM_CONTAINER_ALLOC_EXPIRY_INTERVAL_MS, 1000);
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, "*", 8, 3, true));
+    eventually("grants", () -> daemon.status("/containers/live") == 3);
+    hosts.get(A).leave();
+    eventually("the ask to be restored", () -> daemon.status("/containers/pending") == 1);
+    assertEquals(List.of(B, C), master.await(2));
+    // Neither is launched, so they expire and make room for the third.
+    master.await(1);
+    eventually("expiry", () -> daemon.status("/charge/memory") == 0);
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void maximaHoldAndAreRefreshed() throws Exception {
+    start(
+        "root.queues=a,b",
+        "root.a.capacity=1w",
+        "root.b.capacity=3w",
+        "root.a.maximum-capacity=25",
+        "root.b.maximum-capacity=[memory=4Gi,vcores=4]",
+        "root.b.user-limit-factor=2");
+    Simulated.Master small = cluster.master("a");
+    Simulated.Master capped = cluster.master("root.b");
+    assertEquals(
+        6 * 1024, small.ask(row(1, "*", 1, 9, true)).getAvailableResources().getMemorySize());
+    capped.ask(row(1, "*", 1, 9, true));
+    small.await(6);
+    capped.await(4);
+    assertGetsNothing(small);
+    assertEquals(0, capped.ask().getAvailableResources().getMemorySize());
+    assertTrue(
+        daemon.run("status").at("/link/warnings").toString().contains("root.b.user-limit-factor"));
+    refresh("root.a.maximum-capacity=50");
+    small.await(3);
+    assertTrue(
+        assertThrows(YarnException.class, () -> refresh("root.queues=a"))
+            .getMessage()
+            .contains("it has applications"));
+    assertGetsNothing(capped);
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void submissionsAreGuarded() throws Exception {
+    conf.setBoolean(YarnConfiguration.YARN_ACL_ENABLE, true);
+    start(
+        "root.queues=a,b",
+        "root.a.capacity=50",
+        "root.b.capacity=50",
+        "root.acl_submit_applications= ",
+        "root.acl_administer_queue= ",
+        "root.a.acl_submit_applications=ana",
+        "root.b.acl_submit_applications=*",
+        "root.b.state=stopped",
+        "root.a.maximum-applications=1");
+    assertTrue(
+        assertThrows(Exception.class, () -> cluster.submit("bo", "a", null))
+            .getCause()
+            .getMessage()
+            .contains("does not have permission"));
+    assertEquals(RMAppState.ACCEPTED, cluster.submit("ana", "a", null).getState());
+    for (Map.Entry<String, String> refusal :
+        Map.of("a", "maximum-applications", "b", "STOPPED", "c", "no such queue").entrySet()) {
+      RMApp app = cluster.submit("ana", refusal.getKey(), null);
+      eventually("a refusal", () -> app.getState() == RMAppState.FAILED);
+      assertTrue(
+          app.getDiagnostics().toString().contains(refusal.getValue()),
+          app.getDiagnostics().toString());
+    }
+  }
+
+  @Test
+  void mastersKeepToTheirShare() throws Exception {
+    start("maximum-am-resource-percent=0.25");
+    List<RMApp> apps = new ArrayList<>();
+    for (int count = 0; count < 3; count++) {
+      apps.add(cluster.submit("user", "default", Resource.newInstance(3072, 1)));
+    }
+    eventually("two masters", () -> daemon.status("/containers/live") == 2);
+    daemon.settle();
+    assertEquals(2, daemon.status("/containers/granted_total"));
+    assertTrue(apps.get(2).getDiagnostics().toString().contains("maximum-am-resource-percent"));
+    cluster
+        .manager
+        .getClientRMService()
+        .forceKillApplication(KillApplicationRequest.newInstance(apps.get(0).getApplicationId()));
+    eventually("the third", () -> apps.get(2).getCurrentAppAttempt().getMasterContainer() != null);
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void partitionsAreExclusive() throws Exception {
+    conf.setBoolean(YarnConfiguration.NODE_LABELS_ENABLED, true);
+    conf.set(
+        YarnConfiguration.FS_NODE_LABELS_STORE_ROOT_DIR,
+        folder.resolve("labels").toUri().toString());
+    start();
+    RMNodeLabelsManager labels = cluster.manager.getRMContext().getNodeLabelManager();
+    labels.addToCluserNodeLabels(List.of(NodeLabel.newInstance("fast")));
+    labels.replaceLabelsOnNode(Map.of(hosts.get(C).id, Set.of("fast")));
+    daemon.settle();
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, "*", 8, 3, true));
+    assertEquals(List.of(A, B), master.await(2));
+    assertGetsNothing(master);
+    ResourceRequest labelled = row(2, "*", 8, 1, true);
+    labelled.setNodeLabelExpression("fast");
+    master.ask(labelled);
+    assertEquals(List.of(C), master.await(1));
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void aDifferenceIsCountedAndRepaired() throws Exception {
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, "*", 8, 3, true));
+    master.await(3);
+    ResourceScheduler scheduler = cluster.manager.getResourceScheduler();
+    Lock lock = (Lock) FieldUtils.readField(scheduler, "writeLock", true);
+    lock.lock();
+    try {
+      ((Mirror) FieldUtils.readField(scheduler, "mirror", true)).outbox.add(new Wire.Lost(A));
+    } finally {
+      lock.unlock();
+    }
+    eventually("a rebuild", () -> daemon.status("/link/rebuilds") == 2);
+    long differences = daemon.status("/link/differences");
+    daemon.settle();
+    assertTrue(differences > 0);
+    assertEquals(differences, daemon.status("/link/differences"));
+    assertEquals(24L << 30, daemon.status("/charge/memory"));
+  }
+
+  @Test
+  void grantsWaitForTheDaemon() throws Exception {
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(row(1, "*", 8, 2, true));
+    master.await(2);
+    daemon.close();
+    master.ask(row(2, "*", 8, 2, true));
+    hosts.get(A).beat();
+    master.await(0);
+    daemon.start();
+    master.await(1);
+    assertGetsNothing(master);
+    daemon.assertLedgersAgree();
+  }
+}
