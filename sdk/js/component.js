@@ -30,10 +30,15 @@ function plain(value) {
   return value;
 }
 
-for (const [facts, host] of [[cluster, hostCluster], [asks, hostAsks]]) {
+for (const [facts, host] of [
+  [cluster, hostCluster],
+  [asks, hostAsks],
+]) {
   for (const [name, call] of Object.entries(host)) {
     const exact = name === "current" || name === "seed";
-    Object.assign(facts, { [name]: exact ? call : (/** @type {any[]} */ ...args) => plain(call(...args)) });
+    Object.assign(facts, {
+      [name]: exact ? call : (/** @type {any[]} */ ...args) => plain(call(...args)),
+    });
   }
 }
 
@@ -44,29 +49,39 @@ const text = (value) =>
     : String(value);
 /** @param {unknown[]} values */
 const print = (...values) => log.write(values.map(text).join(" "));
-Object.assign(globalThis, { console: { log: print, info: print, debug: print, warn: print, error: print } });
+Object.assign(globalThis, {
+  console: { log: print, info: print, debug: print, warn: print, error: print },
+});
 
 /**
  * The host takes the last line of the log as the cause of a trap.
  * @template {unknown[]} A @template R @param {(...args: A) => R} call
  */
-const reported = (call) => (/** @type {A} */ ...args) => {
-  try {
-    return call(...args);
-  } catch (error) {
-    const places = [...`${error instanceof Error && error.stack}`.matchAll(/\/([^\s()]+:\d+):\d+/g)];
-    const own = places.map(([, place]) => place).filter((place) => !place.startsWith("sdk/"));
-    log.write([text(error), ...own.slice(0, 5)].join(", at "));
-    throw error;
-  }
-};
+const reported =
+  (call) =>
+  (/** @type {A} */ ...args) => {
+    try {
+      return call(...args);
+    } catch (error) {
+      const places = [
+        ...`${error instanceof Error && error.stack}`.matchAll(/\/([^\s()]+:\d+):\d+/g),
+      ];
+      const own = places.map(([, place]) => place).filter((place) => !place.startsWith("sdk/"));
+      log.write([text(error), ...own.slice(0, 5)].join(", at "));
+      throw error;
+    }
+  };
 
 /** @param {any} verdict @param {string[]} tags */
 function exact(verdict, tags) {
   if (!tags.includes(verdict?.tag)) {
-    throw new TypeError(`the hook returned ${text(verdict)}; its tag must be one of ${tags.join(", ")}`);
+    throw new TypeError(
+      `the hook returned ${text(verdict)}; its tag must be one of ${tags.join(", ")}`,
+    );
   }
-  return verdict.tag.endsWith("-ms") ? { ...verdict, val: BigInt(Math.ceil(verdict.val)) } : verdict;
+  return verdict.tag.endsWith("-ms")
+    ? { ...verdict, val: BigInt(Math.ceil(verdict.val)) }
+    : verdict;
 }
 
 /** @type {any} */
@@ -86,7 +101,11 @@ export const manifest = {
     version: policy.version ?? "0.1.0",
     summary: policy.summary ?? "",
     scoreScope: policy.scope ?? "shape",
-    settings: text(Object.fromEntries(Object.entries(policy.settings).map(([name, value]) => [keyOf(name), value]))),
+    settings: text(
+      Object.fromEntries(
+        Object.entries(policy.settings).map(([name, value]) => [keyOf(name), value]),
+      ),
+    ),
   })),
 };
 
@@ -96,7 +115,11 @@ export const placement = {
     const width = free.length / table.ids.length;
     const nodes = table.ids.map((id, row) => {
       const start = row * width;
-      return { id, capacity: capacity.slice(start, start + width), free: free.slice(start, start + width) };
+      return {
+        id,
+        capacity: capacity.slice(start, start + width),
+        free: free.slice(start, start + width),
+      };
     });
     return policy.score(plain(shape), nodes).map(Number);
   }),
@@ -107,15 +130,29 @@ export const deviceChoice = {
 };
 
 export const localityDelay = {
-  decide: reported((offer) => exact(policy.decide(plain(offer)), ["accept", "accept-and-reset", "wait-ms", "skip", "skip-app"])),
+  decide: reported((offer) =>
+    exact(policy.decide(plain(offer)), [
+      "accept",
+      "accept-and-reset",
+      "wait-ms",
+      "skip",
+      "skip-app",
+    ]),
+  ),
 };
 
 export const reuse = {
   choose: reported((finished, successors) =>
-    exact(policy.chooseSuccessor(plain(finished), plain(successors)), ["inherit", "free", "hold-ms"]),
+    exact(policy.chooseSuccessor(plain(finished), plain(successors)), [
+      "inherit",
+      "free",
+      "hold-ms",
+    ]),
   ),
 };
 
 export const promotion = {
-  rank: reported((node, free, candidates) => policy.rank(node, plain(free), plain(candidates)).map(Number)),
+  rank: reported((node, free, candidates) =>
+    policy.rank(node, plain(free), plain(candidates)).map(Number),
+  ),
 };

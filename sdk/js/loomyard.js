@@ -11,7 +11,8 @@ export const asks = {};
 export const definePolicy = (policy) => policy;
 
 /** @param {{free: number[]}} node @param {{resources: number[]}} shape @param {number} resource */
-export const left = (node, shape, resource) => Math.max(node.free[resource] - shape.resources[resource], 0);
+export const left = (node, shape, resource) =>
+  Math.max(node.free[resource] - shape.resources[resource], 0);
 
 /** @param {string} setting */
 export const keyOf = (setting) => setting.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
@@ -29,7 +30,9 @@ export function configure(policy, given) {
       throw new Error(`${key}: no such setting; it has ${[...names.keys()].join(", ") || "none"}`);
     }
     if (kindOf(value) !== kindOf(settings[name])) {
-      throw new Error(`${key}: expected ${kindOf(settings[name])}, and got ${JSON.stringify(value)}`);
+      throw new Error(
+        `${key}: expected ${kindOf(settings[name])}, and got ${JSON.stringify(value)}`,
+      );
     }
     settings[name] = value;
   }

@@ -36,7 +36,8 @@ impl Dice {
     }
 
     fn node(&mut self, number: usize) -> Value {
-        let mut labels = json!({"host": format!("n{number}"), "size": self.pick(&["1", "5", "9", "big"])});
+        let mut labels =
+            json!({"host": format!("n{number}"), "size": self.pick(&["1", "5", "9", "big"])});
         if self.0.random_bool(0.85) {
             labels["zone"] = self.pick(&["a", "b", "c"]).into();
         }
@@ -55,9 +56,20 @@ impl Dice {
     }
 
     fn node_term(&mut self) -> Value {
-        let rule = |dice: &mut Self| match dice.pick(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]) {
-            operator @ ("In" | "NotIn") => json!({"key": "zone", "operator": operator, "values": ["a", dice.pick(&["b", "d"])]}),
-            operator @ ("Gt" | "Lt") => json!({"key": "size", "operator": operator, "values": ["5"]}),
+        let rule = |dice: &mut Self| match dice.pick(&[
+            "In",
+            "NotIn",
+            "Exists",
+            "DoesNotExist",
+            "Gt",
+            "Lt",
+        ]) {
+            operator @ ("In" | "NotIn") => {
+                json!({"key": "zone", "operator": operator, "values": ["a", dice.pick(&["b", "d"])]})
+            }
+            operator @ ("Gt" | "Lt") => {
+                json!({"key": "size", "operator": operator, "values": ["5"]})
+            }
             operator => json!({"key": "zone", "operator": operator}),
         };
         let field = |dice: &mut Self| json!([{"key": "metadata.name", "operator": dice.pick(&["In", "NotIn"]), "values": [dice.pick(&["n0", "n1"])]}]);
@@ -67,7 +79,9 @@ impl Dice {
     fn selector(&mut self) -> Value {
         match self.pick(&[0, 0, 0, 0, 1, 1, 2, 3]) {
             0 => json!({"matchLabels": {"app": self.pick(&["x", "y", "z"])}}),
-            1 => json!({"matchExpressions": [{"key": "app", "operator": self.pick(&["In", "NotIn"]), "values": ["x", "y"]}]}),
+            1 => {
+                json!({"matchExpressions": [{"key": "app", "operator": self.pick(&["In", "NotIn"]), "values": ["x", "y"]}]})
+            }
             2 => json!({}),
             _ => Value::Null,
         }
@@ -98,8 +112,13 @@ impl Dice {
     fn container(&mut self, name: &str, ports: f64) -> Value {
         let mut resources = json!({"requests": {"cpu": self.pick(&["0", "100m", "0.5", "1", "2"]), "memory": self.pick(&["1Mi", "1Mi", "1.5Gi", "3e9"])}});
         if self.0.random_bool(0.2) {
-            let (resource, amount) = self.pick(&[("nvidia.com/gpu", "1"), ("hugepages-2Mi", "6Mi"), ("ephemeral-storage", "6Gi")]);
-            (resources["requests"][resource], resources["limits"][resource]) = (amount.into(), amount.into());
+            let (resource, amount) = self.pick(&[
+                ("nvidia.com/gpu", "1"),
+                ("hugepages-2Mi", "6Mi"),
+                ("ephemeral-storage", "6Gi"),
+            ]);
+            (resources["requests"][resource], resources["limits"][resource]) =
+                (amount.into(), amount.into());
         }
         let port = |dice: &mut Self| json!([{"containerPort": 1, "hostPort": 80, "protocol": dice.pick(&["TCP", "TCP", "UDP"]), "hostIP": dice.pick(&["", "0.0.0.0", "127.0.0.2", "127.0.0.3"])}]);
         json!({"name": name, "image": "none", "resources": resources, "ports": self.maybe(ports, port)})
@@ -107,10 +126,19 @@ impl Dice {
 
     fn pod(&mut self, name: &str) -> Value {
         let mut pod = pod(name, OURS, 0);
-        pod["metadata"]["namespace"] = self.pick(&["default", "default", "default", "other"]).into();
-        pod["metadata"]["labels"] = json!({"app": self.pick(&["x", "y", "z"]), "tier": self.pick(&["1", "2"])});
-        let toleration = |dice: &mut Self| match dice.pick(&["", "spot", "gpu", "node.kubernetes.io/unschedulable"]) {
-            key if key.is_empty() || dice.0.random() => json!({"key": key, "operator": "Exists", "effect": dice.pick(&["", "NoSchedule"])}),
+        pod["metadata"]["namespace"] =
+            self.pick(&["default", "default", "default", "other"]).into();
+        pod["metadata"]["labels"] =
+            json!({"app": self.pick(&["x", "y", "z"]), "tier": self.pick(&["1", "2"])});
+        let toleration = |dice: &mut Self| match dice.pick(&[
+            "",
+            "spot",
+            "gpu",
+            "node.kubernetes.io/unschedulable",
+        ]) {
+            key if key.is_empty() || dice.0.random() => {
+                json!({"key": key, "operator": "Exists", "effect": dice.pick(&["", "NoSchedule"])})
+            }
             key => json!({"key": key, "value": dice.pick(&["", "yes"])}),
         };
         let starters = |dice: &mut Self| {
@@ -144,18 +172,37 @@ fn pin(node: &str) -> String {
 }
 
 fn furnish(plane: &Plane) {
-    plane.call("POST", "namespaces", &json!({"metadata": {"name": "other", "labels": {"team": "blue"}}}));
+    plane.call(
+        "POST",
+        "namespaces",
+        &json!({"metadata": {"name": "other", "labels": {"team": "blue"}}}),
+    );
     let heavy = json!({"metadata": {"name": "heavy"}, "handler": "heavy", "overhead": {"podFixed": {"cpu": "1500m"}}});
     plane.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", &heavy);
-    for (namespace, claim) in ["default", "other"].into_iter().flat_map(|space| ["zoned", "shared", "single"].map(|claim| (space, claim))) {
-        let (volume, modes) = (format!("{namespace}-{claim}"), [if claim == "single" { "ReadWriteOncePod" } else { "ReadWriteMany" }]);
+    for (namespace, claim) in ["default", "other"]
+        .into_iter()
+        .flat_map(|space| ["zoned", "shared", "single"].map(|claim| (space, claim)))
+    {
+        let (volume, modes) = (
+            format!("{namespace}-{claim}"),
+            [if claim == "single" { "ReadWriteOncePod" } else { "ReadWriteMany" }],
+        );
         let zone = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}]}});
         let spec = json!({"accessModes": modes, "capacity": {"storage": "1Gi"}, "csi": {"driver": DRIVER, "volumeHandle": volume}, "nodeAffinity": (claim == "zoned").then_some(zone)});
-        plane.call("POST", "persistentvolumes", &json!({"metadata": {"name": volume}, "spec": spec}));
+        plane.call(
+            "POST",
+            "persistentvolumes",
+            &json!({"metadata": {"name": volume}, "spec": spec}),
+        );
         let claims = format!("namespaces/{namespace}/persistentvolumeclaims");
-        let metadata = json!({"name": claim, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+        let metadata =
+            json!({"name": claim, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
         plane.call("POST", &claims, &json!({"metadata": metadata, "spec": {"accessModes": modes, "volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}}}));
-        plane.call("PATCH", &format!("{claims}/{claim}/status"), &json!({"status": {"phase": "Bound"}}));
+        plane.call(
+            "PATCH",
+            &format!("{claims}/{claim}/status"),
+            &json!({"status": {"phase": "Bound"}}),
+        );
     }
     let limit = |n| json!({"metadata": {"name": format!("n{n}")}, "spec": {"drivers": [{"name": DRIVER, "nodeID": "n", "allocatable": {"count": 1}}]}});
     plane.create_all("/apis/storage.k8s.io/v1/csinodes", (0..NODES).map(limit));
@@ -170,10 +217,14 @@ fn we_find_a_node_exactly_when_kube_scheduler_does() {
         let mut dice = Dice(Xoshiro256PlusPlus::seed_from_u64(seed));
         plane.create_all("nodes", (0..NODES).map(|number| dice.node(number)));
         let (ours, _) = schedulers.get_or_insert_with(|| {
-            std::fs::write(plane.path("config.toml"), "[server]\nresources = ['hugepages-2Mi']").unwrap();
+            std::fs::write(plane.path("config.toml"), "[server]\nresources = ['hugepages-2Mi']")
+                .unwrap();
             (plane.leader("--config config.toml"), plane.stock_scheduler())
         });
-        ours.run(&format!("policy push {}", ["best-fit", "random", "least-allocated"][seed as usize % 3]));
+        ours.run(&format!(
+            "policy push {}",
+            ["best-fit", "random", "least-allocated"][seed as usize % 3]
+        ));
         // Nodes and pods reach a scheduler by different watches, and neither tells when it has them.
         std::thread::sleep(Duration::from_millis(700));
         for number in 0..PODS {
@@ -182,25 +233,40 @@ fn we_find_a_node_exactly_when_kube_scheduler_does() {
             let verdict = plane.verdict(&probe);
             plane.delete(&path_of(&probe));
             let mut twin = probe.clone();
-            (twin["metadata"]["name"], twin["spec"]["schedulerName"]) = (format!("twin{number}").into(), STOCK.into());
+            (twin["metadata"]["name"], twin["spec"]["schedulerName"]) =
+                (format!("twin{number}").into(), STOCK.into());
             if let Ok(node) = &verdict {
                 let resources = &mut twin["spec"]["containers"][0]["resources"];
-                (resources["requests"][pin(node)], resources["limits"][pin(node)]) = (1.into(), 1.into());
+                (resources["requests"][pin(node)], resources["limits"][pin(node)]) =
+                    (1.into(), 1.into());
             }
             plane.add_pod(&twin);
             let theirs = plane.verdict(&twin);
-            assert_eq!(verdict.as_ref().ok(), theirs.as_ref().ok(), "cluster {seed}: {verdict:?}, {theirs:?}, for {probe}");
+            assert_eq!(
+                verdict.as_ref().ok(),
+                theirs.as_ref().ok(),
+                "cluster {seed}: {verdict:?}, {theirs:?}, for {probe}"
+            );
             // Most twins stay, so that later pods have neighbours.
             if verdict.is_err() || dice.0.random_bool(0.3) {
                 plane.delete(&path_of(&twin));
             }
             bound += usize::from(verdict.is_ok());
-            let reasons = verdict.err().unwrap_or_default().replace(|c: char| c.is_ascii_digit() || c == '"', "");
-            objections.extend(reasons.split([':', ',']).skip(1).map(|reason| reason.trim().to_owned()));
+            let reasons = verdict
+                .err()
+                .unwrap_or_default()
+                .replace(|c: char| c.is_ascii_digit() || c == '"', "");
+            objections
+                .extend(reasons.split([':', ',']).skip(1).map(|reason| reason.trim().to_owned()));
         }
-        ["namespaces/default/pods", "namespaces/other/pods", "nodes"].into_iter().for_each(|path| plane.delete(path));
+        ["namespaces/default/pods", "namespaces/other/pods", "nodes"]
+            .into_iter()
+            .for_each(|path| plane.delete(path));
     }
-    println!("{bound} of {} pods had a node. The others met: {objections:#?}", CLUSTERS as usize * PODS);
+    println!(
+        "{bound} of {} pods had a node. The others met: {objections:#?}",
+        CLUSTERS as usize * PODS
+    );
     // So that the cases go on covering both answers, and all eleven rules and six resources.
     assert!((150..370).contains(&bound) && objections.len() >= 17, "{bound}, {objections:#?}");
 }

@@ -18,7 +18,9 @@ fn a_swap_in_mid_stream_changes_the_packing() {
     let ours = plane.leader("");
     std::thread::scope(|scope| {
         scope.spawn(|| (0..40).for_each(|n| plane.add_pod(&pod(&format!("p{n}"), OURS, 1))));
-        eventually("a start", || (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() >= 20).then_some(()));
+        eventually("a start", || {
+            (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() >= 20).then_some(())
+        });
         ours.run("policy push best-fit");
         (40..60).for_each(|n| plane.add_pod(&pod(&format!("p{n}"), OURS, 1)));
     });
@@ -26,14 +28,24 @@ fn a_swap_in_mid_stream_changes_the_packing() {
     ours.await_charge(60);
     let pods = plane.list("pods");
     let nodes_under = |revision: &str| {
-        let placed = pods.iter().filter(|pod| pod["metadata"]["annotations"]["loomyard/revision"] == revision);
+        let placed = pods
+            .iter()
+            .filter(|pod| pod["metadata"]["annotations"]["loomyard/revision"] == revision);
         placed.map(|pod| pod["spec"]["nodeName"].to_string()).collect::<BTreeSet<_>>().len()
     };
     assert!(nodes_under("1") == 10 && (1..=2).contains(&nodes_under("2")));
     eventually("an event for each", || (notes(&plane, "Scheduled").len() == 60).then_some(()));
 
-    std::fs::write(plane.path("cluster.json"), plane.kubectl(&["get", "nodes,pods", "-A", "-o", "json"])).unwrap();
-    let output = loomyard().args(["simulate", "cluster.json", "--json"]).current_dir(&plane.folder).output().unwrap();
+    std::fs::write(
+        plane.path("cluster.json"),
+        plane.kubectl(&["get", "nodes,pods", "-A", "-o", "json"]),
+    )
+    .unwrap();
+    let output = loomyard()
+        .args(["simulate", "cluster.json", "--json"])
+        .current_dir(&plane.folder)
+        .output()
+        .unwrap();
     let summary: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(summary["tasks"]["completed"], 60);
 }
@@ -41,9 +53,16 @@ fn a_swap_in_mid_stream_changes_the_packing() {
 #[test]
 fn waiting_pods_say_why_and_go_when_they_can() {
     let plane = Plane::start();
-    plane.kubectl(&["apply", "--validate=strict", "--dry-run=server", "-f", &shipped("deployment.yaml")]);
+    plane.kubectl(&[
+        "apply",
+        "--validate=strict",
+        "--dry-run=server",
+        "-f",
+        &shipped("deployment.yaml"),
+    ]);
     plane.add_nodes(3, 4);
-    std::fs::write(plane.path("config.toml"), "[[scheduler.queues]]\nname = 'small'\nmax = 0.1").unwrap();
+    std::fs::write(plane.path("config.toml"), "[[scheduler.queues]]\nname = 'small'\nmax = 0.1")
+        .unwrap();
     let ours = plane.leader("--queue-by label:team --config config.toml");
     ours.run("experiment start trial best-fit --kind split --share 0.5");
 
@@ -58,7 +77,11 @@ fn waiting_pods_say_why_and_go_when_they_can() {
     assert_eq!(plane.verdict(&near).unwrap(), "n2");
     let arm = plane.get(&path_of(&near))["metadata"]["annotations"]["loomyard/arm"].clone();
     assert!(arm == "control" || arm == "candidate");
-    for (pod, reason) in [(&capped, "QueueAtMaximum"), (&claiming, "resourceClaims"), (&large, r#""Unschedulable" "0/3 nodes are available: 3 with insufficient cpu""#)] {
+    for (pod, reason) in [
+        (&capped, "QueueAtMaximum"),
+        (&claiming, "resourceClaims"),
+        (&large, r#""Unschedulable" "0/3 nodes are available: 3 with insufficient cpu""#),
+    ] {
         assert!(plane.verdict(pod).unwrap_err().contains(reason), "{reason}");
     }
     eventually("three warnings", || (notes(&plane, "FailedScheduling").len() == 3).then_some(()));
@@ -66,7 +89,11 @@ fn waiting_pods_say_why_and_go_when_they_can() {
     plane.call("PATCH", "nodes/n0/status", &json!({"status": {"allocatable": {"cpu": 5}}}));
     assert_eq!(plane.node_of(&large), "n0");
     ours.await_charge(6);
-    plane.call("PATCH", &format!("{}/status", path_of(&large)), &json!({"status": {"phase": "Succeeded"}}));
+    plane.call(
+        "PATCH",
+        &format!("{}/status", path_of(&large)),
+        &json!({"status": {"phase": "Succeeded"}}),
+    );
     ours.await_charge(1);
     assert!(plane.get(&path_of(&foreign))["status"]["conditions"].is_null());
 }

@@ -11,25 +11,44 @@ const PODS: usize = 3000;
 
 fn cpu_seconds(Process(child): &Process) -> f64 {
     let stat = read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
-    stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    stat.rsplit_once(')')
+        .unwrap()
+        .1
+        .split_whitespace()
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 fn resident_mib(Process(child): &Process) -> u64 {
     let status = read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-    status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    status
+        .split("VmRSS:")
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
+        >> 10
 }
 
 /// The scheduler is paused while the pods are made, and timed from when it goes on.
 fn measure(plane: &Plane, name: &str, process: &Process) -> Value {
     let signal = |signal: &str| {
-let line = format!("kill -{signal} {}", process.0.id());
-assert!(std::process::Command::new("sh").args(["-c", &line]).status().unwrap().success());
-};
+        let line = format!("kill -{signal} {}", process.0.id());
+        assert!(std::process::Command::new("sh").args(["-c", &line]).status().unwrap().success());
+    };
     let warming = pod("warming", name, "100m");
     plane.add_pod(&warming);
     plane.node_of(&warming);
     signal("STOP");
-    plane.create_all("namespaces/default/pods", (0..PODS).map(|n| pod(&format!("p{n}"), name, format!("{}m", 100 * (1 + n % 8)))));
+    plane.create_all(
+        "namespaces/default/pods",
+        (0..PODS).map(|n| pod(&format!("p{n}"), name, format!("{}m", 100 * (1 + n % 8)))),
+    );
     let (start, cpu) = (Instant::now(), cpu_seconds(process));
     signal("CONT");
     plane.await_all_bound();
@@ -51,7 +70,11 @@ fn beside_kube_scheduler() {
         for name in [STOCK, OURS] {
             let plane = Plane::start();
             plane.add_nodes(nodes, 32);
-            let process = if name == OURS { plane.leader("--lease-seconds 3600").process } else { plane.stock_scheduler() };
+            let process = if name == OURS {
+                plane.leader("--lease-seconds 3600").process
+            } else {
+                plane.stock_scheduler()
+            };
             println!("{nodes} nodes: {}", measure(&plane, name, &process));
             assert!(plane.list("pods").iter().all(|pod| pod["spec"]["nodeName"].is_string()));
         }

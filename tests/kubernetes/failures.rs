@@ -10,14 +10,22 @@ use crate::plane::{OURS, Plane, eventually, path_of, pod};
 
 fn resize(plane: &Plane, pod: &Value, cpu: u32) {
     let containers = json!([{"name": "main", "resources": {"requests": {"cpu": cpu}}}]);
-    plane.call("PATCH", &format!("{}/resize", path_of(pod)), &json!({"spec": {"containers": containers}}));
+    plane.call(
+        "PATCH",
+        &format!("{}/resize", path_of(pod)),
+        &json!({"spec": {"containers": containers}}),
+    );
 }
 
 /// Plays the kubelet.
 fn report(plane: &Plane, pod: &Value, cpu: u32, pending: &str) {
     let status = json!({"name": "main", "image": "none", "state": {"running": {}}, "allocatedResources": {"cpu": cpu}, "resources": {"requests": {"cpu": cpu}}});
     let conditions = json!([{"type": "PodResizePending", "status": "True", "reason": pending}]);
-    plane.call("PATCH", &format!("{}/status", path_of(pod)), &json!({"status": {"containerStatuses": [status], "conditions": conditions}}));
+    plane.call(
+        "PATCH",
+        &format!("{}/status", path_of(pod)),
+        &json!({"status": {"containerStatuses": [status], "conditions": conditions}}),
+    );
 }
 
 #[test]
@@ -25,7 +33,8 @@ fn resizes_lost_replies_refusals_and_outages() {
     let plane = Plane::start();
     plane.add_nodes(1, 4);
     let meddler = Meddler::start(&plane);
-    let (ours, switches) = (plane.replica("data", "meddled", "--lease-seconds 60").leading(), &meddler.switches);
+    let (ours, switches) =
+        (plane.replica("data", "meddled", "--lease-seconds 60").leading(), &meddler.switches);
 
     let grown = pod("grown", OURS, 3);
     switches.hold.store(true, SeqCst);
@@ -41,7 +50,11 @@ fn resizes_lost_replies_refusals_and_outages() {
     switches.lose_reply.store(true, SeqCst);
     plane.add_pod(&unanswered);
     plane.add_pod(&second);
-    assert!(plane.verdict(&unanswered).is_ok() && plane.verdict(&second).is_err() && !switches.lose_reply.load(SeqCst));
+    assert!(
+        plane.verdict(&unanswered).is_ok()
+            && plane.verdict(&second).is_err()
+            && !switches.lose_reply.load(SeqCst)
+    );
     ours.await_charge(3);
 
     report(&plane, &unanswered, 3, "Deferred");
@@ -56,7 +69,9 @@ fn resizes_lost_replies_refusals_and_outages() {
     plane.node_of(&second);
     ours.await_charge(3);
 
-    let rules = |verb: &str| json!([{"op": "replace", "path": "/rules/2/verbs", "value": [verb]}]).to_string();
+    let rules = |verb: &str| {
+        json!([{"op": "replace", "path": "/rules/2/verbs", "value": [verb]}]).to_string()
+    };
     plane.kubectl(&["patch", "clusterrole", "loomyard", "--type=json", "-p", &rules("get")]);
     let refused = pod("refused", OURS, 1);
     plane.add_pod(&refused);
@@ -81,8 +96,15 @@ fn a_kill_and_a_change_of_leader_in_mid_stream() {
     });
     let add_until_bound = |numbers: std::ops::Range<usize>, bound: usize, leader| {
         std::thread::scope(|scope| {
-            scope.spawn(|| plane.create_all("namespaces/default/pods", numbers.map(|n| pod(&format!("p{n}"), OURS, 1))));
-            eventually("binds", || (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() >= bound).then_some(()));
+            scope.spawn(|| {
+                plane.create_all(
+                    "namespaces/default/pods",
+                    numbers.map(|n| pod(&format!("p{n}"), OURS, 1)),
+                )
+            });
+            eventually("binds", || {
+                (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() >= bound).then_some(())
+            });
             drop(leader);
         });
     };
@@ -93,7 +115,9 @@ fn a_kill_and_a_change_of_leader_in_mid_stream() {
     add_until_bound(80..200, 90, restarted);
     let mut last = standby.leading();
 
-    eventually("a full cluster", || (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() == 160).then_some(()));
+    eventually("a full cluster", || {
+        (plane.list("pods?fieldSelector=spec.nodeName!%3D").len() == 160).then_some(())
+    });
     last.await_charge(160);
     let mut on_node = BTreeMap::<String, u32>::new();
     for pod in plane.list("pods?fieldSelector=spec.nodeName!%3D") {
@@ -106,6 +130,13 @@ fn a_kill_and_a_change_of_leader_in_mid_stream() {
     last.await_charge(0);
     eventually("no app to be left", || (last.run("status")["apps"] == 0).then_some(()));
 
-    plane.call("PATCH", "/apis/coordination.k8s.io/v1/namespaces/loomyard/leases/loomyard", &json!({"spec": {"holderIdentity": "a rival"}}));
-    assert_eq!(eventually("the deposed leader to stop", || last.process.0.try_wait().unwrap()).code(), Some(1));
+    plane.call(
+        "PATCH",
+        "/apis/coordination.k8s.io/v1/namespaces/loomyard/leases/loomyard",
+        &json!({"spec": {"holderIdentity": "a rival"}}),
+    );
+    assert_eq!(
+        eventually("the deposed leader to stop", || last.process.0.try_wait().unwrap()).code(),
+        Some(1)
+    );
 }

@@ -27,15 +27,22 @@ impl Meddler {
     /// Writes the kubeconfig `meddled`, which has the shipped role.
     pub fn start(plane: &Plane) -> Self {
         let (port, listener) = (free_port(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let plain = plane.spawn(&format!("kubectl --kubeconfig role proxy --address 127.0.0.1 --port {port}"));
+        let plain = plane
+            .spawn(&format!("kubectl --kubeconfig role proxy --address 127.0.0.1 --port {port}"));
         eventually("the proxy", || TcpStream::connect(("127.0.0.1", port)).ok());
-        plane.write_kubeconfig("meddled", &format!("http://{}", listener.local_addr().unwrap()), "unused");
+        plane.write_kubeconfig(
+            "meddled",
+            &format!("http://{}", listener.local_addr().unwrap()),
+            &plane.role_token(),
+        );
         let switches = Arc::<Switches>::default();
         let shared = switches.clone();
         std::thread::spawn(move || {
             for client in listener.incoming().flatten().filter(|_| !shared.down.load(SeqCst)) {
                 let shared = shared.clone();
-                std::thread::spawn(move || relay(client, TcpStream::connect(("127.0.0.1", port))?, &shared));
+                std::thread::spawn(move || {
+                    relay(client, TcpStream::connect(("127.0.0.1", port))?, &shared)
+                });
             }
         });
         Self { switches, _plain: plain }
@@ -43,17 +50,26 @@ impl Meddler {
 
     pub fn set_down(&self, down: bool) {
         self.switches.down.store(down, SeqCst);
-        self.switches.open.lock().unwrap().drain(..).for_each(|open| _ = open.shutdown(Shutdown::Both));
+        self.switches
+            .open
+            .lock()
+            .unwrap()
+            .drain(..)
+            .for_each(|open| _ = open.shutdown(Shutdown::Both));
     }
 }
 
 fn relay(mut client: TcpStream, mut server: TcpStream, switches: &Switches) -> std::io::Result<()> {
     switches.open.lock().unwrap().push(client.try_clone()?);
-    let (mut from, mut to, cut) = (server.try_clone()?, client.try_clone()?, Arc::new(AtomicBool::new(false)));
+    let (mut from, mut to, cut) =
+        (server.try_clone()?, client.try_clone()?, Arc::new(AtomicBool::new(false)));
     let is_cut = cut.clone();
     std::thread::spawn(move || {
         let mut buffer = [0; 1 << 14];
-        while let Ok(count @ 1..) = from.read(&mut buffer) && !is_cut.load(SeqCst) && to.write_all(&buffer[..count]).is_ok() {}
+        while let Ok(count @ 1..) = from.read(&mut buffer)
+            && !is_cut.load(SeqCst)
+            && to.write_all(&buffer[..count]).is_ok()
+        {}
         to.shutdown(Shutdown::Both)
     });
     let mut buffer = [0; 1 << 14];

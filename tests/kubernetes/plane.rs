@@ -53,17 +53,29 @@ fn start(folder: &Path, line: &str) -> Process {
     let mut words = line.split_whitespace();
     let program = words.next().unwrap();
     let log = File::create(folder.join(format!("{program}.log"))).unwrap();
-    let child = Command::new(program).args(words).current_dir(folder).stdout(Stdio::null()).stderr(log).spawn();
+    let child = Command::new(program)
+        .args(words)
+        .current_dir(folder)
+        .stdout(Stdio::null())
+        .stderr(log)
+        .spawn();
     Process(child.unwrap_or_else(|error| panic!("{program}: {error}. Use tests/kubernetes/run")))
 }
 
 impl Plane {
     pub fn start() -> Self {
-        let (folder, [clients, peers, port]) = (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
+        let (folder, [clients, peers, port]) =
+            (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
         let path = folder.path();
-        fs::write(path.join("key"), rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        fs::write(path.join("key"), key.serialize_pem()).unwrap();
+        fs::write(path.join("public"), key.public_key_pem()).unwrap();
         fs::write(path.join("tokens"), "admin,admin,1,system:masters\n").unwrap();
-        let (store, peer, url) = (format!("http://127.0.0.1:{clients}"), format!("http://127.0.0.1:{peers}"), format!("https://127.0.0.1:{port}"));
+        let (store, peer, url) = (
+            format!("http://127.0.0.1:{clients}"),
+            format!("http://127.0.0.1:{peers}"),
+            format!("https://127.0.0.1:{port}"),
+        );
         let etcd = format!(
             "etcd --data-dir store --unsafe-no-fsync --listen-client-urls {store} --advertise-client-urls {store} \
              --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
@@ -72,20 +84,36 @@ impl Plane {
             "kube-apiserver --etcd-servers {store} --cert-dir certs --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
              --secure-port {port} --endpoint-reconciler-type none --service-cluster-ip-range 127.200.0.0/24 \
              --token-auth-file tokens --authorization-mode RBAC --service-account-issuer {url} \
-             --service-account-key-file key --service-account-signing-key-file key \
+             --service-account-key-file public --service-account-signing-key-file key \
              --disable-admission-plugins ServiceAccount,TaintNodesByCondition"
         );
         let servers = vec![start(path, &api), start(path, &etcd)];
         loomyard_server::install_crypto();
-        let http = reqwest::blocking::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+        let http = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .tls_danger_accept_invalid_certs(true)
+            .build()
+            .unwrap();
         let plane = Self { _servers: servers, folder, url, http };
-        let answers = |path| plane.http.get(format!("{}{path}", plane.url)).bearer_auth("admin").send().is_ok_and(|answer| answer.status() == 200);
-        eventually("the API server", || (answers("/readyz") && answers("/api/v1/namespaces/default")).then_some(()));
+        let answers = |path| {
+            plane
+                .http
+                .get(format!("{}{path}", plane.url))
+                .bearer_auth("admin")
+                .send()
+                .is_ok_and(|answer| answer.status() == 200)
+        };
+        eventually("the API server", || {
+            (answers("/readyz") && answers("/api/v1/namespaces/default")).then_some(())
+        });
         plane.write_kubeconfig("admin", &plane.url, "admin");
         plane.kubectl(&["apply", "--validate=false", "-f", &shipped("role.yaml")]);
-        let token = plane.kubectl(&["create", "token", "loomyard", "-n", "loomyard"]);
-        plane.write_kubeconfig("role", &plane.url, token.trim());
+        plane.write_kubeconfig("role", &plane.url, &plane.role_token());
         plane
+    }
+
+    pub fn role_token(&self) -> String {
+        self.kubectl(&["create", "token", "loomyard", "-n", "loomyard"]).trim().into()
     }
 
     pub fn write_kubeconfig(&self, name: &str, url: &str, token: &str) {
@@ -107,17 +135,34 @@ impl Plane {
     }
 
     pub fn kubectl(&self, words: &[&str]) -> String {
-        let output = Command::new("kubectl").args(["--kubeconfig", "admin", "--cache-dir", "cache"]).args(words).current_dir(&self.folder).output().unwrap();
+        let output = Command::new("kubectl")
+            .args(["--kubeconfig", "admin", "--cache-dir", "cache"])
+            .args(words)
+            .current_dir(&self.folder)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
     /// A path with no leading slash is in the core group.
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Value {
-        let url = format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
-        let kind = if method == "PATCH" { "application/strategic-merge-patch+json" } else { "application/json" };
-        let request = self.http.request(method.parse().unwrap(), url).bearer_auth("admin").header("content-type", kind);
-        let answer = request.body(if body.is_null() { String::new() } else { body.to_string() }).send().unwrap();
+        let url =
+            format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
+        let kind = if method == "PATCH" {
+            "application/strategic-merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = self
+            .http
+            .request(method.parse().unwrap(), url)
+            .bearer_auth("admin")
+            .header("content-type", kind);
+        let answer = request
+            .body(if body.is_null() { String::new() } else { body.to_string() })
+            .send()
+            .unwrap();
         assert!(answer.status().is_success(), "{method} {path} {body}: {}", answer.text().unwrap());
         answer.json().unwrap()
     }
@@ -137,14 +182,18 @@ impl Plane {
     pub fn create_all(&self, path: &str, objects: impl IntoIterator<Item = Value>) {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
         let objects = Vec::from_iter(objects);
-        pool.install(|| objects.par_iter().for_each(|object| drop(self.call("POST", path, object))));
+        pool.install(|| {
+            objects.par_iter().for_each(|object| drop(self.call("POST", path, object)))
+        });
     }
 
     pub fn add_nodes(&self, count: usize, cpu: u32) {
-        let node = |n| json!({
-            "metadata": {"name": format!("n{n}"), "labels": {"kubernetes.io/hostname": format!("n{n}"), "topology.kubernetes.io/zone": format!("z{}", n % 3)}},
-            "status": {"allocatable": {"cpu": cpu, "memory": format!("{}Gi", 4 * cpu), "pods": 110}},
-        });
+        let node = |n| {
+            json!({
+                "metadata": {"name": format!("n{n}"), "labels": {"kubernetes.io/hostname": format!("n{n}"), "topology.kubernetes.io/zone": format!("z{}", n % 3)}},
+                "status": {"allocatable": {"cpu": cpu, "memory": format!("{}Gi", 4 * cpu), "pods": 110}},
+            })
+        };
         self.create_all("nodes", (0..count).map(node));
     }
 
@@ -154,17 +203,26 @@ impl Plane {
 
     /// Its node, or why it has none, once a scheduler has said either.
     pub fn verdict(&self, pod: &Value) -> Result<String, String> {
-        let pod = eventually("a verdict", || Some(self.get(&path_of(pod))).filter(|pod| pod["status"]["conditions"][0].is_object()));
+        let pod = eventually("a verdict", || {
+            Some(self.get(&path_of(pod))).filter(|pod| pod["status"]["conditions"][0].is_object())
+        });
         let condition = &pod["status"]["conditions"][0];
-        pod["spec"]["nodeName"].as_str().map(String::from).ok_or_else(|| format!("{} {}", condition["reason"], condition["message"]))
+        pod["spec"]["nodeName"]
+            .as_str()
+            .map(String::from)
+            .ok_or_else(|| format!("{} {}", condition["reason"], condition["message"]))
     }
 
     pub fn node_of(&self, pod: &Value) -> String {
-        eventually("a bind", || self.get(&path_of(pod))["spec"]["nodeName"].as_str().map(String::from))
+        eventually("a bind", || {
+            self.get(&path_of(pod))["spec"]["nodeName"].as_str().map(String::from)
+        })
     }
 
     pub fn await_all_bound(&self) {
-        eventually("every pod to be bound", || self.list("pods?fieldSelector=spec.nodeName%3D&limit=1").is_empty().then_some(()));
+        eventually("every pod to be bound", || {
+            self.list("pods?fieldSelector=spec.nodeName%3D&limit=1").is_empty().then_some(())
+        });
     }
 
     pub fn stock_scheduler(&self) -> Process {
@@ -181,7 +239,10 @@ impl Plane {
     pub fn replica(&self, data: &str, kubeconfig: &str, flags: &str) -> Replica {
         let (data, address) = (self.path(data), format!("127.0.0.1:{}", free_port()));
         let mut command = loomyard();
-        command.args(["kube", "--listen", &address]).args(flags.split_whitespace()).current_dir(&self.folder);
+        command
+            .args(["kube", "--listen", &address])
+            .args(flags.split_whitespace())
+            .current_dir(&self.folder);
         command.arg("--kubeconfig").arg(self.path(kubeconfig)).arg("--data").arg(&data);
         Replica { process: Process(command.stdout(Stdio::null()).spawn().unwrap()), data, address }
     }
@@ -192,8 +253,11 @@ impl Plane {
 }
 
 pub fn loomyard() -> Command {
-    let mut command = Command::new(std::env::var("LOOMYARD").unwrap_or(env!("CARGO_BIN_EXE_loomyard").into()));
-    command.env("LOOMYARD_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies")).env("LOOMYARD_LOG", "error");
+    let mut command =
+        Command::new(std::env::var("LOOMYARD").unwrap_or(env!("CARGO_BIN_EXE_loomyard").into()));
+    command
+        .env("LOOMYARD_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies"))
+        .env("LOOMYARD_LOG", "error");
     command
 }
 
@@ -206,7 +270,9 @@ pub struct Replica {
 impl Replica {
     pub fn try_run(&self, words: &str) -> Option<Value> {
         let mut command = loomyard();
-        command.env("LOOMYARD_SERVER", format!("http://{}", self.address)).env("LOOMYARD_TOKEN_FILE", self.data.join("admin.token"));
+        command
+            .env("LOOMYARD_SERVER", format!("http://{}", self.address))
+            .env("LOOMYARD_TOKEN_FILE", self.data.join("admin.token"));
         let output = command.args(words.split(' ')).arg("--json").output().unwrap();
         output.status.success().then(|| serde_json::from_slice(&output.stdout).unwrap())
     }
@@ -216,21 +282,25 @@ impl Replica {
     }
 
     pub fn leading(self) -> Self {
-        eventually("a leader", || self.try_run("status").filter(|status| status["link"]["connected"] == true));
+        eventually("a leader", || {
+            self.try_run("status").filter(|status| status["link"]["connected"] == true)
+        });
         self
     }
 
     /// Waits until exactly this many cores are charged, with sound books.
     pub fn await_charge(&self, cores: u64) {
         let status = eventually(&format!("a charge of {cores}"), || {
-            Some(self.run("status")).filter(|status| status["charge"]["cpu"].as_u64().unwrap_or(0) == 1000 * cores)
+            Some(self.run("status"))
+                .filter(|status| status["charge"]["cpu"].as_u64().unwrap_or(0) == 1000 * cores)
         });
         assert_eq!(status["audit_violations"], 0);
     }
 }
 
 pub fn pod(name: &str, scheduler: &str, cpu: impl Into<Value>) -> Value {
-    let container = json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu.into()}}});
+    let container =
+        json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu.into()}}});
     json!({"metadata": {"name": name, "namespace": "default"}, "spec": {"schedulerName": scheduler, "containers": [container]}})
 }
 

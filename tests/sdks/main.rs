@@ -163,7 +163,7 @@ fn one_policy_decides_alike_in_every_language() {
         "spread-devices=true",
         "wait-ms=700",
         "label=zone",
-        "chain=2",
+        "chain=1",
         "after-ms=20000",
     ];
     for change in changes {

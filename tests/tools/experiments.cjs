@@ -36,7 +36,8 @@ async function clickThrough(page) {
   await page.locator("article [name=share]").fill("0.4");
   await press("Set share");
   await shown("share 0.4");
-  if (process.env.SCREENSHOT) await page.screenshot({ path: `${process.env.SCREENSHOT}.experiments.png` });
+  if (process.env.SCREENSHOT)
+    await page.screenshot({ path: `${process.env.SCREENSHOT}.experiments.png` });
   await press("Promote");
   await shown("packing: switchback, promoted");
   assert.strictEqual(await page.title(), "Loomyard");

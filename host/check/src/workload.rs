@@ -35,17 +35,17 @@ impl Tap for Sampler {
 
 /// More tasks want one host than it holds, so that other nodes are offered to them.
 fn add_hot_spot(workload: &mut Workload) -> Result<(), Invalid> {
-let host = workload.hosts.mention(&workload.nodes[0].name, None)?;
-let mut stage = Stage::new("hot", Resources::new(4000, 1 << 30));
-(0..60).try_for_each(|_| stage.tasks.push(20_000, &[host]))?;
-workload.add_app(App::new("hot-spot", "batch", 0, vec![stage]))
+    let host = workload.hosts.mention(&workload.nodes[0].name, None)?;
+    let mut stage = Stage::new("hot", Resources::new(4000, 1 << 30));
+    (0..60).try_for_each(|_| stage.tasks.push(20_000, &[host]))?;
+    workload.add_app(App::new("hot-spot", "batch", 0, vec![stage]))
 }
 
 /// A sample of its questions, and its faults.
 pub fn run(loaded: &Loaded) -> (Vec<Replay>, Vec<FaultRecord>) {
     let recipe = Recipe { seed: 0, mix: Mix::Lifecycle, nodes: 24, apps: 21, tasks: 24, load: 1.0 };
     let mut workload = generate(&recipe).expect("the recipe is valid");
-add_hot_spot(&mut workload).expect("the app is valid");
+    add_hot_spot(&mut workload).expect("the app is valid");
     // One fault settles it, and a policy that loops is slow to have more.
     let config = Config { eject_after: 1, ..Config::default() };
     let setup =

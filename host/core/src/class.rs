@@ -47,19 +47,19 @@ pub struct Class {
     pub tolerates: BTreeSet<String>,
     /// Soft preferences.
     pub prefers: Vec<Preference>,
-/// Another system's rules, which then judge in place of the three above. They are not stored.
-#[serde(skip)]
-pub foreign: Option<Foreign>,
+    /// Another system's rules, which then judge in place of the three above. They are not stored.
+    #[serde(skip)]
+    pub foreign: Option<Foreign>,
 }
 
 /// Needs and likes that are written in another system's terms.
 pub trait NodeRules: fmt::Debug + Send + Sync {
-/// Equal for rules that judge alike.
-fn key(&self) -> &str;
-/// As [`Class::allows`].
-fn allows(&self, node: &NodeSpec) -> bool;
-/// As [`Class::preference`].
-fn preference(&self, node: &NodeSpec) -> u32;
+    /// Equal for rules that judge alike.
+    fn key(&self) -> &str;
+    /// As [`Class::allows`].
+    fn allows(&self, node: &NodeSpec) -> bool;
+    /// As [`Class::preference`].
+    fn preference(&self, node: &NodeSpec) -> u32;
 }
 
 /// Such rules, compared by their key.
@@ -67,13 +67,17 @@ fn preference(&self, node: &NodeSpec) -> u32;
 pub struct Foreign(pub Arc<dyn NodeRules>);
 
 impl PartialEq for Foreign {
-fn eq(&self, other: &Self) -> bool { self.0.key() == other.0.key() }
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key() == other.0.key()
+    }
 }
 
 impl Eq for Foreign {}
 
 impl Hash for Foreign {
-fn hash<H: Hasher>(&self, state: &mut H) { self.0.key().hash(state); }
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.key().hash(state);
+    }
 }
 
 impl LabelRule {
@@ -92,15 +96,19 @@ impl Class {
     /// Whether the node meets the hard requirements.
     #[inline]
     pub fn allows(&self, node: &NodeSpec) -> bool {
-        if let Some(Foreign(rules)) = &self.foreign { return rules.allows(node); }
-(node.taints.is_empty() || node.taints.is_subset(&self.tolerates))
+        if let Some(Foreign(rules)) = &self.foreign {
+            return rules.allows(node);
+        }
+        (node.taints.is_empty() || node.taints.is_subset(&self.tolerates))
             && self.requires.iter().all(|rule| rule.passes(node))
     }
 
     /// The percentage of the preferences' weight that the node meets.
     pub fn preference(&self, node: &NodeSpec) -> u32 {
-        if let Some(Foreign(rules)) = &self.foreign { return rules.preference(node); }
-let weight = |preference: &Preference| u64::from(preference.weight);
+        if let Some(Foreign(rules)) = &self.foreign {
+            return rules.preference(node);
+        }
+        let weight = |preference: &Preference| u64::from(preference.weight);
         let all: u64 = self.prefers.iter().map(weight).sum();
         let met: u64 = self.prefers.iter().filter(|p| p.rule.passes(node)).map(weight).sum();
         (100 * met).checked_div(all).unwrap_or(0) as u32

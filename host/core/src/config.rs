@@ -52,9 +52,9 @@ pub struct QueueConfig {
     /// The share of the cluster that its charge and reservations may not pass.
     pub max: Option<f64>,
     /// Amounts that it may not pass either. A zero sets no limit. The driver sets it.
-#[serde(skip)]
-pub cap: Resources,
-/// Overrides [`Config::app_order`].
+    #[serde(skip)]
+    pub cap: Resources,
+    /// Overrides [`Config::app_order`].
     pub app_order: Option<AppOrder>,
 }
 

@@ -25,8 +25,8 @@ pub enum Event {
     /// An app gave a container back and has its ask again.
     Declined(ContainerId),
     /// Room is held for an increase.
-IncreaseGranted(ContainerId),
-/// A node confirmed an increase.
+    IncreaseGranted(ContainerId),
+    /// A node confirmed an increase.
     Increased(ContainerId),
     /// A granted increase came to nothing.
     RolledBack(ContainerId),

@@ -34,12 +34,16 @@ impl Split {
     pub fn resume(subjects: Vec<Subject>, ledger: &mut Ledger) -> Self {
         let mut split = Self::default();
         for mut subject in subjects {
-let Some(app) = ledger.app(subject.app) else { split.changed.insert(subject.app); continue; };
-// A cluster that keeps the record states its asks again, and they would count twice.
-let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
-let pending = asks.map(|ask| i64::from(ask.pending)).sum();
-subject.usage.iter_mut().for_each(|usage| usage.pending = pending);
-split.admit(subject, ledger); }
+            let Some(app) = ledger.app(subject.app) else {
+                split.changed.insert(subject.app);
+                continue;
+            };
+            // A cluster that keeps the record states its asks again, and they would count twice.
+            let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
+            let pending = asks.map(|ask| i64::from(ask.pending)).sum();
+            subject.usage.iter_mut().for_each(|usage| usage.pending = pending);
+            split.admit(subject, ledger);
+        }
         split
     }
 

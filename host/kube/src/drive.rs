@@ -35,7 +35,12 @@ struct Driver {
     in_flight: usize,
 }
 
-pub async fn drive(client: Client, relay: Relay, mapping: Mapping, identity: String) -> Result<(), KubeError> {
+pub async fn drive(
+    client: Client,
+    relay: Relay,
+    mapping: Mapping,
+    identity: String,
+) -> Result<(), KubeError> {
     let shelf = Shelf::new(&client, &mapping.scheduler);
     let kept = shelf.restore(&relay).await?;
     tokio::spawn(shelf.keep(relay.clone(), kept));
@@ -47,7 +52,12 @@ pub async fn drive(client: Client, relay: Relay, mapping: Mapping, identity: Str
     Ok(())
 }
 
-async fn schedule(relay: Relay, mapping: Mapping, mut receiver: mpsc::Receiver<News>, writer: Writer) -> Result<(), Unserved> {
+async fn schedule(
+    relay: Relay,
+    mapping: Mapping,
+    mut receiver: mpsc::Receiver<News>,
+    writer: Writer,
+) -> Result<(), Unserved> {
     let placer = relay.run(|desk| {
         let queues = desk.ledger().config().queues.clone();
         desk.ledger().start_over(queues).expect("the books have these queues already");
@@ -58,10 +68,11 @@ async fn schedule(relay: Relay, mapping: Mapping, mut receiver: mpsc::Receiver<N
         let mut batch = Vec::new();
         let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut batch, BATCH)).await;
         let full = batch.len() == BATCH;
-let (binds, actions);
-((binds, actions), driver) = relay.run(move |desk| (driver.turn(desk, batch), driver)).await?;
-binds.into_iter().for_each(|bind| writer.bind(bind));
-actions.into_iter().for_each(|action| writer.tell(action));
+        let (binds, actions);
+        ((binds, actions), driver) =
+            relay.run(move |desk| (driver.turn(desk, batch), driver)).await?;
+        binds.into_iter().for_each(|bind| writer.bind(bind));
+        actions.into_iter().for_each(|action| writer.tell(action));
         if !full {
             tokio::time::sleep(LINGER).await;
         }
@@ -80,16 +91,20 @@ impl Driver {
                 }
                 News::Answered(failure) => {
                     self.in_flight -= 1;
-                    failure.into_iter().for_each(|(bind, outcome)| self.placer.failed(desk.ledger(), &bind, outcome));
+                    failure.into_iter().for_each(|(bind, outcome)| {
+                        self.placer.failed(desk.ledger(), &bind, outcome)
+                    });
                 }
             }
         }
-        if self.listed.len() < watch::KINDS { return Default::default(); }
-desk.linkage().heard_at = Some(desk.ledger().now());
-            desk.decide(&mut |ledger| self.placer.take_grants(ledger));
-            let actions = self.placer.review(desk.ledger());
-            let binds = self.placer.next_binds(desk.ledger(), BINDS - self.in_flight);
-            self.in_flight += binds.len();
-(binds, actions)
+        if self.listed.len() < watch::KINDS {
+            return Default::default();
+        }
+        desk.linkage().heard_at = Some(desk.ledger().now());
+        desk.decide(&mut |ledger| self.placer.take_grants(ledger));
+        let actions = self.placer.review(desk.ledger());
+        let binds = self.placer.next_binds(desk.ledger(), BINDS - self.in_flight);
+        self.in_flight += binds.len();
+        (binds, actions)
     }
 }

@@ -28,7 +28,8 @@ pub struct Election {
 impl Election {
     pub fn new(client: &Client, name: &str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| name.into());
-        let identity = format!("{host}_{:016x}", getrandom::u64().expect("the system has randomness"));
+        let identity =
+            format!("{host}_{:016x}", getrandom::u64().expect("the system has randomness"));
         let api = Api::default_namespaced(client.clone());
         Self { identity, api, name: name.into(), duration, seen: None, renewed: Instant::now() }
     }
@@ -38,7 +39,10 @@ impl Election {
         if self.claim().await.map_err(cannot("use the Lease"))? {
             return Ok(());
         }
-        tracing::info!(identity = self.identity, "standing by, since another replica holds the Lease");
+        tracing::info!(
+            identity = self.identity,
+            "standing by, since another replica holds the Lease"
+        );
         loop {
             sleep(self.duration / 8).await;
             match timeout(self.duration, self.claim()).await {
@@ -55,7 +59,9 @@ impl Election {
             sleep(self.duration / 8).await;
             match timeout_at(self.renewed + self.duration * 2 / 3, self.claim()).await {
                 Ok(Ok(true)) => {}
-                Ok(Err(error)) if self.renewed.elapsed() < self.duration / 2 => tracing::warn!(%error, "the Lease could not be renewed"),
+                Ok(Err(error)) if self.renewed.elapsed() < self.duration / 2 => {
+                    tracing::warn!(%error, "the Lease could not be renewed")
+                }
                 _ => return KubeError::Deposed,
             }
         }
@@ -71,21 +77,26 @@ impl Election {
         let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
         let holder = spec.holder_identity.replace(self.identity.clone()).unwrap_or_default();
         if holder != self.identity {
-            let theirs = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).max(0) as u64);
+            let theirs =
+                Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).max(0) as u64);
             if !holder.is_empty() && unchanged < theirs {
                 return Ok(false);
             }
             spec.acquire_time = now.clone();
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(self.duration.as_secs() as i32));
+        (spec.renew_time, spec.lease_duration_seconds) =
+            (now, Some(self.duration.as_secs() as i32));
         lease.metadata.name = Some(self.name.clone());
         let written = match exists {
             true => self.api.replace(&self.name, &PostParams::default(), &lease).await,
             false => self.api.create(&PostParams::default(), &lease).await,
         };
         match written {
-            Err(kube::Error::Api(status)) if status.code == 409 && holder != self.identity => Ok(false),
+            Err(kube::Error::Api(status)) if status.code == 409 && holder != self.identity => {
+                Ok(false)
+            }
             written => written.map(|_| self.renewed = began).map(|()| true),
         }
     }

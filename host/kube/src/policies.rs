@@ -36,10 +36,16 @@ impl Shelf {
 
     /// Installs what is kept, and returns its revision.
     pub async fn restore(&self, relay: &Relay) -> Result<u64, KubeError> {
-        let Some(head) = self.api.get_opt(&self.head).await.map_err(cannot("read the kept policies"))? else { return Ok(0) };
+        let Some(head) =
+            self.api.get_opt(&self.head).await.map_err(cannot("read the kept policies"))?
+        else {
+            return Ok(0);
+        };
         let data = head.data.unwrap_or_default();
         if data.get("version").is_none_or(|version| version != FORMAT_VERSION) {
-            return Err(self.unusable(format!("this Loomyard reads only format version {FORMAT_VERSION}")));
+            return Err(
+                self.unusable(format!("this Loomyard reads only format version {FORMAT_VERSION}"))
+            );
         }
         let mut packed = Vec::new();
         for name in data.get("parts").into_iter().flat_map(|parts| parts.split(',')) {
@@ -47,7 +53,8 @@ impl Shelf {
             packed.extend(part.binary_data.into_iter().flatten().flat_map(|(_, bytes)| bytes.0));
         }
         let json = zstd::decode_all(&packed[..]).map_err(|error| self.unusable(error))?;
-        let policies: Portable = serde_json::from_slice(&json).map_err(|error| self.unusable(error))?;
+        let policies: Portable =
+            serde_json::from_slice(&json).map_err(|error| self.unusable(error))?;
         let revision = policies.revision;
         relay.take_over(policies).await.map_err(|error| self.unusable(error)).map(|()| revision)
     }
@@ -60,8 +67,13 @@ impl Shelf {
                 Ok(None) => Ok(()),
                 Err(error) => Err(self.unusable(error)),
             };
-            let warning = saved.err().map(|error| format!("the policies would not survive a change of leader: {error}"));
-            let pause = warning.as_ref().inspect(|warning| tracing::warn!(warning)).map_or(PERIOD, |_| AFTER_FAILURE);
+            let warning = saved
+                .err()
+                .map(|error| format!("the policies would not survive a change of leader: {error}"));
+            let pause = warning
+                .as_ref()
+                .inspect(|warning| tracing::warn!(warning))
+                .map_or(PERIOD, |_| AFTER_FAILURE);
             if relay.run(|desk| desk.linkage().warnings = Vec::from_iter(warning)).await.is_err() {
                 return;
             }
@@ -71,26 +83,54 @@ impl Shelf {
 
     async fn save(&self, policies: Portable) -> Result<u64, KubeError> {
         let (failed, revision) = (cannot("save the policies"), policies.revision);
-        let packed = tokio::task::spawn_blocking(move || zstd::encode_all(&serde_json::to_vec(&policies)?[..], 3));
-        let packed = packed.await.map_err(|error| self.unusable(error))?.map_err(|error| self.unusable(error))?;
+        let packed = tokio::task::spawn_blocking(move || {
+            zstd::encode_all(&serde_json::to_vec(&policies)?[..], 3)
+        });
+        let packed = packed
+            .await
+            .map_err(|error| self.unusable(error))?
+            .map_err(|error| self.unusable(error))?;
         let mut names = Vec::new();
         for bytes in packed.chunks(PART_BYTES) {
-            let mut part = ConfigMap { binary_data: Some([("part".into(), ByteString(bytes.into()))].into()), ..ConfigMap::default() };
+            let mut part = ConfigMap {
+                binary_data: Some([("part".into(), ByteString(bytes.into()))].into()),
+                ..ConfigMap::default()
+            };
             part.metadata.generate_name = Some(format!("{}-", self.head));
             part.metadata.labels = Some([(LABEL.into(), self.head.clone())].into());
-            names.extend(self.api.create(&PostParams::default(), &part).await.map_err(&failed)?.metadata.name);
+            names.extend(
+                self.api
+                    .create(&PostParams::default(), &part)
+                    .await
+                    .map_err(&failed)?
+                    .metadata
+                    .name,
+            );
         }
         let found = self.api.get_opt(&self.head).await.map_err(&failed)?;
         let (exists, mut head) = (found.is_some(), found.unwrap_or_default());
-        let data = [("version", FORMAT_VERSION.into()), ("revision", revision.to_string()), ("parts", names.join(","))];
-        (head.metadata.name, head.data) = (Some(self.head.clone()), Some(data.map(|(key, value)| (key.into(), value)).into()));
+        let data = [
+            ("version", FORMAT_VERSION.into()),
+            ("revision", revision.to_string()),
+            ("parts", names.join(",")),
+        ];
+        (head.metadata.name, head.data) =
+            (Some(self.head.clone()), Some(data.map(|(key, value)| (key.into(), value)).into()));
         match exists {
             true => self.api.replace(&self.head, &PostParams::default(), &head).await,
             false => self.api.create(&PostParams::default(), &head).await,
         }
         .map_err(&failed)?;
-        let parts = self.api.list(&ListParams::default().labels(&format!("{LABEL}={}", self.head))).await.map_err(&failed)?;
-        for old in parts.into_iter().filter_map(|part| part.metadata.name).filter(|name| !names.contains(name)) {
+        let parts = self
+            .api
+            .list(&ListParams::default().labels(&format!("{LABEL}={}", self.head)))
+            .await
+            .map_err(&failed)?;
+        for old in parts
+            .into_iter()
+            .filter_map(|part| part.metadata.name)
+            .filter(|name| !names.contains(name))
+        {
             self.api.delete(&old, &DeleteParams::default()).await.map_err(&failed)?;
         }
         Ok(revision)

@@ -39,9 +39,21 @@ fn pods_beside(pod: &Pod) -> Request {
 }
 
 impl Writer {
-    pub fn new(client: Client, news: mpsc::Sender<News>, scheduler: &str, identity: String) -> Self {
+    pub fn new(
+        client: Client,
+        news: mpsc::Sender<News>,
+        scheduler: &str,
+        identity: String,
+    ) -> Self {
         let (telling, untold) = (Semaphore::new(TELLING), Arc::new(Semaphore::new(UNTOLD)));
-        Self(Arc::new(Shared { client, news, scheduler: scheduler.into(), identity, telling, untold }))
+        Self(Arc::new(Shared {
+            client,
+            news,
+            scheduler: scheduler.into(),
+            identity,
+            telling,
+            untold,
+        }))
     }
 
     pub fn bind(&self, bind: Bind) {
@@ -50,7 +62,11 @@ impl Writer {
             let outcome = match tokio::time::timeout(TIMEOUT, shared.bind(&bind)).await {
                 Ok(Ok(())) => None,
                 // A conflict or a missing pod is news that the watch is about to bring.
-                Ok(Err(kube::Error::Api(status))) if [400, 401, 403, 422].contains(&status.code) => Some(Outcome::Refused(status.message)),
+                Ok(Err(kube::Error::Api(status)))
+                    if [400, 401, 403, 422].contains(&status.code) =>
+                {
+                    Some(Outcome::Refused(status.message))
+                }
                 failure => {
                     tracing::debug!(pod = bind.pod.metadata.name, ?failure, "a bind is in doubt");
                     Some(Outcome::Unknown)
@@ -61,7 +77,10 @@ impl Writer {
     }
 
     pub fn tell(&self, action: Action) {
-        let (shared, Ok(place)) = (self.0.clone(), self.0.untold.clone().try_acquire_owned()) else { return };
+        let (shared, Ok(place)) = (self.0.clone(), self.0.untold.clone().try_acquire_owned())
+        else {
+            return;
+        };
         tokio::spawn(async move {
             let _turn = (place, shared.telling.acquire().await);
             match tokio::time::timeout(TIMEOUT, shared.tell(action)).await {
@@ -83,14 +102,22 @@ impl Shared {
             "metadata": {"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version, "annotations": annotations},
             "target": {"kind": "Node", "name": node},
         });
-        let request = pods_beside(pod).create_subresource("binding", &meta.name, &PostParams::default(), binding.to_string().into());
+        let request = pods_beside(pod).create_subresource(
+            "binding",
+            &meta.name,
+            &PostParams::default(),
+            binding.to_string().into(),
+        );
         self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 
     async fn tell(&self, action: Action) -> kube::Result<()> {
         match action {
             Action::Scheduled(pod, node) => {
-                let note = format!("Successfully assigned {}/{} to {node}", pod.metadata.namespace, pod.metadata.name);
+                let note = format!(
+                    "Successfully assigned {}/{} to {node}",
+                    pod.metadata.namespace, pod.metadata.name
+                );
                 self.record(&pod, ("Normal", "Scheduled", "Binding"), &note).await
             }
             Action::Unscheduled(pod, reason, message) => {
@@ -100,14 +127,24 @@ impl Shared {
                 }
                 // The version keeps this from landing on a pod that has been bound since.
                 let patch = json!({"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": {"conditions": [condition]}});
-                let request = pods_beside(&pod).patch_subresource("status", &pod.metadata.name, &PatchParams::default(), &Patch::<Value>::Strategic(patch));
+                let request = pods_beside(&pod).patch_subresource(
+                    "status",
+                    &pod.metadata.name,
+                    &PatchParams::default(),
+                    &Patch::<Value>::Strategic(patch),
+                );
                 self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
                 self.record(&pod, ("Warning", "FailedScheduling", "Scheduling"), &message).await
             }
         }
     }
 
-    async fn record(&self, pod: &Pod, (kind, reason, action): (&str, &str, &str), note: &str) -> kube::Result<()> {
+    async fn record(
+        &self,
+        pod: &Pod,
+        (kind, reason, action): (&str, &str, &str),
+        note: &str,
+    ) -> kube::Result<()> {
         let (meta, now) = (&pod.metadata, Timestamp::now());
         let event = json!({
             "apiVersion": "events.k8s.io/v1",
@@ -122,7 +159,8 @@ impl Shared {
             "reportingInstance": self.identity,
             "regarding": {"apiVersion": "v1", "kind": "Pod", "namespace": meta.namespace, "name": meta.name, "uid": meta.uid},
         });
-        let events = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{}/events", meta.namespace));
+        let events =
+            Request::new(format!("/apis/events.k8s.io/v1/namespaces/{}/events", meta.namespace));
         let request = events.create(&PostParams::default(), event.to_string().into());
         self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }

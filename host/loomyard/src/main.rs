@@ -41,8 +41,8 @@ enum Verb {
     Policy(verbs::policy::Verb),
     /// Run the scheduler as a service
     Serve(verbs::serve::Args),
-/// Run the daemon as a scheduler of a Kubernetes cluster
-Kube(verbs::kube::Args),
+    /// Run the daemon as a scheduler of a Kubernetes cluster
+    Kube(verbs::kube::Args),
     /// Play a trace against a running daemon, with simulated nodes and apps
     Drive(verbs::drive::Args),
     /// A/B test policies in a running daemon
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
         Verb::Bench(args) => args.run(&common),
         Verb::Policy(verb) => verb.run(&common),
         Verb::Serve(args) => args.run(&common),
-Verb::Kube(args) => args.run(&common),
+        Verb::Kube(args) => args.run(&common),
         Verb::Drive(args) => args.run(&common),
         Verb::Operate(verb) => verb.run(&common),
     };
@@ -82,11 +82,17 @@ Verb::Kube(args) => args.run(&common),
 }
 
 fn start_logging(verb: &Verb) {
-    let daemon = match verb { Verb::Serve(args) => Some(&args.daemon), Verb::Kube(args) => Some(&args.daemon), _ => None };
-let usual = if daemon.is_some() { "warn,loomyard_server=info,loomyard_kube=info" } else { "warn" };
+    let daemon = match verb {
+        Verb::Serve(args) => Some(&args.daemon),
+        Verb::Kube(args) => Some(&args.daemon),
+        _ => None,
+    };
+    let usual =
+        if daemon.is_some() { "warn,loomyard_server=info,loomyard_kube=info" } else { "warn" };
     let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| usual.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    match daemon { Some(daemon) if daemon.log_json => logs.json().init(),
+    match daemon {
+        Some(daemon) if daemon.log_json => logs.json().init(),
         _ => logs.with_ansi(io::stderr().is_terminal()).init(),
     }
 }

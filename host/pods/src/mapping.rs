@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use loomyard_core::{AppSpec, CPU, Class, Demand, GPU, Name, NodeSpec, ResourceNames, Resources, WHOLE_DEVICE, limits};
+use loomyard_core::{
+    AppSpec, CPU, Class, Demand, GPU, Name, NodeSpec, ResourceNames, Resources, WHOLE_DEVICE,
+    limits,
+};
 
 use crate::Quantity;
 use crate::node_rules::Rules;
@@ -55,7 +58,10 @@ fn size(amounts: &Amounts, names: &ResourceNames) -> Resources {
         let Some(index) = names.index(resource_name(name)) else { return size };
         let (amount, most) = match index {
             CPU => (*thousandths, limits::AMOUNT),
-            _ if names.is_device(index) => (thousandths.div_ceil(1000).saturating_mul(WHOLE_DEVICE.into()), limits::DEVICES * WHOLE_DEVICE),
+            _ if names.is_device(index) => (
+                thousandths.div_ceil(1000).saturating_mul(WHOLE_DEVICE.into()),
+                limits::DEVICES * WHOLE_DEVICE,
+            ),
             _ => (thousandths.div_ceil(1000), limits::AMOUNT),
         };
         size.with(index, amount.min(most.into()) as u64)
@@ -85,7 +91,9 @@ impl Mapping {
 impl Pod {
     /// Its controller or, failing that, itself, as `namespace/Kind/name`.
     pub fn workload(&self) -> String {
-        let (kind, name) = self.controller().map_or(("Pod", &self.metadata.name), |owner| (&owner.kind, &owner.name));
+        let (kind, name) = self
+            .controller()
+            .map_or(("Pod", &self.metadata.name), |owner| (&owner.kind, &owner.name));
         format!("{}/{kind}/{name}", self.metadata.namespace)
     }
 
@@ -96,7 +104,9 @@ impl Pod {
 
     /// A resource that it asks for and that is not declared.
     pub fn undeclared(&self, names: &ResourceNames) -> Option<String> {
-        let unknown = |(name, amount): &(String, Quantity)| amount.0 > 0 && names.index(resource_name(name)).is_none();
+        let unknown = |(name, amount): &(String, Quantity)| {
+            amount.0 > 0 && names.index(resource_name(name)).is_none()
+        };
         self.requests().into_iter().find(unknown).map(|(name, _)| name)
     }
 
@@ -108,14 +118,22 @@ impl Pod {
 
     pub(crate) fn demand(&self) -> Demand {
         let places = |key: &str| {
-            let listed = self.metadata.annotations.get(key).into_iter().flat_map(|list| list.split([',', ';', ' ', '\n', '\t']));
+            let listed = self
+                .metadata
+                .annotations
+                .get(key)
+                .into_iter()
+                .flat_map(|list| list.split([',', ';', ' ', '\n', '\t']));
             listed.filter(|place| !place.is_empty()).map(|place| (Name::from(place), 1)).collect()
         };
         Demand { count: 1, hosts: places("loomyard/hosts"), racks: places("loomyard/zones") }
     }
 
     pub(crate) fn allows_reuse(&self) -> bool {
-        self.metadata.annotations.get("loomyard/reuse").is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+        self.metadata
+            .annotations
+            .get("loomyard/reuse")
+            .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 }
 
@@ -126,14 +144,24 @@ impl Node {
         labels.insert(NAME_FIELD.into(), self.metadata.name.clone());
         labels.extend(self.spec.unschedulable.then(|| (CORDON_FIELD.into(), "true".into())));
         let zone = labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty());
-        let spec = NodeSpec::new(zone.map_or("default-rack", |zone| zone), size(&self.status.allocatable, names));
+        let spec = NodeSpec::new(
+            zone.map_or("default-rack", |zone| zone),
+            size(&self.status.allocatable, names),
+        );
         NodeSpec { labels, taints: self.spec.taints.iter().map(Taint::written).collect(), ..spec }
     }
 
     /// The resources beyond CPU and memory that it has any of, as the books call them.
     pub fn extra_resources(&self) -> impl Iterator<Item = &str> {
-        let had = self.status.allocatable.iter().filter(|(_, amount)| amount.0 > 0).map(|(name, _)| resource_name(name));
+        let had = self
+            .status
+            .allocatable
+            .iter()
+            .filter(|(_, amount)| amount.0 > 0)
+            .map(|(name, _)| resource_name(name));
         // The last are a legacy count, which no pod asks for.
-        had.filter(|name| !["cpu", "memory"].contains(name) && !name.starts_with("attachable-volumes-"))
+        had.filter(|name| {
+            !["cpu", "memory"].contains(name) && !name.starts_with("attachable-volumes-")
+        })
     }
 }

@@ -53,7 +53,10 @@ impl Domains {
     }
 
     fn has(&self, key: &str, node: &NodeSpec) -> bool {
-        self.0.get(key).zip(node.labels.get(key)).is_some_and(|(values, value)| values.contains(value))
+        self.0
+            .get(key)
+            .zip(node.labels.get(key))
+            .is_some_and(|(values, value)| values.contains(value))
     }
 
     fn covers(&self, node: &NodeSpec) -> bool {
@@ -81,7 +84,10 @@ impl Pod {
     }
 
     fn hard_spreads(&self) -> impl Iterator<Item = &Spread> {
-        self.spec.topology_spread_constraints.iter().filter(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+        self.spec
+            .topology_spread_constraints
+            .iter()
+            .filter(|spread| spread.when_unsatisfiable == "DoNotSchedule")
     }
 
     /// Whether where it may go depends on where other pods are.
@@ -132,18 +138,28 @@ impl World {
         }
         let (survey, spec, there) = (&self.last.as_ref()?.1, &node.spec, self.pods_on(&node.name));
         let joins = |term: &PodTerm| {
-            survey.attracted.has(&term.topology_key, spec) || survey.is_first && spec.labels.contains_key(&term.topology_key)
+            survey.attracted.has(&term.topology_key, spec)
+                || survey.is_first && spec.labels.contains_key(&term.topology_key)
         };
-        let skews = |(key, crowded): &(String, FxHashSet<String>)| spec.labels.get(key).is_none_or(|value| crowded.contains(value));
-        let taken = |port: &Port| there.clone().flat_map(Pod::host_ports).any(|other| port.clashes(other));
+        let skews = |(key, crowded): &(String, FxHashSet<String>)| {
+            spec.labels.get(key).is_none_or(|value| crowded.contains(value))
+        };
+        let taken =
+            |port: &Port| there.clone().flat_map(Pod::host_ports).any(|other| port.clashes(other));
         let objections = [
             (pod.host_ports().any(taken), "with a host port taken"),
             (survey.repelled_by_others.covers(spec), "barred by another pod's anti-affinity"),
             (survey.repelled.covers(spec), "barred by the pod's anti-affinity"),
-            (!pod.spec.affinity.pod_affinity.required.iter().all(joins), "outside the pod's affinity"),
+            (
+                !pod.spec.affinity.pod_affinity.required.iter().all(joins),
+                "outside the pod's affinity",
+            ),
             (survey.crowded.iter().any(skews), "barred by a topology spread constraint"),
             (survey.claim_in_use, "barred by a ReadWriteOncePod claim that is in use"),
-            (!self.storage.can_attach(pod, &node.name, there.clone()), "at the limit of attached volumes"),
+            (
+                !self.storage.can_attach(pod, &node.name, there.clone()),
+                "at the limit of attached volumes",
+            ),
         ];
         objections.into_iter().find_map(|(applies, objection)| applies.then_some(objection))
     }
@@ -154,43 +170,78 @@ impl World {
         let in_scope = match &term.namespace_selector {
             None if term.namespaces.is_empty() => *namespace == owner.metadata.namespace,
             selector => {
-                let selects = |selector: &Selector| selector.matches(self.namespaces.get(namespace).unwrap_or(&Tags::new()));
+                let selects = |selector: &Selector| {
+                    selector.matches(self.namespaces.get(namespace).unwrap_or(&Tags::new()))
+                };
                 term.namespaces.contains(namespace) || selector.as_ref().is_some_and(selects)
             }
         };
-        in_scope && term.label_selector.as_ref().is_some_and(|selector| selector.matches(&other.metadata.labels))
+        in_scope
+            && term
+                .label_selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(&other.metadata.labels))
     }
 
     fn survey(&self, ledger: &Ledger, pod: &Pod, rules: &Rules) -> Survey {
         let mut survey = Survey::default();
-        let spec_of = |name: &Name| ledger.find_node(name).filter(|node| node.live).map(|node| &node.spec);
+        let spec_of =
+            |name: &Name| ledger.find_node(name).filter(|node| node.live).map(|node| &node.spec);
         for (node, other) in self.repelling.values() {
-            for term in other.spec.affinity.pod_anti_affinity.required.iter().filter(|term| self.is_about(term, other, pod)) {
-                spec_of(node).into_iter().for_each(|node| survey.repelled_by_others.add(&term.topology_key, node));
+            for term in other
+                .spec
+                .affinity
+                .pod_anti_affinity
+                .required
+                .iter()
+                .filter(|term| self.is_about(term, other, pod))
+            {
+                spec_of(node)
+                    .into_iter()
+                    .for_each(|node| survey.repelled_by_others.add(&term.topology_key, node));
             }
         }
-        let (liked, disliked) = (&pod.spec.affinity.pod_affinity.required, &pod.spec.affinity.pod_anti_affinity.required);
+        let (liked, disliked) = (
+            &pod.spec.affinity.pod_affinity.required,
+            &pod.spec.affinity.pod_anti_affinity.required,
+        );
         let meets_all = |other: &Pod| liked.iter().all(|term| self.is_about(term, pod, other));
         let nodes = self.placed.iter().take_while(|_| liked.len() + disliked.len() > 0);
         for (node, there) in nodes.filter_map(|(name, there)| Some((spec_of(name)?, there))) {
             if there.iter().any(|other| meets_all(other)) {
                 liked.iter().for_each(|term| survey.attracted.add(&term.topology_key, node));
             }
-            for term in disliked.iter().filter(|term| there.iter().any(|other| self.is_about(term, pod, other))) {
+            for term in disliked
+                .iter()
+                .filter(|term| there.iter().any(|other| self.is_about(term, pod, other)))
+            {
                 survey.repelled.add(&term.topology_key, node);
             }
         }
         survey.is_first = survey.attracted.0.is_empty() && meets_all(pod);
-        survey.crowded = pod.hard_spreads().map(|spread| (spread.topology_key.clone(), self.crowded(ledger, pod, rules, spread))).collect();
+        survey.crowded = pod
+            .hard_spreads()
+            .map(|spread| (spread.topology_key.clone(), self.crowded(ledger, pod, rules, spread)))
+            .collect();
         survey.claim_in_use = self.storage.exclusive_claims(pod).any(|claim| {
-            self.placed.values().flatten().any(|other| self.storage.exclusive_claims(other).any(|used| used == claim))
+            self.placed
+                .values()
+                .flatten()
+                .any(|other| self.storage.exclusive_claims(other).any(|used| used == claim))
         });
         survey
     }
 
-    fn crowded(&self, ledger: &Ledger, pod: &Pod, rules: &Rules, spread: &Spread) -> FxHashSet<String> {
+    fn crowded(
+        &self,
+        ledger: &Ledger,
+        pod: &Pod,
+        rules: &Rules,
+        spread: &Spread,
+    ) -> FxHashSet<String> {
         let Some(mut selector) = spread.label_selector.clone() else { return FxHashSet::default() };
-        let own = spread.match_label_keys.iter().filter_map(|key| pod.metadata.labels.get_key_value(key));
+        let own =
+            spread.match_label_keys.iter().filter_map(|key| pod.metadata.labels.get_key_value(key));
         selector.match_labels.extend(own.map(|(key, value)| (key.clone(), value.clone())));
         let counts_pod = |other: &&Pod| {
             // Kubernetes counts no pod for an empty selector, though the pod itself matches it.
@@ -207,10 +258,17 @@ impl World {
         };
         let mut counts = FxHashMap::<&String, usize>::default();
         for node in ledger.nodes().iter().filter(counts_node) {
-            *counts.entry(&node.spec.labels[&spread.topology_key]).or_default() += self.pods_on(&node.name).filter(counts_pod).count();
+            *counts.entry(&node.spec.labels[&spread.topology_key]).or_default() +=
+                self.pods_on(&node.name).filter(counts_pod).count();
         }
-        let least = counts.values().min().filter(|_| counts.len() >= spread.min_domains).unwrap_or(&0);
-        let (most, itself) = (least + spread.max_skew as usize, usize::from(selector.matches(&pod.metadata.labels)));
-        counts.iter().filter(|(_, count)| **count + itself > most).map(|(value, _)| (*value).clone()).collect()
+        let least =
+            counts.values().min().filter(|_| counts.len() >= spread.min_domains).unwrap_or(&0);
+        let (most, itself) =
+            (least + spread.max_skew as usize, usize::from(selector.matches(&pod.metadata.labels)));
+        counts
+            .iter()
+            .filter(|(_, count)| **count + itself > most)
+            .map(|(value, _)| (*value).clone())
+            .collect()
     }
 }

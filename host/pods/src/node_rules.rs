@@ -29,7 +29,8 @@ impl Taint {
 
 impl Rules {
     pub fn of(pod: &Pod, volumes: Vec<NodeSelector>) -> Arc<Self> {
-        let (selector, tolerations) = (pod.spec.node_selector.clone(), pod.spec.tolerations.clone());
+        let (selector, tolerations) =
+            (pod.spec.node_selector.clone(), pod.spec.tolerations.clone());
         let affinity = pod.spec.affinity.node_affinity.clone();
         let mut rules = Self { selector, affinity, tolerations, volumes, key: String::new() };
         rules.key = format!("{rules:?}");
@@ -41,7 +42,8 @@ impl Rules {
     }
 
     pub fn selects(&self, node: &NodeSpec) -> bool {
-        has_all(&node.labels, &self.selector) && self.affinity.required.iter().all(|any| any.matches(&node.labels))
+        has_all(&node.labels, &self.selector)
+            && self.affinity.required.iter().all(|any| any.matches(&node.labels))
     }
 
     pub fn tolerates_node(&self, node: &NodeSpec) -> bool {
@@ -88,9 +90,11 @@ impl NodeRules for Rules {
     fn preference(&self, node: &NodeSpec) -> u32 {
         let terms = || self.affinity.preferred.iter();
         let weight = |term: &crate::objects::Preferred| u64::from(term.weight);
-        let met: u64 = terms().filter(|term| term.preference.matches(&node.labels)).map(weight).sum();
+        let met: u64 =
+            terms().filter(|term| term.preference.matches(&node.labels)).map(weight).sum();
         let liked = (100 * met).checked_div(terms().map(weight).sum()).unwrap_or(0) as u32;
-        let shunned = node.taints.iter().filter(|taint| taint.ends_with(SOFT) && !self.tolerates(taint));
+        let shunned =
+            node.taints.iter().filter(|taint| taint.ends_with(SOFT) && !self.tolerates(taint));
         let untainted = 100 / (1 + shunned.count() as u32);
         (WEIGHTS.0 * liked + WEIGHTS.1 * untainted) / (WEIGHTS.0 + WEIGHTS.1)
     }

@@ -18,7 +18,16 @@ pub type Sources = BTreeMap<String, Skipped>;
 pub struct Skipped(IgnoredAny);
 
 /// Kinds of disk that predate CSI, and have limits and conflicts of their own.
-pub(crate) const IN_TREE_DISKS: [&str; 8] = ["awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "portworxVolume", "rbd", "vsphereVolume"];
+pub(crate) const IN_TREE_DISKS: [&str; 8] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "cinder",
+    "gcePersistentDisk",
+    "iscsi",
+    "portworxVolume",
+    "rbd",
+    "vsphereVolume",
+];
 
 macro_rules! objects {
     ($($object:item)*) => {$(
@@ -276,7 +285,10 @@ objects! {
     }
 }
 
-fn only<'de, D: Deserializer<'de>, T: Deserialize<'de>>(list: D, kept: impl FnMut(&T) -> bool) -> Result<Vec<T>, D::Error> {
+fn only<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    list: D,
+    kept: impl FnMut(&T) -> bool,
+) -> Result<Vec<T>, D::Error> {
     let mut list = Vec::deserialize(list)?;
     list.retain(kept);
     list.shrink_to_fit();
@@ -289,15 +301,24 @@ fn host_ports<'de, D: Deserializer<'de>>(ports: D) -> Result<Vec<Port>, D::Error
 
 fn persistent<'de, D: Deserializer<'de>>(volumes: D) -> Result<Vec<Volume>, D::Error> {
     let bears = |kind: &String| kind == "ephemeral" || IN_TREE_DISKS.contains(&&**kind);
-    only(volumes, |volume: &Volume| volume.persistent_volume_claim.is_some() || volume.sources.keys().any(bears))
+    only(volumes, |volume: &Volume| {
+        volume.persistent_volume_claim.is_some() || volume.sources.keys().any(bears)
+    })
 }
 
-fn scheduling_conditions<'de, D: Deserializer<'de>>(conditions: D) -> Result<Vec<Condition>, D::Error> {
-    only(conditions, |condition: &Condition| ["PodScheduled", "PodResizePending"].contains(&&*condition.r#type))
+fn scheduling_conditions<'de, D: Deserializer<'de>>(
+    conditions: D,
+) -> Result<Vec<Condition>, D::Error> {
+    only(conditions, |condition: &Condition| {
+        ["PodScheduled", "PodResizePending"].contains(&&*condition.r#type)
+    })
 }
 
 fn our_annotations<'de, D: Deserializer<'de>>(annotations: D) -> Result<Tags, D::Error> {
-    Ok(Tags::deserialize(annotations)?.into_iter().filter(|(key, _)| key.starts_with("loomyard/")).collect())
+    Ok(Tags::deserialize(annotations)?
+        .into_iter()
+        .filter(|(key, _)| key.starts_with("loomyard/"))
+        .collect())
 }
 
 impl Pod {

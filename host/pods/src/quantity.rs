@@ -19,10 +19,12 @@ impl FromStr for Quantity {
 
 fn parse(text: &str) -> Option<Quantity> {
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = [whole, fraction].concat().parse().ok()?;
-    let place = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i64);
+    let place =
+        |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i64);
     let (twos, tens) = if let Some(at) = place(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         (10 * (at + 1), 0)
     } else if let Some(at) = place(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
@@ -52,8 +54,18 @@ mod tests {
     #[test]
     fn every_spelling_is_exact() {
         for (text, thousandths) in [
-            ("2", 2000), ("+.5", 500), ("100m", 100), ("1n", 1), ("1500u", 2), ("1.5Ki", 1_536_000), ("1k", 1_000_000),
-            ("129e6", 129_000_000_000), ("1E", 10_u128.pow(21)), ("1E-2", 10), ("1e999", u128::MAX), ("0e999", 0),
+            ("2", 2000),
+            ("+.5", 500),
+            ("100m", 100),
+            ("1n", 1),
+            ("1500u", 2),
+            ("1.5Ki", 1_536_000),
+            ("1k", 1_000_000),
+            ("129e6", 129_000_000_000),
+            ("1E", 10_u128.pow(21)),
+            ("1E-2", 10),
+            ("1e999", u128::MAX),
+            ("0e999", 0),
         ] {
             assert_eq!(text.parse(), Ok(Quantity(thousandths)), "{text}");
         }

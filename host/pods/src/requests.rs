@@ -25,7 +25,11 @@ impl Pod {
             }
         }
         for container in &self.spec.containers {
-            merge(&mut running, &self.while_resizing(container, &self.status.container_statuses), u128::saturating_add);
+            merge(
+                &mut running,
+                &self.while_resizing(container, &self.status.container_statuses),
+                u128::saturating_add,
+            );
         }
         merge(&mut running, &starting, u128::max);
         // The API server allows only CPU, memory and huge pages there.
@@ -38,7 +42,8 @@ impl Pod {
     /// The most that a container has or could be given.
     fn while_resizing(&self, container: &Container, statuses: &[ContainerStatus]) -> Amounts {
         let status = statuses.iter().find(|status| status.name == container.name);
-        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) = status else {
+        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) = status
+        else {
             return container.resources.requests.clone();
         };
         let mut most = actual.requests.clone();
@@ -67,11 +72,18 @@ mod tests {
     #[test]
     fn every_state_of_a_resize_counts_as_in_kube_scheduler() {
         for (spec, allocated, actual, reason, counted) in [
-            (3, 1, 1, "Deferred", 3), (3, 1, 1, "Infeasible", 1), (3, 3, 1, "", 3), (1, 3, 3, "", 3), (1, 1, 3, "", 3), (1, 1, 1, "", 1),
+            (3, 1, 1, "Deferred", 3),
+            (3, 1, 1, "Infeasible", 1),
+            (3, 3, 1, "", 3),
+            (1, 3, 3, "", 3),
+            (1, 1, 3, "", 3),
+            (1, 1, 1, "", 1),
         ] {
             let status = json!([{"allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": actual}}}]);
             let conditions = json!([{"type": "PodResizePending", "reason": reason}]);
-            for (list, statuses) in [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")] {
+            for (list, statuses) in
+                [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")]
+            {
                 let pod = json!({"spec": {list: [container(spec, "Always")]}, "status": {statuses: status, "conditions": conditions}});
                 assert_eq!(cores(pod), counted, "{spec} {allocated} {actual} {reason}");
             }
@@ -80,7 +92,9 @@ mod tests {
 
     #[test]
     fn an_init_container_runs_beside_the_sidecars_before_it() {
-        let of = |init: [Value; 2]| cores(json!({"spec": {"initContainers": init, "containers": [container(1, "")]}}));
+        let of = |init: [Value; 2]| {
+            cores(json!({"spec": {"initContainers": init, "containers": [container(1, "")]}}))
+        };
         assert_eq!(of([container(2, "Always"), container(4, "")]), 6);
         assert_eq!(of([container(4, ""), container(2, "Always")]), 4);
         assert_eq!(of([container(1, ""), container(2, "Always")]), 3);

@@ -15,7 +15,8 @@ pub(crate) fn has_all(labels: &Tags, wanted: &Tags) -> bool {
 impl Expression {
     fn passes(&self, value: Option<&String>) -> bool {
         let listed = || value.is_some_and(|value| self.values.contains(value));
-        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let numbers =
+            || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
         match &*self.operator {
             "In" => listed(),
             "NotIn" => !listed(),
@@ -30,7 +31,8 @@ impl Expression {
 
 impl Selector {
     pub(crate) fn matches(&self, labels: &Tags) -> bool {
-        has_all(labels, &self.match_labels) && self.match_expressions.iter().all(|rule| rule.passes(labels.get(&rule.key)))
+        has_all(labels, &self.match_labels)
+            && self.match_expressions.iter().all(|rule| rule.passes(labels.get(&rule.key)))
     }
 }
 
@@ -39,7 +41,10 @@ impl NodeTerm {
     pub(crate) fn matches(&self, labels: &Tags) -> bool {
         *self != Self::default()
             && self.match_expressions.iter().all(|rule| rule.passes(labels.get(&rule.key)))
-            && self.match_fields.iter().all(|rule| rule.key == "metadata.name" && rule.passes(labels.get(NAME_FIELD)))
+            && self
+                .match_fields
+                .iter()
+                .all(|rule| rule.key == "metadata.name" && rule.passes(labels.get(NAME_FIELD)))
     }
 }
 
@@ -49,7 +54,16 @@ impl NodeSelector {
     }
 
     pub(crate) fn of_label(key: &str, values: impl IntoIterator<Item = String>) -> Self {
-        let rule = Expression { key: key.into(), operator: "In".into(), values: values.into_iter().collect() };
-        Self { node_selector_terms: vec![NodeTerm { match_expressions: vec![rule], ..NodeTerm::default() }] }
+        let rule = Expression {
+            key: key.into(),
+            operator: "In".into(),
+            values: values.into_iter().collect(),
+        };
+        Self {
+            node_selector_terms: vec![NodeTerm {
+                match_expressions: vec![rule],
+                ..NodeTerm::default()
+            }],
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::objects::{Claim, Csi, CsiNode, IN_TREE_DISKS, NodeSelector, PersistentVolume, Pod, Sources, Volume};
+use crate::objects::{
+    Claim, Csi, CsiNode, IN_TREE_DISKS, NodeSelector, PersistentVolume, Pod, Sources, Volume,
+};
 
 const ZONE_LABELS: [&str; 2] = ["zone", "region"];
 
@@ -53,19 +55,31 @@ impl Storage {
         for volume in &pod.spec.volumes {
             refuse_in_tree(&volume.sources)?;
             let key = claim_key(pod, volume);
-            let claim = self.claims.get(&key).filter(|claim| claim.metadata.deletion_timestamp.is_none());
-            let claim = claim.ok_or_else(|| Hindrance::unschedulable(format!("persistentvolumeclaim {key} is missing, or being deleted")))?;
-            let bound = self.volumes.get(&claim.spec.volume_name).filter(|_| claim.status.phase == "Bound");
+            let claim =
+                self.claims.get(&key).filter(|claim| claim.metadata.deletion_timestamp.is_none());
+            let claim = claim.ok_or_else(|| {
+                Hindrance::unschedulable(format!(
+                    "persistentvolumeclaim {key} is missing, or being deleted"
+                ))
+            })?;
+            let bound =
+                self.volumes.get(&claim.spec.volume_name).filter(|_| claim.status.phase == "Bound");
             let bound = bound.ok_or_else(|| {
-                Hindrance::unsupported(&format!("WaitForFirstConsumer, so it waits until persistentvolumeclaim {key} is bound"))
+                Hindrance::unsupported(&format!(
+                    "WaitForFirstConsumer, so it waits until persistentvolumeclaim {key} is bound"
+                ))
             })?;
             refuse_in_tree(&bound.spec.sources)?;
             selectors.extend(bound.spec.node_affinity.required.clone());
             for part in ZONE_LABELS {
                 let key = format!("topology.kubernetes.io/{part}");
                 let labels = &bound.metadata.labels;
-                let zones = labels.get(&key).or_else(|| labels.get(&format!("failure-domain.beta.kubernetes.io/{part}")));
-                selectors.extend(zones.map(|zones| NodeSelector::of_label(&key, zones.split("__").map(String::from))));
+                let zones = labels
+                    .get(&key)
+                    .or_else(|| labels.get(&format!("failure-domain.beta.kubernetes.io/{part}")));
+                selectors.extend(zones.map(|zones| {
+                    NodeSelector::of_label(&key, zones.split("__").map(String::from))
+                }));
             }
         }
         Ok(selectors)
@@ -73,23 +87,39 @@ impl Storage {
 
     /// Its claims that only one pod may use.
     pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = String> + 'a {
-        let exclusive = |claim: &Claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+        let exclusive =
+            |claim: &Claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
         let keys = pod.spec.volumes.iter().map(move |volume| claim_key(pod, volume));
         keys.filter(move |key| self.claims.get(key).is_some_and(exclusive))
     }
 
     fn attachments<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Csi> {
         pod.spec.volumes.iter().filter_map(move |volume| {
-            self.volumes.get(&self.claims.get(&claim_key(pod, volume))?.spec.volume_name)?.spec.csi.as_ref()
+            self.volumes
+                .get(&self.claims.get(&claim_key(pod, volume))?.spec.volume_name)?
+                .spec
+                .csi
+                .as_ref()
         })
     }
 
     /// Whether the node's drivers can attach the pod's volumes beside those of the pods there.
-    pub fn can_attach<'a>(&'a self, pod: &'a Pod, node: &str, there: impl Iterator<Item = &'a Pod> + Clone) -> bool {
+    pub fn can_attach<'a>(
+        &'a self,
+        pod: &'a Pod,
+        node: &str,
+        there: impl Iterator<Item = &'a Pod> + Clone,
+    ) -> bool {
         let drivers = self.csi_nodes.get(node).filter(|_| !pod.spec.volumes.is_empty());
         drivers.into_iter().flat_map(|node| node.spec.drivers.iter().flatten()).all(|driver| {
-            let Some(limit) = driver.allocatable.as_ref().and_then(|most| most.count) else { return true };
-            let handles = |pod| self.attachments(pod).filter(|csi| csi.driver == driver.name).map(|csi| &csi.volume_handle);
+            let Some(limit) = driver.allocatable.as_ref().and_then(|most| most.count) else {
+                return true;
+            };
+            let handles = |pod| {
+                self.attachments(pod)
+                    .filter(|csi| csi.driver == driver.name)
+                    .map(|csi| &csi.volume_handle)
+            };
             let mut attached: FxHashSet<_> = there.clone().flat_map(handles).collect();
             let before = attached.len();
             attached.extend(handles(pod));

@@ -21,7 +21,7 @@ pub const PARTS: usize = 64;
 pub const START_FUEL_FACTOR: u64 = 20;
 
 const FUEL: u64 = 50_000_000;
-const FUEL_PER_ROW: u64 = 100_000;
+const FUEL_PER_ROW: u64 = 250_000;
 const MEMORY_MIB: u32 = 128;
 
 /// Limits for one policy. What is left out comes from the `[sandbox]` table, then the defaults.

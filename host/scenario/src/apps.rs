@@ -109,7 +109,8 @@ fn spec(words: &mut Words<'_>) -> Result<AskSpec, Stop> {
         not: key.starts_with('!'),
         ..LabelRule::one_of(key.trim_start_matches('!'), values.split_terminator('|'))
     };
-    let class = Class { foreign: None,
+    let class = Class {
+        foreign: None,
         requires: words.pairs("requires").map(rule).collect(),
         tolerates: words.pairs("tolerates").map(|(taint, _)| taint.into()).collect(),
         prefers: words.pairs("prefers").map(|p| Preference { weight: 1, rule: rule(p) }).collect(),

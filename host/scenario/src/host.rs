@@ -67,7 +67,8 @@ fn config(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
 }
 
 fn queue(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    settings(stage)?.queues.push(QueueConfig { cap: Default::default(),
+    settings(stage)?.queues.push(QueueConfig {
+        cap: Default::default(),
         name: words.next("a queue")?.into(),
         guaranteed: words.value("guaranteed")?,
         max: words.value("max")?,

@@ -13,13 +13,13 @@ use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet,
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use crate::Portable;
 use crate::StoreError;
 use crate::engine::{Handle, State};
 use crate::folder::Folder;
 use crate::problem::Failure;
-use crate::Portable;
-use crate::wire::Revision;
 use crate::revisions::{DAEMON, Ready};
+use crate::wire::Revision;
 use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Rollback, Swap, Terms};
 
 const MESSAGE_BYTES: usize = 4096;
@@ -113,23 +113,37 @@ impl Deployer {
     }
 
     pub fn pack(&self, Revision { revision, policies, .. }: Revision) -> Result<Portable, Failure> {
-let pushed = |Policy { label, digest, settings, .. }| {
-let bytes = digest.map(|digest| self.folder.component(&digest)).transpose()?;
-Ok(Pushed { name: label, component: bytes.map(|bytes| BASE64_STANDARD.encode(bytes)), settings })
-};
-Ok(Portable { revision, policies: policies.into_iter().map(pushed).collect::<Result<_, Failure>>()? })
-}
+        let pushed = |Policy { label, digest, settings, .. }| {
+            let bytes = digest.map(|digest| self.folder.component(&digest)).transpose()?;
+            Ok(Pushed {
+                name: label,
+                component: bytes.map(|bytes| BASE64_STANDARD.encode(bytes)),
+                settings,
+            })
+        };
+        Ok(Portable {
+            revision,
+            policies: policies.into_iter().map(pushed).collect::<Result<_, Failure>>()?,
+        })
+    }
 
-/// They passed their check where they were pushed.
-pub fn take_over(&self, engine: &Handle, kept: &Portable) -> Result<(), Failure> {
-let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-// One by one, since a later one may have replaced only some hooks of an earlier.
-let sets = kept.policies.chunks(1).map(|one| self.prepare(one, true)).collect::<Result<Vec<_>, _>>()?;
-let (set, revision) = (Vec::from_iter(sets.into_iter().flatten()), kept.revision);
-self.hand_over(engine, move |state| { state.take_over(revision, set); Ok(()) })
-}
+    /// They passed their check where they were pushed.
+    pub fn take_over(&self, engine: &Handle, kept: &Portable) -> Result<(), Failure> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        // One by one, since a later one may have replaced only some hooks of an earlier.
+        let sets = kept
+            .policies
+            .chunks(1)
+            .map(|one| self.prepare(one, true))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (set, revision) = (Vec::from_iter(sets.into_iter().flatten()), kept.revision);
+        self.hand_over(engine, move |state| {
+            state.take_over(revision, set);
+            Ok(())
+        })
+    }
 
-/// Applies a change of policies, and then tidies away the components that nothing names.
+    /// Applies a change of policies, and then tidies away the components that nothing names.
     fn hand_over<T: Send + 'static>(
         &self,
         engine: &Handle,

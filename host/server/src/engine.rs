@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::relay::Linkage;
-use loomyard_core::{Custody, AppId, Event, Ledger, Millis, Scheduler};
+use loomyard_core::{AppId, Custody, Event, Ledger, Millis, Scheduler};
 use tokio::sync::oneshot;
 
 use crate::problem::Failure;
@@ -38,7 +38,7 @@ pub struct State {
     pub recorder: Recorder,
     pub store: Store,
     pub audit: Audit,
-pub linkage: Linkage,
+    pub linkage: Linkage,
     /// The daemon's own rows for the next commit.
     pub changes: Vec<Change>,
 
@@ -63,7 +63,10 @@ impl State {
             revisions,
             trials,
             recorder,
-            store, audit, linkage, changes,
+            store,
+            audit,
+            linkage,
+            changes,
             watch_failure,
             waiters,
         })
@@ -96,13 +99,13 @@ impl State {
     }
 
     pub fn pass(&mut self, between: &mut dyn FnMut(&mut Ledger)) {
-self.observe();
-self.scheduler.schedule_with(between);
-self.observe();
-self.note_ejections();
-}
+        self.observe();
+        self.scheduler.schedule_with(between);
+        self.observe();
+        self.note_ejections();
+    }
 
-pub fn commit(&mut self) -> Result<(), StoreError> {
+    pub fn commit(&mut self) -> Result<(), StoreError> {
         self.observe();
         self.save_trials();
         self.recorder.flush(&mut self.changes);
@@ -138,7 +141,7 @@ pub fn commit(&mut self) -> Result<(), StoreError> {
         let (start, started_at) = (Instant::now(), self.ledger().now().max(wall_clock()));
         let now = || started_at + start.elapsed().as_millis() as Millis;
         let (mut events, mut idle, mut committed) = (Vec::new(), Duration::ZERO, start);
-let in_charge = self.ledger().config().custody == Custody::Host;
+        let in_charge = self.ledger().config().custody == Custody::Host;
         loop {
             let first = match jobs.0.recv_timeout(idle) {
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -149,21 +152,26 @@ let in_charge = self.ledger().config().custody == Custody::Host;
             let more = std::iter::from_fn(|| {
                 (opened.elapsed() < GROUP).then(|| jobs.0.try_recv().ok())?
             });
-            let group: Vec<_> = first.into_iter().chain(more).filter_map(|job| job(&mut self)).collect();
-if in_charge { self.pass(&mut |_| {}); } else { self.observe(); }
+            let group: Vec<_> =
+                first.into_iter().chain(more).filter_map(|job| job(&mut self)).collect();
+            if in_charge {
+                self.pass(&mut |_| {});
+            } else {
+                self.observe();
+            }
             self.take_events(&mut events);
             let answers: Vec<_> = group.into_iter().map(|job| job(&mut self)).collect();
             self.note_ejections();
             if in_charge || !answers.is_empty() || committed.elapsed() >= LAZY {
-self.commit()?;
-committed = Instant::now();
-}
-answers.into_iter().for_each(|answer| answer());
+                self.commit()?;
+                committed = Instant::now();
+            }
+            answers.into_iter().for_each(|answer| answer());
             let due =
                 self.ledger().next_deadline().into_iter().chain(self.next_trial_deadline()).min();
             idle =
                 due.map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
-idle = if in_charge { idle } else { idle.min(LAZY) };
+            idle = if in_charge { idle } else { idle.min(LAZY) };
         }
     }
 }
@@ -193,26 +201,36 @@ impl Handle {
         let (sender, receiver) = oneshot::channel();
         let job: Job = Box::new(move |state| {
             let applied = before(state);
-            Some(Box::new(move |state| { let answer = after(state, applied); Box::new(move || drop(sender.send(answer))) })) });
-self.0.try_send(job).map(|()| receiver).map_err(|error| match error {
+            Some(Box::new(move |state| {
+                let answer = after(state, applied);
+                Box::new(move || drop(sender.send(answer)))
+            }))
+        });
+        self.0.try_send(job).map(|()| receiver).map_err(|error| match error {
             TrySendError::Full(_) => Failure::overloaded(),
             TrySendError::Disconnected(_) => stopped(()),
         })
     }
 
     /// Answers without waiting for a pass or a commit.
-pub async fn at_once<R: Send + 'static>(&self, work: impl FnOnce(&mut State) -> R + Send + 'static) -> Result<R, Failure> {
-let (sender, receiver) = oneshot::channel();
-let mut job: Job = Box::new(move |state| { drop(sender.send(work(state))); None });
-// There is one driver, and a flood of other requests must not end its stream.
-while let Err(TrySendError::Full(back)) = self.0.try_send(job) {
-job = back;
-tokio::time::sleep(GROUP).await;
-}
-receiver.await.map_err(stopped)
-}
+    pub async fn at_once<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        let (sender, receiver) = oneshot::channel();
+        let mut job: Job = Box::new(move |state| {
+            drop(sender.send(work(state)));
+            None
+        });
+        // There is one driver, and a flood of other requests must not end its stream.
+        while let Err(TrySendError::Full(back)) = self.0.try_send(job) {
+            job = back;
+            tokio::time::sleep(GROUP).await;
+        }
+        receiver.await.map_err(stopped)
+    }
 
-/// Runs `before`, a pass and `after`, and returns once all of it is durable.
+    /// Runs `before`, a pass and `after`, and returns once all of it is durable.
     pub async fn around_pass<A: 'static, R: Send + 'static>(
         &self,
         before: impl FnOnce(&mut State) -> A + Send + 'static,

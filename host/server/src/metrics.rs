@@ -89,14 +89,24 @@ impl State {
         scrape.counter("commits", "Commits to the store", plain(self.store.commits()));
 
         if let Some(link) = &status.link {
-scrape.gauge("link_up", "Whether the cluster is connected", plain(link.connected.into()));
-for (name, help, value) in [
-("ledger_rebuilds", "Times that the books were built from the cluster", link.rebuilds),
-("ledger_checks", "Comparisons with the cluster's ledger", link.checks),
-("ledger_differences", "Differences from the cluster's ledger", link.differences),
-] { scrape.counter(name, help, plain(value)); }
-}
-let ledger = self.scheduler.ledger();
+            scrape.gauge(
+                "link_up",
+                "Whether the cluster is connected",
+                plain(link.connected.into()),
+            );
+            for (name, help, value) in [
+                (
+                    "ledger_rebuilds",
+                    "Times that the books were built from the cluster",
+                    link.rebuilds,
+                ),
+                ("ledger_checks", "Comparisons with the cluster's ledger", link.checks),
+                ("ledger_differences", "Differences from the cluster's ledger", link.differences),
+            ] {
+                scrape.counter(name, help, plain(value));
+            }
+        }
+        let ledger = self.scheduler.ledger();
         let amounts = |labels: Labels, size: &loomyard_core::Resources| {
             let sample = |(name, amount): (&str, u64)| {
                 ([labels.clone(), vec![("resource", name.into())]].concat(), amount as f64)

@@ -62,7 +62,13 @@ impl Linkage {
 
     pub(crate) fn view(&self, now: Millis) -> Link {
         let Self { rebuilds, checks, differences, .. } = *self;
-        Link { connected: self.is_up(now), rebuilds, checks, differences, warnings: self.warnings.clone() }
+        Link {
+            connected: self.is_up(now),
+            rebuilds,
+            checks,
+            differences,
+            warnings: self.warnings.clone(),
+        }
     }
 }
 
@@ -119,18 +125,28 @@ impl Relay {
     }
 
     /// Runs `work` on the engine's thread. It fails only when the daemon stops.
-    pub async fn run<R: Send + 'static>(&self, work: impl FnOnce(&mut Desk<'_>) -> R + Send + 'static) -> Result<R, Unserved> {
+    pub async fn run<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Desk<'_>) -> R + Send + 'static,
+    ) -> Result<R, Unserved> {
         Ok(self.api()?.engine.at_once(|state| work(&mut Desk(state))).await?)
     }
 
-    async fn blocking<R: Send + 'static>(&self, work: impl FnOnce(&Api) -> Result<R, Failure> + Send + 'static) -> Result<R, Unserved> {
+    async fn blocking<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Api) -> Result<R, Failure> + Send + 'static,
+    ) -> Result<R, Unserved> {
         let api = self.api()?;
-        Ok(tokio::task::spawn_blocking(move || work(&api)).await.map_err(Failure::unavailable)??)
+        Ok(tokio::task::spawn_blocking(move || work(&api))
+            .await
+            .map_err(Failure::unavailable)??)
     }
 
     /// The running revision, if it is later than this one.
     pub async fn policies_after(&self, revision: u64) -> Result<Option<Portable>, Unserved> {
-        let later = self.run(move |desk| desk.0.revisions.history.back().filter(|last| last.revision > revision).cloned());
+        let later = self.run(move |desk| {
+            desk.0.revisions.history.back().filter(|last| last.revision > revision).cloned()
+        });
         match later.await? {
             Some(later) => self.blocking(move |api| api.deployer.pack(later)).await.map(Some),
             None => Ok(None),

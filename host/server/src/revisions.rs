@@ -143,20 +143,30 @@ impl State {
     }
 
     /// Adds what is serving to the history.
-    pub fn record(&mut self, who: &str, message: String) { self.record_as(self.revisions.current() + 1, who, message); }
+    pub fn record(&mut self, who: &str, message: String) {
+        self.record_as(self.revisions.current() + 1, who, message);
+    }
 
-/// Numbers go on from another daemon's, so that a revision means one thing in a cluster.
-pub fn take_over(&mut self, revision: u64, set: Vec<Ready>) {
-let current = self.revisions.current();
-let same = self.revisions.history.back().is_some_and(|last| last.policies.iter().eq(set.iter().map(|ready| &ready.policy)));
-if current < revision || (current == revision && !same) {
-self.install(set);
-self.record_as(revision.max(current + 1), DAEMON, "taken over from the last leader".into());
-}
-}
+    /// Numbers go on from another daemon's, so that a revision means one thing in a cluster.
+    pub fn take_over(&mut self, revision: u64, set: Vec<Ready>) {
+        let current = self.revisions.current();
+        let same = self
+            .revisions
+            .history
+            .back()
+            .is_some_and(|last| last.policies.iter().eq(set.iter().map(|ready| &ready.policy)));
+        if current < revision || (current == revision && !same) {
+            self.install(set);
+            self.record_as(
+                revision.max(current + 1),
+                DAEMON,
+                "taken over from the last leader".into(),
+            );
+        }
+    }
 
-fn record_as(&mut self, revision: u64, who: &str, message: String) {
-let at_ms = self.ledger().now();
+    fn record_as(&mut self, revision: u64, who: &str, message: String) {
+        let at_ms = self.ledger().now();
         tracing::info!(revision, who, reason = message, "the policies changed");
         let Revisions { history, installed, serving } = &mut self.revisions;
         let in_order = BTreeSet::from(*serving).into_iter();

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Custodian, Relay};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use loomyard_core::ledger::RestoreError;
-use crate::{Custodian, Relay};
-use loomyard_core::{Custody, BadConfig, Config, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler};
+use loomyard_core::{
+    BadConfig, Config, Custody, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler,
+};
 use loomyard_sandbox::Sandbox;
 use serde::Deserialize;
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,7 +26,6 @@ use crate::folder::{Folder, random_hex};
 use crate::routes::{Api, DEPLOYMENTS, router};
 use crate::store::{Change, Kind, Store, StoreError};
 use crate::wire::{Grant, Role};
-
 
 /// How long requests under way get to finish.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -62,8 +63,8 @@ pub struct Options {
     /// A folder to deploy policies from.
     pub watch: Option<PathBuf>,
     /// Who keeps the record of containers.
-pub custodian: Custodian,
-/// The daemon's settings.
+    pub custodian: Custodian,
+    /// The daemon's settings.
     pub server: ServerConfig,
     /// The scheduler's.
     pub scheduler: Config,
@@ -98,7 +99,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
     let folder = Arc::new(Folder::open(&options.data)?);
     let store = Store::open(folder.clone())?;
     check_custodian(&store, &options)?;
-let ledger = open_books(&store, &options)?;
+    let ledger = open_books(&store, &options)?;
     let (names, epoch) = (ledger.names().clone(), ledger.epoch());
     let mut state =
         State::open(Scheduler::new(ledger), store, u64::from(options.server.record_mib) << 20)?;
@@ -115,7 +116,9 @@ let ledger = open_books(&store, &options)?;
         directory: Arc::new(directory),
         deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
         in_flight: Semaphore::new(options.server.max_requests as usize),
-        requests: Default::default(), yarn: Default::default(), custodian: options.custodian,
+        requests: Default::default(),
+        yarn: Default::default(),
+        custodian: options.custodian,
         engine,
         deployer,
         keyring,
@@ -136,7 +139,7 @@ let ledger = open_books(&store, &options)?;
             tokio::spawn(crate::watch::watch(api.clone(), folder, watched));
         }
         let relay = Relay(Arc::downgrade(&api));
-listen(&options, api, (drain, ended), |url| ready(url, relay)).await
+        listen(&options, api, (drain, ended), |url| ready(url, relay)).await
     });
     // That drops the last handles, and the engine then stops.
     drop(runtime);
@@ -145,9 +148,14 @@ listen(&options, api, (drain, ended), |url| ready(url, relay)).await
 }
 
 fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
-let stored: Custodian = store.load(Kind::Custodian)?.pop().unwrap_or_default();
-if store.is_new() || stored == options.custodian { return Ok(()); }
-Err(start_error(format!("{} belongs to `{stored}`. Run that, or give another --data", options.data.display())))
+    let stored: Custodian = store.load(Kind::Custodian)?.pop().unwrap_or_default();
+    if store.is_new() || stored == options.custodian {
+        return Ok(());
+    }
+    Err(start_error(format!(
+        "{} belongs to `{stored}`. Run that, or give another --data",
+        options.data.display()
+    )))
 }
 
 fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
@@ -160,8 +168,9 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
             .declare(name, is_device)
             .map_err(|cause| start_error(format!("[server]: {cause}")))?;
     }
-    let custody = if options.custodian == Custodian::Host { Custody::Host } else { Custody::Cluster };
-let (config, now) = (Config { custody, ..options.scheduler.clone() }, wall_clock());
+    let custody =
+        if options.custodian == Custodian::Host { Custody::Host } else { Custody::Cluster };
+    let (config, now) = (Config { custody, ..options.scheduler.clone() }, wall_clock());
     let mut ledger = if store.is_new() {
         let mut ledger =
             Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
@@ -184,7 +193,11 @@ let (config, now) = (Config { custody, ..options.scheduler.clone() }, wall_clock
 }
 
 /// Makes whatever is missing, and commits it along with the rest of the start.
-fn open_secrets(state: &mut State, folder: &Folder, custodian: Custodian) -> Result<(Keyring, Directory), ServeError> {
+fn open_secrets(
+    state: &mut State,
+    folder: &Folder,
+    custodian: Custodian,
+) -> Result<(Keyring, Directory), ServeError> {
     let store = &state.store;
     let secret = match store.load::<String>(Kind::Secret)?.pop() {
         Some(secret) => secret,
@@ -194,20 +207,22 @@ fn open_secrets(state: &mut State, folder: &Folder, custodian: Custodian) -> Res
     state.changes.push(Change::put(Kind::Secret, 0, &secret));
     let directory = Directory::new(store.load(Kind::Credential)?);
     state.changes.push(Change::put(Kind::Custodian, 0, &custodian));
-let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
-let mut files = Vec::new();
-for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
-let file = format!("{name}.token");
-if store.is_new() || !folder.has(&file) {
-let issued = directory.issue(Grant { role, name: name.into(), queue: None });
-let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
-state.changes.push(change);
-files.extend(credential.token.map(|token| (file, token)));
-}
-}
-state.commit()?;
-for (file, token) in files { folder.write(&file, format!("{token}\n").as_bytes())?; }
-Ok((Keyring::new(secret.as_bytes()), directory))
+    let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
+    let mut files = Vec::new();
+    for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
+        let file = format!("{name}.token");
+        if store.is_new() || !folder.has(&file) {
+            let issued = directory.issue(Grant { role, name: name.into(), queue: None });
+            let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
+            state.changes.push(change);
+            files.extend(credential.token.map(|token| (file, token)));
+        }
+    }
+    state.commit()?;
+    for (file, token) in files {
+        folder.write(&file, format!("{token}\n").as_bytes())?;
+    }
+    Ok((Keyring::new(secret.as_bytes()), directory))
 }
 
 async fn listen(

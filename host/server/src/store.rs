@@ -75,8 +75,8 @@ pub enum Kind {
     /// The workload's record: JSON lines under zstd, and the plain lines since the last of those.
     Page,
     Recent,
-/// Who keeps the record of containers.
-Custodian,
+    /// Who keeps the record of containers.
+    Custodian,
 }
 
 /// A row to write or, with no body, to delete.

@@ -51,9 +51,13 @@ impl State {
             last.who == DAEMON && latest.next().is_some_and(|before| before.ejected)
         });
         let warnings = ejection.map(|revision| revision.message.clone()).into_iter();
-        let link = (ledger.config().custody == loomyard_core::Custody::Cluster).then(|| self.linkage.view(ledger.now()));
-let silence = link.as_ref().filter(|link| !link.connected).map(|_| "the cluster is not connected, so nothing is being scheduled".into());
-let violations = self.audit.violations.iter().take(ROWS_SHOWN).map(ToString::to_string);
+        let link = (ledger.config().custody == loomyard_core::Custody::Cluster)
+            .then(|| self.linkage.view(ledger.now()));
+        let silence = link
+            .as_ref()
+            .filter(|link| !link.connected)
+            .map(|_| "the cluster is not connected, so nothing is being scheduled".into());
+        let violations = self.audit.violations.iter().take(ROWS_SHOWN).map(ToString::to_string);
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             epoch: ledger.epoch().0,
@@ -75,8 +79,10 @@ let violations = self.audit.violations.iter().take(ROWS_SHOWN).map(ToString::to_
             warnings: warnings
                 .chain(self.halt_warning())
                 .chain(self.watch_failure.clone())
-                .chain(silence).chain(violations).collect(),
-link,
+                .chain(silence)
+                .chain(violations)
+                .collect(),
+            link,
         }
     }
 

@@ -26,6 +26,7 @@ pub const ALL: &[Shipped] = embed![
     "random",
     "spread",
     "fgd",
+    "snug",
     "timed-delay",
     "no-delay",
     "capacity-delay",

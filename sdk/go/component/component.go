@@ -4,8 +4,8 @@ package component
 import (
 	"cmp"
 
-	"loomyard/internal/glue"
 	manifest "loomyard/bindings/imports/loomyard_policy_manifest"
+	"loomyard/internal/glue"
 )
 
 // Info is how a policy presents itself.

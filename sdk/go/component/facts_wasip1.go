@@ -5,13 +5,13 @@ import (
 	"strings"
 
 	"loomyard"
-	"loomyard/internal/glue"
 	_ "loomyard/bindings/exports/wit_exports"
 	asks "loomyard/bindings/imports/loomyard_policy_asks"
 	cluster "loomyard/bindings/imports/loomyard_policy_cluster"
 	log "loomyard/bindings/imports/loomyard_policy_log"
 	arena "loomyard/bindings/runtime"
 	"loomyard/bindings/types"
+	"loomyard/internal/glue"
 )
 
 // host copies each answer out of the arena, so that a policy may keep it.

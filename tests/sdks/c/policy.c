@@ -7,14 +7,14 @@
 static double ceiling_pct = 80;
 static bool spread_devices = false;
 static uint64_t wait_ms = 2000, chain = 3, after_ms = 1000;
-static const char *label = "rack";
+static const char* label = "rack";
 
-static const char *validate(void) {
+static const char* validate(void) {
   printf("configured with %s\n", label);
   return *label ? NULL : "label: it is empty";
 }
 
-static void score(const ly_shape *shape, const ly_node *nodes, size_t count, double *scores) {
+static void score(const ly_shape* shape, const ly_node* nodes, size_t count, double* scores) {
   assert(strcmp(label, "fail") && "failing as asked");  // FAIL
   for (size_t row = 0; row < count; row++) {
     if (shape->execution == LY_TYPES_EXECUTION_OPPORTUNISTIC) {
@@ -29,7 +29,7 @@ static void score(const ly_shape *shape, const ly_node *nodes, size_t count, dou
   }
 }
 
-static uint32_t choose_device(const ly_shape *shape, uint32_t node, uint32_t resource) {
+static uint32_t choose_device(const ly_shape* shape, uint32_t node, uint32_t resource) {
   ly_list_u32_t free;
   ly_cluster_node_devices(node, resource, &free);
   uint32_t best = 0, least = UINT32_MAX;
@@ -86,8 +86,9 @@ static uint64_t numbers(uint64_t ask, uint32_t node) {
   return sum + ly_asks_app_containers_near(ask, node, &key) + ly_asks_seed(ask) % 1000;
 }
 
-static ly_delay_verdict decide(const ly_offer *offer) {
-  uint64_t due = wait_ms + (texts(offer->ask, offer->node) + numbers(offer->ask, offer->node)) % 499;
+static ly_delay_verdict decide(const ly_offer* offer) {
+  uint64_t due =
+      wait_ms + (texts(offer->ask, offer->node) + numbers(offer->ask, offer->node)) % 499;
   if (offer->waited_ms >= due) {
     bool first_in_rack = offer->offered == LY_TYPES_LOCALITY_RACK && !offer->last_granted.is_some;
     return first_in_rack ? LY_ACCEPT_AND_RESET : LY_ACCEPT;
@@ -96,17 +97,19 @@ static ly_delay_verdict decide(const ly_offer *offer) {
   return LY_WAIT_MS(due - offer->waited_ms);
 }
 
-static ly_reuse_verdict choose_successor(const ly_finished *finished, const ly_successor *successors, size_t count) {
+static ly_reuse_verdict choose_successor(const ly_finished* finished,
+                                         const ly_successor* successors, size_t count) {
   (void)successors;
   if (!finished->succeeded || finished->generation >= chain) return LY_FREE;
   if (count > 0) return LY_INHERIT(count - 1);
   return finished->idle_ms < 200 ? LY_HOLD_MS(200) : LY_FREE;
 }
 
-static void rank(uint32_t node, const uint64_t *free, const ly_candidate *candidates, size_t count, double *ranks) {
+static void rank(uint32_t node, const uint64_t* free, const ly_candidate* candidates, size_t count,
+                 double* ranks) {
   (void)node, (void)free;
   for (size_t index = 0; index < count; index++) {
-    const ly_candidate *own = &candidates[index];
+    const ly_candidate* own = &candidates[index];
     uint64_t ran = own->running_ms.is_some ? own->running_ms.val : 0;
     double progress;
     if (!ly_asks_progress(own->container, &progress)) progress = 0.5;
@@ -117,8 +120,13 @@ static void rank(uint32_t node, const uint64_t *free, const ly_candidate *candid
 const ly_policy loomyard_policy = {
     .name = "everything-c",
     .summary = "Uses every hook and every import.",
-    .settings = (const ly_setting[]){LY_SETTING("ceiling-pct", ceiling_pct), LY_SETTING("spread-devices", spread_devices),
-        LY_SETTING("wait-ms", wait_ms), LY_SETTING("label", label), LY_SETTING("chain", chain), LY_SETTING("after-ms", after_ms), {0}},
+    .settings = (const ly_setting[]){LY_SETTING("ceiling-pct", ceiling_pct),
+                                     LY_SETTING("spread-devices", spread_devices),
+                                     LY_SETTING("wait-ms", wait_ms),
+                                     LY_SETTING("label", label),
+                                     LY_SETTING("chain", chain),
+                                     LY_SETTING("after-ms", after_ms),
+                                     {0}},
     .validate = validate,
     .score = score,
     .choose_device = choose_device,

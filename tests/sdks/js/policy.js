@@ -2,7 +2,11 @@ import { asks, cluster, definePolicy, left, MEMORY } from "./sdk/loomyard.js";
 
 /** @param {bigint} ask @param {number} node @param {string} label */
 function facts(ask, node, label) {
-  const [load, [commonest], [firstTag]] = [cluster.nodeLoad(node), cluster.demandMix(), asks.tags(ask)];
+  const [load, [commonest], [firstTag]] = [
+    cluster.nodeLoad(node),
+    cluster.demandMix(),
+    asks.tags(ask),
+  ];
   const texts = [...cluster.resourceNames(), cluster.nodeName(node), cluster.nodeRack(node)];
   texts.push(asks.queue(ask), asks.app(ask), cluster.nodeLabel(node, label) ?? "");
   texts.push(asks.tag(ask, "tier") ?? "", firstTag?.[1] ?? "");
@@ -25,7 +29,14 @@ function facts(ask, node, label) {
 export default definePolicy({
   name: "everything-js",
   summary: "Uses every hook and every import.",
-  settings: { ceilingPct: 80, spreadDevices: false, waitMs: 2000, label: "rack", chain: 3, afterMs: 1000 },
+  settings: {
+    ceilingPct: 80,
+    spreadDevices: false,
+    waitMs: 2000,
+    label: "rack",
+    chain: 3,
+    afterMs: 1000,
+  },
 
   validate() {
     console.log("configured with", this.settings.label);
@@ -36,7 +47,8 @@ export default definePolicy({
     const { ceilingPct, label } = this.settings;
     if (label === "fail") throw new Error("failing as asked"); // FAIL
     return nodes.map((node) => {
-      if (shape.execution === "opportunistic") return -cluster.nodeLoad(node.id).opportunisticQueued;
+      if (shape.execution === "opportunistic")
+        return -cluster.nodeLoad(node.id).opportunisticQueued;
       const usedPct = 100 * (1 - left(node, shape, MEMORY) / Math.max(node.capacity[MEMORY], 1));
       return usedPct <= ceilingPct ? usedPct : ceilingPct - usedPct;
     });
@@ -52,7 +64,9 @@ export default definePolicy({
     const { waitMs, label } = this.settings;
     const rest = waitMs + (facts(offer.ask, offer.node, label) % 499) - offer.waitedMs;
     if (rest <= 0) {
-      return { tag: offer.offered === "rack" && offer.lastGranted === null ? "accept-and-reset" : "accept" };
+      return {
+        tag: offer.offered === "rack" && offer.lastGranted === null ? "accept-and-reset" : "accept",
+      };
     }
     if (offer.offers === 2) return { tag: offer.pending % 2 === 0 ? "skip" : "skip-app" };
     return { tag: "wait-ms", val: rest };

@@ -63,7 +63,9 @@ class Everything(Policy):
             return delay.Skip() if offer.pending % 2 == 0 else delay.SkipApp()
         return delay.WaitMs(left)
 
-    def choose_successor(self, finished: reuse.Finished, successors: list[reuse.Successor]) -> reuse.Verdict:
+    def choose_successor(
+        self, finished: reuse.Finished, successors: list[reuse.Successor]
+    ) -> reuse.Verdict:
         if not finished.succeeded or finished.generation >= self.chain:
             return reuse.Free()
         if successors:

@@ -127,7 +127,9 @@ impl Ledger {
         let revoked = token.is_some() && issued > token;
         let timed = match stage {
             Stage::Allocated | Stage::Acquired => true,
-            Stage::Queued | Stage::Running => hold.is_some() && !revoked && self.config.custody == crate::Custody::Host,
+            Stage::Queued | Stage::Running => {
+                hold.is_some() && !revoked && self.config.custody == crate::Custody::Host
+            }
             Stage::Idle { .. } => !self.agenda.finished.contains(id),
             Stage::Proposed | Stage::Ending(_) => false,
         };

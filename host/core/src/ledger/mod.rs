@@ -87,7 +87,7 @@ pub struct Ledger {
     pub(crate) arm: Arm,
     pub(crate) revision: u64,
     pub(crate) rebuilding_until: Millis,
-pub(crate) gate: Option<std::sync::Arc<dyn Gate>>,
+    pub(crate) gate: Option<std::sync::Arc<dyn Gate>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -158,7 +158,8 @@ impl Ledger {
             observations: None,
             arm: Arm::Control,
             revision: 0,
-            rebuilding_until: Millis::MAX, gate: None,
+            rebuilding_until: Millis::MAX,
+            gate: None,
         })
     }
 

@@ -32,17 +32,20 @@ pub struct Queue {
     pub(crate) path: Vec<QueueId>,
     children: Vec<QueueId>,
     share_of_parent: Option<f64>,
-cap: Resources,
+    cap: Resources,
 }
 
 impl Queue {
     /// The most that its charge and reservations may come to.
     pub fn limit(&self, cluster: &Resources) -> Option<Resources> {
         let max = self.max.or((!self.cap.is_zero()).then_some(1.0))?;
-let millionths = (max * MILLION as f64).round() as u128;
+        let millionths = (max * MILLION as f64).round() as u128;
         let share = |amount: &u64| (u128::from(*amount) * millionths / MILLION) as u64;
-        let capped = |(index, amount)| match self.cap.get(index) { 0 => share(amount), cap => cap.min(share(amount)) };
-Some(cluster.amounts().iter().enumerate().map(capped).collect())
+        let capped = |(index, amount)| match self.cap.get(index) {
+            0 => share(amount),
+            cap => cap.min(share(amount)),
+        };
+        Some(cluster.amounts().iter().enumerate().map(capped).collect())
     }
 
     /// Its charge and its reservations.
@@ -87,7 +90,7 @@ impl Queues {
             let queue = &mut queues.all[id.index()];
             (queue.share_of_parent, queue.max) = (listed.guaranteed, listed.max);
             queue.cap = listed.cap.clone();
-queue.app_order = listed.app_order.unwrap_or(config.app_order);
+            queue.app_order = listed.app_order.unwrap_or(config.app_order);
         }
         for parent in &queues.all {
             let shares = parent.children.iter().filter_map(|id| queues[*id].share_of_parent);
@@ -162,7 +165,7 @@ queue.app_order = listed.app_order.unwrap_or(config.app_order);
             path,
             children: Vec::new(),
             share_of_parent: None,
-cap: Resources::ZERO,
+            cap: Resources::ZERO,
         });
         id
     }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{App, Ask, Container, Counters, Ledger, Node, Timer};
 use crate::refusal::require;
-use crate::{Custody, AppId, AskId, BadConfig, Config, ContainerId, Epoch, Millis, NodeId, ResourceNames};
+use crate::{
+    AppId, AskId, BadConfig, Config, ContainerId, Custody, Epoch, Millis, NodeId, ResourceNames,
+};
 
 /// Names a record. Records are restored in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,8 +65,10 @@ impl Ledger {
 
     pub(crate) fn mark(&mut self, key: Key) {
         // A cluster that keeps the record states all but the apps' ids again.
-let kept = self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_));
-if let Some(journal) = self.journal.as_mut().filter(|_| kept) { journal.insert(key); }
+        let kept = self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_));
+        if let Some(journal) = self.journal.as_mut().filter(|_| kept) {
+            journal.insert(key);
+        }
     }
 
     /// The records that changed since the last call, in order. One that is absent has ended.
@@ -106,9 +110,11 @@ if let Some(journal) = self.journal.as_mut().filter(|_| kept) { journal.insert(k
 
     fn census(&self) -> [usize; 4] {
         match self.config.custody {
-Custody::Host => [self.nodes().len(), self.apps.len(), self.asks.len(), self.containers.len()],
-Custody::Cluster => [0, self.apps.len(), 0, 0],
-}
+            Custody::Host => {
+                [self.nodes().len(), self.apps.len(), self.asks.len(), self.containers.len()]
+            }
+            Custody::Cluster => [0, self.apps.len(), 0, 0],
+        }
     }
 
     /// Rebuilds the books as of `now`, with no policy. The settings may have changed, and `names`

@@ -5,8 +5,8 @@ use crate::{AppId, Execution, Resources, limits};
 
 /// A cluster's own hard rules that depend on what else runs, such as anti-affinity.
 pub trait Gate: std::fmt::Debug + Send + Sync {
-/// Whether the ask's next container may go to this node now.
-fn admits(&self, ledger: &Ledger, ask: crate::AskKey, node: &Node) -> bool;
+    /// Whether the ask's next container may go to this node now.
+    fn admits(&self, ledger: &Ledger, ask: crate::AskKey, node: &Node) -> bool;
 }
 
 /// Which limit a grant would pass.
@@ -47,7 +47,9 @@ impl Ledger {
     pub(crate) fn accepts(&self, ask: &Ask, app: &App, node: &Node) -> bool {
         !app.bars(node)
             && ask.avoided.get(&node.id).is_none_or(|until| *until <= self.now)
-            && ask.locality(node) <= ask.spec.widest && self.gate.as_ref().is_none_or(|gate| gate.admits(self, ask.key, node)) }
+            && ask.locality(node) <= ask.spec.widest
+            && self.gate.as_ref().is_none_or(|gate| gate.admits(self, ask.key, node))
+    }
 
     /// Whether a claim could use a node, once enough had ended there.
     pub(crate) fn could_use(&self, claim: Claim, node: &Node) -> bool {

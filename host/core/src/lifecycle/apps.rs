@@ -148,7 +148,8 @@ impl Ledger {
 
     pub(crate) fn notify(&mut self, id: AppId, notice: Notice) {
         // Under another system's custody, apps hear from that system.
-        if self.config.custody == Custody::Host && !self.apps[&id].finished { self.app_mut(id).notices.push_back(notice);
+        if self.config.custody == Custody::Host && !self.apps[&id].finished {
+            self.app_mut(id).notices.push_back(notice);
             self.events.push(Event::News(id));
         }
     }

@@ -180,12 +180,12 @@ impl Ledger {
         };
         adjust(&mut container);
         self.insert_container(container);
-self.excuse_facts(node);
-}
+        self.excuse_facts(node);
+    }
 
-/// A fact may take a node or a queue past its limit, which no grant may.
-pub(crate) fn excuse_facts(&mut self, node: NodeId) {
-self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
+    /// A fact may take a node or a queue past its limit, which no grant may.
+    pub(crate) fn excuse_facts(&mut self, node: NodeId) {
+        self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
         self.queues.excuse(&self.nodes.total);
         self.review_reservations();
     }

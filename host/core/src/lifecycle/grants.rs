@@ -59,9 +59,15 @@ impl Ledger {
 
     pub(crate) fn grant_increase(&mut self, id: ContainerId) {
         let timed = self.config.custody == Custody::Host;
-let deadline = timed.then(|| self.now.saturating_add(self.config.collect_ms));
-self.edit_container(id, |container| { if let Some(Wish::Increase(size)) = container.wish.take() { container.hold = Some(Hold { size, token: None }); container.deadline = deadline; } }); self.digest(id);
-self.events.push(Event::IncreaseGranted(id));
+        let deadline = timed.then(|| self.now.saturating_add(self.config.collect_ms));
+        self.edit_container(id, |container| {
+            if let Some(Wish::Increase(size)) = container.wish.take() {
+                container.hold = Some(Hold { size, token: None });
+                container.deadline = deadline;
+            }
+        });
+        self.digest(id);
+        self.events.push(Event::IncreaseGranted(id));
     }
 
     pub(crate) fn promote(&mut self, id: ContainerId) {

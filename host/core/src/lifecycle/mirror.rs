@@ -5,20 +5,32 @@ use std::sync::Arc;
 use crate::ledger::{Gate, Key, Queues, Stage, Wish};
 use crate::refusal::require;
 use crate::{
-    AppId, AppOrder, BadConfig, Config, ContainerId, Custody, Execution, Ledger, Name, NodeSpec, QueueConfig,
-    Refusal, Report, Resources, Status, WHOLE_DEVICE,
+    AppId, AppOrder, BadConfig, Config, ContainerId, Custody, Execution, Ledger, Name, NodeSpec,
+    QueueConfig, Refusal, Report, Resources, Status, WHOLE_DEVICE,
 };
 
 impl Ledger {
     /// Adds a node, brings a lost one back empty, or changes a live one.
-    pub fn describe_node(&mut self, name: &Name, spec: NodeSpec, cordoned: bool) -> Result<(), Refusal> {
+    pub fn describe_node(
+        &mut self,
+        name: &Name,
+        spec: NodeSpec,
+        cordoned: bool,
+    ) -> Result<(), Refusal> {
         require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
         let id = match self.nodes.find(name) {
             Some(node) if node.live => self.check_node_spec(&spec).map(|()| node.id)?,
             known => {
                 let incarnation = known.map_or(0, |node| node.incarnation + 1);
                 let (node, spec, epoch) = (name.clone(), Some(spec.clone()), self.epoch);
-                self.report(&Report { node, incarnation, epoch, spec, complete: true, ..Report::default() })?;
+                self.report(&Report {
+                    node,
+                    incarnation,
+                    epoch,
+                    spec,
+                    complete: true,
+                    ..Report::default()
+                })?;
                 self.node_id(name)?
             }
         };
@@ -29,36 +41,47 @@ impl Ledger {
     }
 
     /// From now on, no ask is granted a node that the gate refuses it.
-pub fn set_gate(&mut self, gate: Arc<dyn Gate>) { self.gate = Some(gate); }
+    pub fn set_gate(&mut self, gate: Arc<dyn Gate>) {
+        self.gate = Some(gate);
+    }
 
-/// In a first-in-first-out queue, apps of a higher priority then go first.
-pub fn prioritise(&mut self, id: AppId, priority: i32) {
-let Some(app) = self.apps.get_mut(&id) else { return };
-if self.queues[app.books.queue].app_order == AppOrder::Fifo {
-self.backlog.rerank(app, i32::MAX.abs_diff(priority).into());
-}
-}
+    /// In a first-in-first-out queue, apps of a higher priority then go first.
+    pub fn prioritise(&mut self, id: AppId, priority: i32) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        if self.queues[app.books.queue].app_order == AppOrder::Fifo {
+            self.backlog.rerank(app, i32::MAX.abs_diff(priority).into());
+        }
+    }
 
-/// A heartbeat that the cluster passes on.
+    /// A heartbeat that the cluster passes on.
     pub fn hear_of_node(&mut self, name: &Name, usage: Option<Resources>) -> Result<(), Refusal> {
         require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
         let (incarnation, epoch) = (self.nodes[self.node_id(name)?].incarnation, self.epoch);
-        self.report(&Report { node: name.clone(), incarnation, epoch, usage, ..Report::default() }).map(drop)
+        self.report(&Report { node: name.clone(), incarnation, epoch, usage, ..Report::default() })
+            .map(drop)
     }
 
     /// Takes what a container now is as a fact, which answers any change proposed for it. `wish`
     /// is the guaranteed size that its app wants for it: an increase or a promotion.
-    pub fn restate(&mut self, id: ContainerId, size: Resources, execution: Execution, wish: Option<Resources>) -> Result<(), Refusal> {
+    pub fn restate(
+        &mut self,
+        id: ContainerId,
+        size: Resources,
+        execution: Execution,
+        wish: Option<Resources>,
+    ) -> Result<(), Refusal> {
         let container = self.in_custody(id)?;
         require!(container.stage != Stage::Proposed, Refusal::UnknownContainer { container: id });
         for size in wish.iter().chain([&size]) {
             self.check_size(size, WHOLE_DEVICE)?;
             require!(self.same_devices(size, &container.status.size), Refusal::DevicesFixed);
         }
-        let wish = wish.filter(|_| container.stage == Stage::Running).map(|wanted| match (execution, &container.wish) {
-            (Execution::Guaranteed, _) => Wish::Increase(wanted),
-            (_, Some(Wish::Promote(since))) => Wish::Promote(*since),
-            _ => Wish::Promote(self.now),
+        let wish = wish.filter(|_| container.stage == Stage::Running).map(|wanted| {
+            match (execution, &container.wish) {
+                (Execution::Guaranteed, _) => Wish::Increase(wanted),
+                (_, Some(Wish::Promote(since))) => Wish::Promote(*since),
+                _ => Wish::Promote(self.now),
+            }
         });
         let node = container.node;
         self.edit_container(id, |container| {

@@ -76,8 +76,11 @@ impl Ledger {
             (Rule::LabelsOrTaints, !ask.spec.class.allows(&node.spec)),
             (Rule::Blacklisted, app.bars(node)),
             (Rule::Locality, ask.locality(node) > ask.spec.widest),
-            (Rule::OtherWork, self.gate.as_ref().is_some_and(|gate| !gate.admits(self, ask.key, node))),
-(Rule::Declined, !self.accepts(ask, app, node)),
+            (
+                Rule::OtherWork,
+                self.gate.as_ref().is_some_and(|gate| !gate.admits(self, ask.key, node)),
+            ),
+            (Rule::Declined, !self.accepts(ask, app, node)),
             (Rule::Reserved, kept && ask.spec.execution == Execution::Guaranteed),
             (Rule::NoRoom, !self.has_room(node, ask.kind(), Some(claim))),
         ];

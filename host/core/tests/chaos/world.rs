@@ -75,7 +75,8 @@ fn names() -> ResourceNames {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut random = Random::seed_from_u64(seed);
-        let queue = |name: &str, max, app_order| QueueConfig { cap: Default::default(),
+        let queue = |name: &str, max, app_order| QueueConfig {
+            cap: Default::default(),
             name: name.into(),
             guaranteed: None,
             max,

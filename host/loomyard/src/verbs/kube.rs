@@ -37,9 +37,16 @@ fn exit(error: KubeError) -> ! {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let mapping = Mapping { scheduler: self.scheduler_name, queue_by: self.queue_by.unwrap_or_default() };
-        let (kubeconfig, namespace, lease) = (self.kubeconfig, self.namespace, Duration::from_secs(self.lease_seconds));
+        let mapping =
+            Mapping { scheduler: self.scheduler_name, queue_by: self.queue_by.unwrap_or_default() };
+        let (kubeconfig, namespace, lease) =
+            (self.kubeconfig, self.namespace, Duration::from_secs(self.lease_seconds));
         let cluster = Cluster { kubeconfig, namespace, lease, mapping };
-        Ok(loomyard_kube::run(cluster, self.daemon.options(common)?, |url| self.daemon.announce(common, url), exit)?)
+        Ok(loomyard_kube::run(
+            cluster,
+            self.daemon.options(common)?,
+            |url| self.daemon.announce(common, url),
+            exit,
+        )?)
     }
 }

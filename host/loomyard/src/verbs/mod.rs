@@ -8,11 +8,11 @@ pub mod drive;
 pub mod experiment;
 pub mod export;
 pub mod generate;
+pub mod kube;
 pub mod operate;
 pub mod policy;
 mod replay;
 pub mod scenario;
-pub mod kube;
 pub mod serve;
 pub mod simulate;
 

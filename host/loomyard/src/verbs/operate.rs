@@ -155,11 +155,18 @@ fn status(status: &Status) -> String {
         .iter()
         .map(|(hook, own)| ("Policies", format!("{hook}: {}", show::policy(own))));
     let link = status.link.iter().map(|link| {
-let state = if link.connected { "connected" } else { "NOT CONNECTED" };
-("Cluster", format!("{state}; {} differences in {} checks", count(link.differences), count(link.checks)))
-});
-let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
-let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));
+        let state = if link.connected { "connected" } else { "NOT CONNECTED" };
+        (
+            "Cluster",
+            format!(
+                "{state}; {} differences in {} checks",
+                count(link.differences),
+                count(link.checks)
+            ),
+        )
+    });
+    let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
+    let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));
     labelled(rows.into_iter().chain(hooks).chain([("Audit", audit.into())]).chain(warnings))
 }
 

@@ -11,11 +11,11 @@ use super::Common;
 
 #[derive(clap::Args)]
 pub struct Args {
-/// Schedule for a YARN ResourceManager, whose plug-in connects with yarn.token
-#[arg(long)]
-yarn: bool,
-#[command(flatten)]
-pub daemon: Daemon,
+    /// Schedule for a YARN ResourceManager, whose plug-in connects with yarn.token
+    #[arg(long)]
+    yarn: bool,
+    #[command(flatten)]
+    pub daemon: Daemon,
 }
 
 #[derive(clap::Args)]
@@ -41,23 +41,32 @@ pub struct Daemon {
 }
 
 impl Args {
-pub fn run(self, common: &Common) -> Result<()> {
-let custodian = if self.yarn { Custodian::Yarn } else { Custodian::Host };
-let options = Options { custodian, ..self.daemon.options(common)? };
-Ok(serve(options, |url, _| self.daemon.announce(common, url))?)
-}
+    pub fn run(self, common: &Common) -> Result<()> {
+        let custodian = if self.yarn { Custodian::Yarn } else { Custodian::Host };
+        let options = Options { custodian, ..self.daemon.options(common)? };
+        Ok(serve(options, |url, _| self.daemon.announce(common, url))?)
+    }
 }
 
 impl Daemon {
-pub fn options(&self, common: &Common) -> Result<Options> {
-let config = common.config()?;
-Ok(Options { sandbox: config.sandbox()?, data: self.data.clone(), listen: self.listen, tls: self.tls_cert.clone().zip(self.tls_key.clone()), watch: self.watch.clone(), custodian: Custodian::Host, server: config.server, scheduler: config.scheduler })
-}
+    pub fn options(&self, common: &Common) -> Result<Options> {
+        let config = common.config()?;
+        Ok(Options {
+            sandbox: config.sandbox()?,
+            data: self.data.clone(),
+            listen: self.listen,
+            tls: self.tls_cert.clone().zip(self.tls_key.clone()),
+            watch: self.watch.clone(),
+            custodian: Custodian::Host,
+            server: config.server,
+            scheduler: config.scheduler,
+        })
+    }
 
-pub fn announce(&self, common: &Common, url: &str) {
-let token_file = self.data.join("admin.token");
-let text = || format!("Serving on {url}\nThe admin token is in {}", token_file.display());
-// The daemon serves whether or not anyone reads this.
-let _ = common.print(&json!({"url": url, "token_file": token_file}), text);
-}
+    pub fn announce(&self, common: &Common, url: &str) {
+        let token_file = self.data.join("admin.token");
+        let text = || format!("Serving on {url}\nThe admin token is in {}", token_file.display());
+        // The daemon serves whether or not anyone reads this.
+        let _ = common.print(&json!({"url": url, "token_file": token_file}), text);
+    }
 }

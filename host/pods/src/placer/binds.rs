@@ -47,11 +47,18 @@ impl Placer {
             let Event::Granted { container, app, ask, node, .. } = event else { continue };
             let mut world = self.world.lock();
             let asked = world.asking.remove(&ask).map(|(pod, _)| pod.metadata.uid.clone());
-            let known = asked.and_then(|uid| self.pods.get_mut(&uid)).expect("every ask is a waiting pod's");
+            let known = asked
+                .and_then(|uid| self.pods.get_mut(&uid))
+                .expect("every ask is a waiting pod's");
             let node = ledger.nodes()[node.0 as usize].name.clone();
             world.place(&node, &known.pod);
             let revision = ledger.container(container).map_or(0, |granted| granted.revision);
-            let bind = Bind { pod: known.pod.clone(), node: node.clone(), revision, arm: ledger.arm_of(app) };
+            let bind = Bind {
+                pod: known.pod.clone(),
+                node: node.clone(),
+                revision,
+                arm: ledger.arm_of(app),
+            };
             let binding = Some(Binding { bind, attempts: 0, in_flight: false });
             known.standing = Standing::Placed { node, container: Some(container), binding };
             self.unsent.push_back(known.pod.metadata.uid.clone());
@@ -62,12 +69,23 @@ impl Placer {
     /// stood in line is decided again.
     pub fn next_binds(&mut self, ledger: &mut Ledger, most: usize) -> Vec<Bind> {
         let mut binds = Vec::new();
-        while binds.len() < most && let Some(uid) = self.unsent.pop_front() {
-            let Some(Tracked { pod, standing: Standing::Placed { node, binding: Some(binding), .. }, .. }) = self.pods.get_mut(&uid) else { continue };
+        while binds.len() < most
+            && let Some(uid) = self.unsent.pop_front()
+        {
+            let Some(Tracked {
+                pod,
+                standing: Standing::Placed { node, binding: Some(binding), .. },
+                ..
+            }) = self.pods.get_mut(&uid)
+            else {
+                continue;
+            };
             let stands = || {
                 let volumes = self.world.lock().storage.selectors(pod);
                 let node = ledger.find_node(node).filter(|node| node.is_open());
-                node.zip(volumes.ok()).is_some_and(|(node, volumes)| crate::node_rules::Rules::of(pod, volumes).objection(&node.spec).is_none())
+                node.zip(volumes.ok()).is_some_and(|(node, volumes)| {
+                    crate::node_rules::Rules::of(pod, volumes).objection(&node.spec).is_none()
+                })
             };
             if binding.in_flight {
                 continue;
@@ -90,7 +108,11 @@ impl Placer {
     /// Takes the answer to a bind that failed.
     pub fn failed(&mut self, ledger: &mut Ledger, bind: &Bind, outcome: Outcome) {
         let uid = &bind.pod.metadata.uid;
-        let Some(Tracked { standing: Standing::Placed { binding: Some(binding), .. }, .. }) = self.pods.get_mut(uid) else { return };
+        let Some(Tracked { standing: Standing::Placed { binding: Some(binding), .. }, .. }) =
+            self.pods.get_mut(uid)
+        else {
+            return;
+        };
         if binding.bind.pod.metadata.resource_version != bind.pod.metadata.resource_version {
             return;
         }

@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Mapping;
 use crate::neighbours::Shared;
 use crate::objects::{Claim, CsiNode, Namespace, Node, PersistentVolume, Pod};
-pub use binds::{Bind, Outcome};
 use binds::Binding;
+pub use binds::{Bind, Outcome};
 use waiting::Waiting;
 
 /// An object as it now is, or none if it is gone. A pod's key is its uid, a claim's is
@@ -53,7 +53,11 @@ struct Tracked {
 enum Standing {
     Waiting(Waiting),
     /// There is no container while the node is unknown.
-    Placed { node: Name, container: Option<ContainerId>, binding: Option<Binding> },
+    Placed {
+        node: Name,
+        container: Option<ContainerId>,
+        binding: Option<Binding>,
+    },
 }
 
 /// Every pod that takes room or waits for us.
@@ -94,11 +98,23 @@ impl Placer {
     pub fn apply(&mut self, ledger: &mut Ledger, change: Change) {
         match change {
             Change::Pod(uid, pod) => return self.take_pod(ledger, &uid, pod.map(Arc::from)),
-            Change::Node(name, node) => return self.take_node(ledger, &name.into(), node.as_deref()),
-            Change::Namespace(key, object) => update(&mut self.world.lock().namespaces, key, object.map(|object| object.metadata.labels)),
-            Change::Claim(key, object) => update(&mut self.world.lock().storage.claims, key, object.map(|object| *object)),
-            Change::Volume(key, object) => update(&mut self.world.lock().storage.volumes, key, object.map(|object| *object)),
-            Change::CsiNode(key, object) => update(&mut self.world.lock().storage.csi_nodes, key, object.map(|object| *object)),
+            Change::Node(name, node) => {
+                return self.take_node(ledger, &name.into(), node.as_deref());
+            }
+            Change::Namespace(key, object) => update(
+                &mut self.world.lock().namespaces,
+                key,
+                object.map(|object| object.metadata.labels),
+            ),
+            Change::Claim(key, object) => {
+                update(&mut self.world.lock().storage.claims, key, object.map(|object| *object))
+            }
+            Change::Volume(key, object) => {
+                update(&mut self.world.lock().storage.volumes, key, object.map(|object| *object))
+            }
+            Change::CsiNode(key, object) => {
+                update(&mut self.world.lock().storage.csi_nodes, key, object.map(|object| *object))
+            }
         }
         self.world.lock().version += 1;
     }
@@ -107,7 +123,9 @@ impl Placer {
     pub fn review(&mut self, ledger: &mut Ledger) -> Vec<Action> {
         self.look_at_what_is_due(ledger);
         self.emptied.retain(|name| match ledger.find_app(name) {
-            Some(app) if !self.apps.contains_key(name) => !app.books.asks.is_empty() || ledger.finish_app(app.id).is_err(),
+            Some(app) if !self.apps.contains_key(name) => {
+                !app.books.asks.is_empty() || ledger.finish_app(app.id).is_err()
+            }
             _ => false,
         });
         std::mem::take(&mut self.actions)
@@ -115,19 +133,28 @@ impl Placer {
 
     fn take_node(&mut self, ledger: &mut Ledger, name: &Name, node: Option<&Node>) {
         let spec = node.map(|node| node.describe(ledger.names()));
-        if ledger.find_node(name).filter(|known| known.live).map(|known| &known.spec) == spec.as_ref() {
+        if ledger.find_node(name).filter(|known| known.live).map(|known| &known.spec)
+            == spec.as_ref()
+        {
             return;
         }
         self.world.lock().version += 1;
         let described = spec.is_some_and(|spec| {
             let described = ledger.describe_node(name, spec, false);
-            described.inspect_err(|refusal| tracing::warn!(node = &**name, %refusal, "a node is left out")).is_ok()
+            described
+                .inspect_err(
+                    |refusal| tracing::warn!(node = &**name, %refusal, "a node is left out"),
+                )
+                .is_ok()
         });
-        let there: Vec<_> = self.world.lock().pods_on(name).map(|pod| pod.metadata.uid.clone()).collect();
+        let there: Vec<_> =
+            self.world.lock().pods_on(name).map(|pod| pod.metadata.uid.clone()).collect();
         for uid in there {
             if described {
                 self.charge(ledger, &uid);
-            } else if let Some(Tracked { standing: Standing::Placed { container, .. }, .. }) = self.pods.get_mut(&uid) {
+            } else if let Some(Tracked { standing: Standing::Placed { container, .. }, .. }) =
+                self.pods.get_mut(&uid)
+            {
                 end(ledger, container.take(), Exit::Lost);
             }
         }
@@ -144,19 +171,29 @@ impl Placer {
             _ => Exit::Released,
         };
         let is_ours = |pod: &Pod| {
-            pod.spec.scheduler_name == self.mapping.scheduler && pod.spec.scheduling_gates.is_empty() && pod.metadata.deletion_timestamp.is_none()
+            pod.spec.scheduler_name == self.mapping.scheduler
+                && pod.spec.scheduling_gates.is_empty()
+                && pod.metadata.deletion_timestamp.is_none()
         };
-        let Some(pod) = pod.filter(|pod| !pod.has_finished() && (!pod.spec.node_name.is_empty() || is_ours(pod))) else {
+        let Some(pod) = pod
+            .filter(|pod| !pod.has_finished() && (!pod.spec.node_name.is_empty() || is_ours(pod)))
+        else {
             return drop(self.forget(ledger, uid, exit));
         };
         let bound_to = &*pod.spec.node_name;
         match self.pods.get(uid).map(|known| (&known.standing, &known.pod)) {
-            Some((_, known)) if known.metadata.resource_version == pod.metadata.resource_version => {}
-            Some((Standing::Placed { node, .. }, _)) if **node == *bound_to => self.refresh_bound(ledger, pod),
-            Some((Standing::Waiting(_), known)) if known.asks_alike(&pod) => self.refresh_waiting(pod),
+            Some((_, known))
+                if known.metadata.resource_version == pod.metadata.resource_version => {}
+            Some((Standing::Placed { node, .. }, _)) if **node == *bound_to => {
+                self.refresh_bound(ledger, pod)
+            }
+            Some((Standing::Waiting(_), known)) if known.asks_alike(&pod) => {
+                self.refresh_waiting(pod)
+            }
             // A bind names a version, so one that was under way can no longer succeed.
             _ => {
-                let setbacks = self.forget(ledger, uid, Exit::Declined).map_or(0, |known| known.setbacks);
+                let setbacks =
+                    self.forget(ledger, uid, Exit::Declined).map_or(0, |known| known.setbacks);
                 self.track(ledger, pod, setbacks);
             }
         }
@@ -166,18 +203,36 @@ impl Placer {
         let (uid, app) = (pod.metadata.uid.clone(), self.mapping.app(&pod).name);
         *self.apps.entry(app.clone()).or_default() += 1;
         if pod.spec.node_name.is_empty() {
-            self.pods.insert(uid.clone(), Tracked { pod, app, standing: Standing::Waiting(Waiting::default()), setbacks });
+            self.pods.insert(
+                uid.clone(),
+                Tracked { pod, app, standing: Standing::Waiting(Waiting::default()), setbacks },
+            );
             return self.ask(ledger, &uid);
         }
         let node = Name::from(&*pod.spec.node_name);
         self.world.lock().place(&node, &pod);
-        self.pods.insert(uid.clone(), Tracked { pod, app, standing: Standing::Placed { node, container: None, binding: None }, setbacks });
+        self.pods.insert(
+            uid.clone(),
+            Tracked {
+                pod,
+                app,
+                standing: Standing::Placed { node, container: None, binding: None },
+                setbacks,
+            },
+        );
         self.charge(ledger, &uid);
     }
 
     fn refresh_bound(&mut self, ledger: &mut Ledger, pod: PodRef) {
         let uid = pod.metadata.uid.clone();
-        let Some(Tracked { pod: known, standing: Standing::Placed { node, container, binding }, .. }) = self.pods.get_mut(&uid) else { return };
+        let Some(Tracked {
+            pod: known,
+            standing: Standing::Placed { node, container, binding },
+            ..
+        }) = self.pods.get_mut(&uid)
+        else {
+            return;
+        };
         if binding.take().is_some() {
             container.iter().for_each(|id| _ = ledger.commit(*id));
             self.actions.push(Action::Scheduled(pod.clone(), node.clone()));
@@ -192,7 +247,11 @@ impl Placer {
 
     /// Makes a placed pod's charge what it counts for.
     fn charge(&mut self, ledger: &mut Ledger, uid: &str) {
-        let Some(Tracked { pod, app, standing: Standing::Placed { node, container, .. }, .. }) = self.pods.get_mut(uid) else { return };
+        let Some(Tracked { pod, app, standing: Standing::Placed { node, container, .. }, .. }) =
+            self.pods.get_mut(uid)
+        else {
+            return;
+        };
         let (size, execution) = (pod.size(ledger.names()), Execution::Guaranteed);
         let charged = match container.and_then(|id| ledger.container(id)) {
             _ if !ledger.find_node(node).is_some_and(|node| node.live) => return,
@@ -200,8 +259,22 @@ impl Placer {
             Some(known) => ledger.restate(known.id, size, execution, None),
             None => {
                 let (queue, priority) = (self.mapping.app(pod).queue, 0);
-                let origin = Origin { app: app.clone(), queue, ask: AskKey(0), priority, devices: Default::default() };
-                ledger.adopt(Adoption { name: uid.into(), node: node.clone(), size, execution, origin }).map(|id| *container = Some(id))
+                let origin = Origin {
+                    app: app.clone(),
+                    queue,
+                    ask: AskKey(0),
+                    priority,
+                    devices: Default::default(),
+                };
+                ledger
+                    .adopt(Adoption {
+                        name: uid.into(),
+                        node: node.clone(),
+                        size,
+                        execution,
+                        origin,
+                    })
+                    .map(|id| *container = Some(id))
             }
         };
         if let Err(refusal) = charged {

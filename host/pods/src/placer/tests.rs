@@ -35,9 +35,13 @@ impl Cluster {
 
     fn pod(&mut self, name: &str, cpu: u32, mut spec: Value) {
         self.versions += 1;
-        (spec["schedulerName"], spec["containers"]) = (json!("loomyard"), json!([{"resources": {"requests": {"cpu": cpu}}}]));
+        (spec["schedulerName"], spec["containers"]) =
+            (json!("loomyard"), json!([{"resources": {"requests": {"cpu": cpu}}}]));
         let metadata = json!({"name": name, "namespace": "n", "uid": name, "resourceVersion": self.versions.to_string(), "labels": {"app": "x"}});
-        self.apply(Change::Pod(name.into(), from_value(json!({"metadata": metadata, "spec": spec})).unwrap()));
+        self.apply(Change::Pod(
+            name.into(),
+            from_value(json!({"metadata": metadata, "spec": spec})).unwrap(),
+        ));
     }
 
     fn step(&mut self, most: usize) -> Vec<Bind> {
@@ -55,7 +59,10 @@ impl Cluster {
     }
 
     fn places(&mut self) -> Vec<String> {
-        self.step(9).iter().map(|bind| format!("{} on {}", bind.pod.metadata.name, bind.node)).collect()
+        self.step(9)
+            .iter()
+            .map(|bind| format!("{} on {}", bind.pod.metadata.name, bind.node))
+            .collect()
     }
 
     fn cores(&self) -> u64 {
@@ -102,7 +109,11 @@ fn a_bind_that_waited_in_line_is_decided_again_after_a_resize() {
 fn only_a_plain_refusal_or_the_watch_frees_a_charge() {
     let mut cluster = Cluster::new(&["a"]);
     cluster.pod("p", 3, json!({}));
-    for (outcome, cores) in [(Outcome::Refused("no".into()), 0), (Outcome::Unknown, 3), (Outcome::Refused("no".into()), 3)] {
+    for (outcome, cores) in [
+        (Outcome::Refused("no".into()), 0),
+        (Outcome::Unknown, 3),
+        (Outcome::Refused("no".into()), 3),
+    ] {
         let bind = (0..2).find_map(|_| cluster.step(9).pop()).unwrap();
         cluster.placer.failed(cluster.scheduler.ledger_mut(), &bind, outcome);
         assert_eq!(cluster.cores(), cores);
@@ -140,7 +151,10 @@ fn what_is_not_supported_is_named() {
     for (spec, named) in [
         (json!({"resourceClaims": [{"name": "c"}]}), "resourceClaims"),
         (json!({"volumes": [{"name": "v", "rbd": {}}]}), "in-tree rbd"),
-        (json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "late"}}]}), "WaitForFirstConsumer"),
+        (
+            json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "late"}}]}),
+            "WaitForFirstConsumer",
+        ),
         (json!({"overhead": {"example.com/fpga": 1}}), "example.com/fpga"),
     ] {
         let mut cluster = Cluster::new(&["a"]);

@@ -32,7 +32,8 @@ pub(super) fn back_off(setbacks: u32) -> Millis {
 impl Pod {
     pub(super) fn asks_alike(&self, other: &Self) -> bool {
         let (own, others) = (&self.metadata, &other.metadata);
-        (&self.spec, &own.labels, &own.annotations, &own.owner_references) == (&other.spec, &others.labels, &others.annotations, &others.owner_references)
+        (&self.spec, &own.labels, &own.annotations, &own.owner_references)
+            == (&other.spec, &others.labels, &others.annotations, &others.owner_references)
     }
 }
 
@@ -72,7 +73,10 @@ impl Placer {
             )));
         }
         let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
-        let refused = |refusal: loomyard_core::Refusal| Hindrance { reason: "SchedulerError", message: refusal.to_string() };
+        let refused = |refusal: loomyard_core::Refusal| Hindrance {
+            reason: "SchedulerError",
+            message: refusal.to_string(),
+        };
         let app = ledger.register_app(self.mapping.app(&pod)).map_err(refused)?;
         ledger.prioritise(app, pod.spec.priority);
         let spec = AskSpec {
@@ -92,15 +96,27 @@ impl Placer {
     pub(super) fn withdraw(&mut self, ledger: &mut Ledger, uid: &str) {
         if let Some((app, key)) = self.waiting(uid).and_then(|(_, waiting)| waiting.ask.take()) {
             self.world.lock().asking.remove(&key);
-            ledger.request(app, 0, Request::Recount(key, Demand::anywhere(0))).expect("its app runs, and any ask can be set to nothing");
+            ledger
+                .request(app, 0, Request::Recount(key, Demand::anywhere(0)))
+                .expect("its app runs, and any ask can be set to nothing");
         }
     }
 
     /// If `until_change`, it is not tried again while the cluster stays as it is.
-    pub(super) fn set_aside(&mut self, ledger: &mut Ledger, uid: &str, hindrance: Hindrance, until_change: bool) {
+    pub(super) fn set_aside(
+        &mut self,
+        ledger: &mut Ledger,
+        uid: &str,
+        hindrance: Hindrance,
+        until_change: bool,
+    ) {
         self.withdraw(ledger, uid);
         let aside_at = until_change.then(|| self.world.lock().version);
-        let Some(Tracked { standing: Standing::Waiting(waiting), setbacks, .. }) = self.pods.get_mut(uid) else { return };
+        let Some(Tracked { standing: Standing::Waiting(waiting), setbacks, .. }) =
+            self.pods.get_mut(uid)
+        else {
+            return;
+        };
         (waiting.aside_at, waiting.hindrance) = (aside_at, Some(hindrance));
         let pause = back_off(*setbacks);
         *setbacks += 1;
@@ -117,17 +133,31 @@ impl Placer {
 
     /// Going by the pod's own condition repeats a write that failed, and no other.
     fn tell(&mut self, uid: &str) {
-        let Some((pod, Waiting { hindrance: Some(Hindrance { reason, message }), .. })) = self.waiting(uid) else { return };
-        if pod.condition("PodScheduled").is_none_or(|told| (&*told.reason, &told.message) != (*reason, &*message)) {
+        let Some((pod, Waiting { hindrance: Some(Hindrance { reason, message }), .. })) =
+            self.waiting(uid)
+        else {
+            return;
+        };
+        if pod
+            .condition("PodScheduled")
+            .is_none_or(|told| (&*told.reason, &told.message) != (*reason, &*message))
+        {
             let action = Action::Unscheduled(pod.clone(), reason, message.clone());
             self.actions.push(action);
         }
     }
 
     pub(super) fn look_at_what_is_due(&mut self, ledger: &mut Ledger) {
-        let (now, version, mut explained, mut retries) = (ledger.now(), self.world.lock().version, 0, Vec::new());
-        while explained < EXPLANATIONS && self.due.first().is_some_and(|(at, _)| *at <= now) && let Some((at, uid)) = self.due.pop_first() {
-            match self.waiting(&uid).map(|(_, waiting)| (waiting.look_at, waiting.ask, waiting.aside_at)) {
+        let (now, version, mut explained, mut retries) =
+            (ledger.now(), self.world.lock().version, 0, Vec::new());
+        while explained < EXPLANATIONS
+            && self.due.first().is_some_and(|(at, _)| *at <= now)
+            && let Some((at, uid)) = self.due.pop_first()
+        {
+            match self
+                .waiting(&uid)
+                .map(|(_, waiting)| (waiting.look_at, waiting.ask, waiting.aside_at))
+            {
                 None => self.unsent.push_back(uid),
                 Some((look_at, ..)) if look_at != at => {}
                 Some((_, Some(ask), _)) => {
@@ -149,20 +179,33 @@ impl Placer {
         let Some(size) = ledger.ask(app, key).map(|ask| ask.spec.size.clone()) else { return };
         let mut world = self.world.lock();
         let rules = world.asking[&key].1.clone();
-        let (mut objections, mut nodes, mut gated, mut usable) = (BTreeMap::<String, usize>::new(), 0, false, false);
+        let (mut objections, mut nodes, mut gated, mut usable) =
+            (BTreeMap::<String, usize>::new(), 0, false, false);
         for node in ledger.nodes().iter().filter(|node| node.live) {
-            let objection = rules.objection(&node.spec).map(String::from).or_else(|| shortage(ledger, &size, node));
-            let objection = objection.or_else(|| world.objection(ledger, key, node).inspect(|_| gated = true).map(String::from));
+            let objection = rules
+                .objection(&node.spec)
+                .map(String::from)
+                .or_else(|| shortage(ledger, &size, node));
+            let objection = objection.or_else(|| {
+                world.objection(ledger, key, node).inspect(|_| gated = true).map(String::from)
+            });
             nodes += 1;
             usable |= objection.is_none();
             objection.into_iter().for_each(|text| *objections.entry(text).or_default() += 1);
         }
         drop(world);
         let hindrance = if !usable {
-            let counts: Vec<_> = objections.iter().map(|(text, count)| format!("{count} {text}")).collect();
-            Some(Hindrance::unschedulable(format!("0/{nodes} nodes are available: {}", counts.join(", "))))
+            let counts: Vec<_> =
+                objections.iter().map(|(text, count)| format!("{count} {text}")).collect();
+            Some(Hindrance::unschedulable(format!(
+                "0/{nodes} nodes are available: {}",
+                counts.join(", ")
+            )))
         } else if ledger.headroom(app).is_some_and(|headroom| !size.fits_in(&headroom)) {
-            Some(Hindrance { reason: "QueueAtMaximum", message: "its queue is at its maximum".into() })
+            Some(Hindrance {
+                reason: "QueueAtMaximum",
+                message: "its queue is at its maximum".into(),
+            })
         } else {
             // A policy is waiting for a better node, which is no failure.
             None
@@ -172,7 +215,9 @@ impl Placer {
             Some(hindrance) if gated && !usable => self.set_aside(ledger, uid, hindrance, true),
             hindrance => {
                 let pause = if hindrance.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };
-                self.waiting(uid).into_iter().for_each(|(_, waiting)| waiting.hindrance = hindrance.clone());
+                self.waiting(uid)
+                    .into_iter()
+                    .for_each(|(_, waiting)| waiting.hindrance = hindrance.clone());
                 self.look_at(uid, ledger.now() + pause);
                 self.tell(uid);
             }
@@ -181,6 +226,12 @@ impl Placer {
 }
 
 fn shortage(ledger: &Ledger, size: &Resources, node: &Node) -> Option<String> {
-    let short = ledger.names().names().enumerate().find(|(index, _)| size.get(*index) > node.books.free.get(*index));
-    short.map(|(_, name)| format!("with insufficient {name}")).or_else(|| (!node.is_open()).then(|| "overcommitted".into()))
+    let short = ledger
+        .names()
+        .names()
+        .enumerate()
+        .find(|(index, _)| size.get(*index) > node.books.free.get(*index));
+    short
+        .map(|(_, name)| format!("with insufficient {name}"))
+        .or_else(|| (!node.is_open()).then(|| "overcommitted".into()))
 }

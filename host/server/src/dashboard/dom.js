@@ -16,7 +16,11 @@ export function element(tag, children, className = "") {
 /** @param {string[]} headings @param {Content[][]} rows */
 export function tableRows(headings, rows) {
   /** @param {string} tag @param {Content[]} cells */
-  const row = (tag, cells) => element("tr", cells.map((cell) => element(tag, [cell])));
+  const row = (tag, cells) =>
+    element(
+      "tr",
+      cells.map((cell) => element(tag, [cell])),
+    );
   const body = rows.map((cells) => row("td", cells));
   return rows.length ? [row("th", headings), ...body] : [row("th", ["None"])];
 }

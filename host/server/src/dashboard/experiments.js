@@ -34,7 +34,10 @@ function onSubmit(form, send) {
     event.preventDefault();
     try {
       part("outcome").textContent = "";
-      await send(new FormData(/** @type {HTMLFormElement} */ (form)), event.submitter?.textContent ?? "");
+      await send(
+        new FormData(/** @type {HTMLFormElement} */ (form)),
+        event.submitter?.textContent ?? "",
+      );
       await drawExperiments();
     } catch (error) {
       part("outcome").textContent = error instanceof Error ? error.message : `${error}`;
@@ -44,7 +47,13 @@ function onSubmit(form, send) {
 
 /** @param {Experiment} experiment */
 function controls(experiment) {
-  const share = { name: "share", type: "number", step: "any", value: experiment.share, ariaLabel: "Share" };
+  const share = {
+    name: "share",
+    type: "number",
+    step: "any",
+    value: experiment.share,
+    ariaLabel: "Share",
+  };
   const buttons = ["Set share", "Promote", "Stop"].map((label) => element("button", [label]));
   const form = element("form", [Object.assign(element("input", []), share), ...buttons]);
   onSubmit(form, async (data, button) => {
@@ -58,30 +67,48 @@ function controls(experiment) {
 }
 
 /** @param {string[]} headings @param {import("./dom.js").Content[][]} rows */
-const tableIfAny = (headings, rows) => (rows.length ? [element("table", tableRows(headings, rows))] : []);
+const tableIfAny = (headings, rows) =>
+  rows.length ? [element("table", tableRows(headings, rows))] : [];
 
 /** @param {Experiment} experiment @param {boolean} latest */
 async function findings(experiment, latest) {
   const { name, kind, state, reason, share, arms, differences, hooks } = experiment;
   /** @type {{disagreements: Disagreement[]}} */
-  const { disagreements } = kind === "shadow" && latest ? await call("GET", `${pathOf(experiment)}/disagreements`) : { disagreements: [] };
-  const sizes = arms.map(({ arm, assigned, measured }) => `${arm}: ${measured} of ${assigned} measured`);
+  const { disagreements } =
+    kind === "shadow" && latest
+      ? await call("GET", `${pathOf(experiment)}/disagreements`)
+      : { disagreements: [] };
+  const sizes = arms.map(
+    ({ arm, assigned, measured }) => `${arm}: ${measured} of ${assigned} measured`,
+  );
   return [
     element("h3", [`${name}: ${kind}, ${state}`]),
     element("p", [experiment.verdict]),
-    element("p", [[`share ${share}`, ...sizes, reason ?? []].flat().join("; ")], state === "halted" ? "warning" : "note"),
+    element(
+      "p",
+      [[`share ${share}`, ...sizes, reason ?? []].flat().join("; ")],
+      state === "halted" ? "warning" : "note",
+    ),
     ...experiment.warnings.map((text) => element("p", [text], "warning")),
     ...tableIfAny(
       ["Metric", "Control", "Candidate", "Change", "95% interval", "Verdict"],
-      differences.map(({ cells, verdict }) => [...cells, element("span", [verdict.replaceAll("-", " ")], verdict)]),
+      differences.map(({ cells, verdict }) => [
+        ...cells,
+        element("span", [verdict.replaceAll("-", " ")], verdict),
+      ]),
     ),
     ...tableIfAny(
       ["Hook", "Questions", "Disagreements", "Faults", "Mean fuel"],
-      hooks.map((h) => [h.hook, ...[h.questions, h.disagreements, h.faults, h.mean_fuel].map((n) => n.toFixed(0))]),
+      hooks.map((h) => [
+        h.hook,
+        ...[h.questions, h.disagreements, h.faults, h.mean_fuel].map((n) => n.toFixed(0)),
+      ]),
     ),
     ...tableIfAny(
       ["App", "Question", "Running policy", "Shadow"],
-      disagreements.slice(-DISAGREEMENTS_SHOWN).map((d) => [d.app, d.question, d.running, d.candidate]),
+      disagreements
+        .slice(-DISAGREEMENTS_SHOWN)
+        .map((d) => [d.app, d.question, d.running, d.candidate]),
     ),
     ...experiment.notes.map((text) => element("p", [text], "note")),
   ];
@@ -96,7 +123,8 @@ export async function drawExperiments() {
   for (const [index, experiment] of shown.entries()) {
     const latest = all.findLast(({ name }) => name === experiment.name) === experiment;
     const content = await findings(experiment, latest);
-    const card = cards.get(keys[index]) ?? element("article", [element("div", []), controls(experiment)]);
+    const card =
+      cards.get(keys[index]) ?? element("article", [element("div", []), controls(experiment)]);
     if (!card.isConnected) part("experiments").prepend(card);
     cards.set(keys[index], card);
     card.firstElementChild?.replaceChildren(...content);
@@ -120,11 +148,16 @@ onSubmit(part("proposal"), async (data) => {
   /** @param {string} field */
   const text = (field) => `${data.get(field)}`.trim() || undefined;
   /** @param {string} field @param {string} separator */
-  const list = (field, separator) => text(field)?.split(separator).map((item) => item.trim()) ?? [];
+  const list = (field, separator) =>
+    text(field)
+      ?.split(separator)
+      .map((item) => item.trim()) ?? [];
   /** @param {string} field */
   const millis = (field) => (text(field) ? Math.round(1000 * Number(text(field))) : undefined);
   const file = /** @type {File} */ (data.get("component"));
-  const own = file.size ? [{ name: file.name.replace(/\.wasm$/, ""), component: await base64(file) }] : [];
+  const own = file.size
+    ? [{ name: file.name.replace(/\.wasm$/, ""), component: await base64(file) }]
+    : [];
   const settings = JSON.parse(text("settings") ?? "{}");
   const policies = [...own, ...list("set", "+").map((name) => ({ name }))];
   await call("POST", "experiments", {

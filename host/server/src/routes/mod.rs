@@ -46,9 +46,9 @@ pub struct Api {
     pub keyring: Keyring,
     pub names: ResourceNames,
     pub epoch: Epoch,
-pub custodian: crate::Custodian,
-/// Locked only on the engine's thread.
-pub yarn: Arc<std::sync::Mutex<crate::yarn::Bridge>>,
+    pub custodian: crate::Custodian,
+    /// Locked only on the engine's thread.
+    pub yarn: Arc<std::sync::Mutex<crate::yarn::Bridge>>,
     pub requests: Requests,
     /// Becomes true when the daemon starts to stop.
     pub draining: watch::Receiver<bool>,
@@ -96,16 +96,15 @@ pub fn router(api: Arc<Api>) -> Router {
     Router::new()
         .route("/v1/apps/{app}", put(apps::register).delete(apps::finish))
         .route("/v1/apps/{app}/exchange", post(apps::exchange))
-        
         .route("/v1/containers/{container}", delete(apps::kill))
         .route("/v1/reports", post(nodes::report))
         .route("/v1/nodes/{node}", delete(nodes::remove))
         .route("/v1/nodes/{node}/key", get(nodes::key))
         .route("/v1/nodes/{node}/cordon", put(nodes::cordon).delete(nodes::uncordon))
         .route_layer(from_fn_with_state(api.clone(), in_charge))
-.route("/v1/apps/{app}/explanation", get(apps::explain))
-.route("/v1/yarn/exchange", post(yarn::exchange).layer(DefaultBodyLimit::max(PUSH_BYTES)))
-.route("/v1/policies/push", post(policies::push).layer(DefaultBodyLimit::max(PUSH_BYTES)))
+        .route("/v1/apps/{app}/explanation", get(apps::explain))
+        .route("/v1/yarn/exchange", post(yarn::exchange).layer(DefaultBodyLimit::max(PUSH_BYTES)))
+        .route("/v1/policies/push", post(policies::push).layer(DefaultBodyLimit::max(PUSH_BYTES)))
         .route("/v1/policies/rollback", post(policies::roll_back))
         .route("/v1/policies/history", get(policies::history))
         .route("/v1/policies/faults", get(policies::faults))
@@ -137,9 +136,14 @@ pub fn router(api: Arc<Api>) -> Router {
 
 /// Guards the routes that change nodes, apps and containers.
 async fn in_charge(State(api): Shared, request: Request, next: Next) -> Response {
-if api.custodian == crate::Custodian::Host { return next.run(request).await; }
-let message = format!("under `{}`, nodes, apps and containers are changed through the cluster", api.custodian);
-Failure::new(axum::http::StatusCode::CONFLICT, "wrong-custody", message).into_response()
+    if api.custodian == crate::Custodian::Host {
+        return next.run(request).await;
+    }
+    let message = format!(
+        "under `{}`, nodes, apps and containers are changed through the cluster",
+        api.custodian
+    );
+    Failure::new(axum::http::StatusCode::CONFLICT, "wrong-custody", message).into_response()
 }
 
 /// Bounds the requests that are under way, and times them.

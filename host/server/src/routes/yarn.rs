@@ -12,7 +12,11 @@ use crate::problem::{Answer, Body, Failure};
 use crate::yarn::wire::{Exchange, Reply};
 use crate::{Custodian, Desk};
 
-pub async fn exchange(_: YarnCaller, State(api): Shared, Body(exchange): Body<Exchange>) -> Answer<Reply> {
+pub async fn exchange(
+    _: YarnCaller,
+    State(api): Shared,
+    Body(exchange): Body<Exchange>,
+) -> Answer<Reply> {
     if api.custodian != Custodian::Yarn {
         let message = "this daemon was not started with --yarn";
         return Err(Failure::new(StatusCode::CONFLICT, "wrong-custody", message));
@@ -21,5 +25,8 @@ pub async fn exchange(_: YarnCaller, State(api): Shared, Body(exchange): Body<Ex
     let reply = api.engine.at_once(move |state| {
         bridge.lock().unwrap_or_else(PoisonError::into_inner).exchange(&mut Desk(state), exchange)
     });
-    reply.await?.map(Json).map_err(|broken| Failure::new(StatusCode::CONFLICT, "broken-stream", broken))
+    reply
+        .await?
+        .map(Json)
+        .map_err(|broken| Failure::new(StatusCode::CONFLICT, "broken-stream", broken))
 }

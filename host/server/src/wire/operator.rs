@@ -190,8 +190,8 @@ pub enum Role {
     Node,
     /// Run its own apps.
     App,
-/// Be the ResourceManager whose cluster this schedules.
-Yarn,
+    /// Be the ResourceManager whose cluster this schedules.
+    Yarn,
 }
 
 /// What a token is for.

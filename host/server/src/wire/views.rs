@@ -34,22 +34,22 @@ pub struct Status {
     pub decision_digest: String,
     /// Ejections, halted experiments, failed deployments from the watched folder, and violations.
     pub warnings: Vec<String>,
-/// Under YARN or Kubernetes.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub link: Option<Link>,
+    /// Under YARN or Kubernetes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<Link>,
 }
 
 /// How the books have stood with the cluster that keeps the record, since the daemon started.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Link {
-pub connected: bool,
-pub rebuilds: u64,
-/// Comparisons of the two ledgers.
-pub checks: u64,
-/// What those found. Each is repaired.
-pub differences: u64,
-/// Settings of the cluster that have no effect.
-pub warnings: Vec<String>,
+    pub connected: bool,
+    pub rebuilds: u64,
+    /// Comparisons of the two ledgers.
+    pub checks: u64,
+    /// What those found. Each is repaired.
+    pub differences: u64,
+    /// Settings of the cluster that have no effect.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use loomyard_core::{
-    Adoption, AppId, AppOrder, AppSpec, AskKey, AskSpec, CPU, Class, ContainerId, Demand, Execution,
-    GPU, LabelRule, Ledger, MEMORY, Name, NodeSpec, Origin, QueueConfig, Refusal, Request, Resources,
-    Reuse, WHOLE_DEVICE,
+    Adoption, AppId, AppOrder, AppSpec, AskKey, AskSpec, CPU, Class, ContainerId, Demand,
+    Execution, GPU, LabelRule, Ledger, MEMORY, Name, NodeSpec, Origin, QueueConfig, Refusal,
+    Request, Resources, Reuse, WHOLE_DEVICE,
 };
 
 use super::Broken;
@@ -52,7 +52,12 @@ impl Mirror {
         let nodes = ledger.nodes().iter().map(|node| node.name.clone()).collect();
         let apps = ledger.apps().map(|app| app.spec.name.clone()).collect();
         let units = start.resources.iter().map(unit).collect::<Result<_, _>>()?;
-        let mirror = Self { units, containers: HashMap::new(), wishers: HashMap::new(), unmentioned: (nodes, apps) };
+        let mirror = Self {
+            units,
+            containers: HashMap::new(),
+            wishers: HashMap::new(),
+            unmentioned: (nodes, apps),
+        };
         let queues = start.queues.iter().map(|queue| QueueConfig {
             name: queue.name.clone(),
             guaranteed: Some(queue.guaranteed),
@@ -82,11 +87,16 @@ impl Mirror {
 
     fn size(&self, amounts: &[u64]) -> Resources {
         let each = self.units.iter().zip(amounts);
-        each.fold(Resources::ZERO, |size, ((index, unit), amount)| size.with(*index, amount.saturating_mul(*unit)))
+        each.fold(Resources::ZERO, |size, ((index, unit), amount)| {
+            size.with(*index, amount.saturating_mul(*unit))
+        })
     }
 
     fn container(&self, number: u64) -> Result<ContainerId, Refusal> {
-        self.containers.get(&number).copied().ok_or(Refusal::UnknownContainer { container: ContainerId(number) })
+        self.containers
+            .get(&number)
+            .copied()
+            .ok_or(Refusal::UnknownContainer { container: ContainerId(number) })
     }
 
     pub fn apply(&mut self, ledger: &mut Ledger, fact: Fact) -> Result<(), Refusal> {
@@ -100,20 +110,24 @@ impl Mirror {
                 self.unmentioned.0.remove(&name);
                 ledger.describe_node(&name, spec, leaving)
             }
-            Fact::Heard { node, usage } => {
-                ledger.hear_of_node(&node, usage.map(|(cpu, memory)| Resources::new(cpu, memory.saturating_mul(MIB))))
-            }
+            Fact::Heard { node, usage } => ledger.hear_of_node(
+                &node,
+                usage.map(|(cpu, memory)| Resources::new(cpu, memory.saturating_mul(MIB))),
+            ),
             Fact::Lost { node } => ledger.remove_node(&node),
             Fact::App { app, queue } => {
                 self.unmentioned.1.remove(&app);
                 // It may have come back from a restart in another queue.
-                if let Some(moved) = ledger.find_app(&app).filter(|known| known.spec.queue != queue) {
+                if let Some(moved) = ledger.find_app(&app).filter(|known| known.spec.queue != queue)
+                {
                     ledger.finish_app(moved.id)?;
                 }
                 ledger.register_app(AppSpec::new(app, queue)).map(drop)
             }
             Fact::Finished { app } => ledger.finish_app(app_id(ledger, &app)?),
-            Fact::Blacklist { app, places } => ledger.request(app_id(ledger, &app)?, 0, Request::Blacklist(places)),
+            Fact::Blacklist { app, places } => {
+                ledger.request(app_id(ledger, &app)?, 0, Request::Blacklist(places))
+            }
             Fact::Ask(ask) => ledger.request(app_id(ledger, &ask.app)?, 0, self.request(*ask)),
             Fact::Met { app, ask } => app_id(ledger, &app).map_or(Ok(()), |app| {
                 ledger.request(app, 0, Request::Recount(AskKey(ask), Demand::anywhere(0)))
@@ -122,7 +136,12 @@ impl Mirror {
             Fact::Changed { container, size, guaranteed, wish } => {
                 let id = self.container(container)?;
                 self.wishers.insert(id, container);
-                ledger.restate(id, self.size(&size), execution(guaranteed), wish.map(|wish| self.size(&wish)))
+                ledger.restate(
+                    id,
+                    self.size(&size),
+                    execution(guaranteed),
+                    wish.map(|wish| self.size(&wish)),
+                )
             }
             Fact::Ended { container, exit } => {
                 let id = self.container(container)?;
@@ -141,9 +160,11 @@ impl Mirror {
             class.requires.push(LabelRule::one_of(PARTITION, [&partition]));
             class.tolerates.insert(partition);
         }
-        let (role, reuse) = if master { ("master", Reuse::Named) } else { ("task", Reuse::Allowed) };
+        let (role, reuse) =
+            if master { ("master", Reuse::Named) } else { ("task", Reuse::Allowed) };
         let tags = [("role".into(), role.into())].into();
-        let spec = AskSpec { priority, class, tags, widest, reuse, ..AskSpec::of(self.size(&size)) };
+        let spec =
+            AskSpec { priority, class, tags, widest, reuse, ..AskSpec::of(self.size(&size)) };
         Request::Ask(AskKey(ask), spec, Demand { count, hosts, racks })
     }
 
@@ -156,7 +177,9 @@ impl Mirror {
         // The plug-in numbers its asks from 1.
         let origin = Origin { app, queue, ask: AskKey(0), priority, devices: Default::default() };
         let (size, execution) = (self.size(&size), execution(guaranteed));
-        ledger.adopt(Adoption { name, node, size, execution, origin }).map(|id| self.name(container, id))
+        ledger
+            .adopt(Adoption { name, node, size, execution, origin })
+            .map(|id| self.name(container, id))
     }
 
     /// Room that is held for reuse is free as far as YARN knows.
@@ -174,12 +197,21 @@ impl Mirror {
             ours != theirs
         };
         let counts = [
-            ("nodes", ledger.nodes().iter().filter(|node| node.live).count() as u64, totals.nodes.len() as u64),
+            (
+                "nodes",
+                ledger.nodes().iter().filter(|node| node.live).count() as u64,
+                totals.nodes.len() as u64,
+            ),
             ("apps", ledger.apps().filter(|app| !app.finished).count() as u64, totals.apps as u64),
-            ("pending containers", ledger.asks().map(|ask| u64::from(ask.pending)).sum(), totals.pending),
+            (
+                "pending containers",
+                ledger.asks().map(|ask| u64::from(ask.pending)).sum(),
+                totals.pending,
+            ),
         ];
         let counts = counts.iter().filter(|(_, ours, theirs)| ours != theirs);
-        let counts = counts.inspect(|(of, ours, theirs)| tracing::warn!(of, ours, theirs, "the ledgers differ"));
+        let counts = counts
+            .inspect(|(of, ours, theirs)| tracing::warn!(of, ours, theirs, "the ledgers differ"));
         (totals.nodes.iter().filter(node_differs).count() + counts.count()) as u64
     }
 }

@@ -62,12 +62,18 @@ impl Bridge {
         let events = desk.decide(&mut |_| {});
         let ledger = desk.ledger();
         let proposals;
-        (self.proposed, proposals) = events.into_iter().filter_map(|event| propose(mirror, ledger, event)).unzip();
+        (self.proposed, proposals) =
+            events.into_iter().filter_map(|event| propose(mirror, ledger, event)).unzip();
         Ok(Reply { proposals, heartbeats: ledger.awaits_heartbeats(), rebuild: false })
     }
 
     /// Returns how many differences there are between the ledgers, if the call compares them.
-    fn take(&mut self, desk: &mut Desk<'_>, verdicts: &[i64], facts: Vec<Fact>) -> Result<u64, Broken> {
+    fn take(
+        &mut self,
+        desk: &mut Desk<'_>,
+        verdicts: &[i64],
+        facts: Vec<Fact>,
+    ) -> Result<u64, Broken> {
         for (proposed, verdict) in std::mem::take(&mut self.proposed).into_iter().zip(verdicts) {
             let Some((id, mirror)) = proposed.zip(self.mirror.as_mut()) else { continue };
             let judged = match *verdict {
@@ -81,10 +87,14 @@ impl Bridge {
         for fact in facts {
             match (fact, &mut self.mirror) {
                 (Fact::Start(start), None) => {
-                    self.mirror = Some(Mirror::start(desk.ledger(), &start).inspect_err(|cause| {
-                        desk.linkage().warnings = vec![cause.to_string()];
-                    })?);
-                    tracing::info!(epoch = self.epoch, "rebuilding the books from the ResourceManager");
+                    self.mirror =
+                        Some(Mirror::start(desk.ledger(), &start).inspect_err(|cause| {
+                            desk.linkage().warnings = vec![cause.to_string()];
+                        })?);
+                    tracing::info!(
+                        epoch = self.epoch,
+                        "rebuilding the books from the ResourceManager"
+                    );
                     desk.linkage().rebuilds += 1;
                     desk.linkage().warnings = start.warnings;
                 }
@@ -106,7 +116,11 @@ impl Bridge {
     }
 }
 
-fn propose(mirror: &Mirror, ledger: &Ledger, event: Event) -> Option<(Option<ContainerId>, Proposal)> {
+fn propose(
+    mirror: &Mirror,
+    ledger: &Ledger,
+    event: Event,
+) -> Option<(Option<ContainerId>, Proposal)> {
     match event {
         Event::Granted { container, ask, node, .. } => {
             let node = ledger.nodes()[node.0 as usize].name.clone();

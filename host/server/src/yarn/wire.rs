@@ -43,27 +43,62 @@ pub struct Reply {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Proposal {
-    Grant { ask: u64, node: Name },
+    Grant {
+        ask: u64,
+        node: Name,
+    },
     /// Room for its wish. `Changed` answers this, whatever the verdict.
-    Change { container: u64 },
+    Change {
+        container: u64,
+    },
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fact {
     Start(Start),
-    Node { name: Name, rack: Name, capacity: Amounts, partition: String, leaving: bool },
+    Node {
+        name: Name,
+        rack: Name,
+        capacity: Amounts,
+        partition: String,
+        leaving: bool,
+    },
     /// Usage is in millicores and mebibytes.
-    Heard { node: Name, usage: Option<(u64, u64)> },
-    Lost { node: Name },
-    App { app: Name, queue: Name },
-    Finished { app: Name },
-    Blacklist { app: Name, places: Vec<Name> },
+    Heard {
+        node: Name,
+        usage: Option<(u64, u64)>,
+    },
+    Lost {
+        node: Name,
+    },
+    App {
+        app: Name,
+        queue: Name,
+    },
+    Finished {
+        app: Name,
+    },
+    Blacklist {
+        app: Name,
+        places: Vec<Name>,
+    },
     Ask(Box<Ask>),
-    Met { app: Name, ask: u64 },
+    Met {
+        app: Name,
+        ask: u64,
+    },
     Adopted(Box<Adopted>),
-    Changed { container: u64, size: Amounts, guaranteed: bool, wish: Option<Amounts> },
-    Ended { container: u64, exit: Exit },
+    Changed {
+        container: u64,
+        size: Amounts,
+        guaranteed: bool,
+        wish: Option<Amounts>,
+    },
+    Ended {
+        container: u64,
+        exit: Exit,
+    },
     Totals(Totals),
 }
 

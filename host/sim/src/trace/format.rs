@@ -30,8 +30,8 @@ pub enum Format {
     SparkEvents,
     /// Jobs by their bytes, from the SWIM workloads.
     Swim,
-/// The nodes and pods of a Kubernetes cluster.
-Kubectl,
+    /// The nodes and pods of a Kubernetes cluster.
+    Kubectl,
 }
 
 impl Format {
@@ -72,7 +72,7 @@ impl Format {
             "children" => Some(Self::RumenTopology),
             "rack" | "nodes" => Some(Self::SlsNodes),
             "apiVersion" | "items" => Some(Self::Kubectl),
-"Event" => Some(Self::SparkEvents),
+            "Event" => Some(Self::SparkEvents),
             key if ["job.", "am.", "num.", "yarn.sls."]
                 .iter()
                 .any(|stem| key.starts_with(stem)) =>
@@ -104,7 +104,7 @@ impl fmt::Display for Format {
             Self::SlsNodes => "SLS nodes file",
             Self::SparkEvents => "Spark event log",
             Self::Kubectl => "kubectl list",
-Self::Swim => "SWIM workload",
+            Self::Swim => "SWIM workload",
         })
     }
 }

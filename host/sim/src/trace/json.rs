@@ -11,9 +11,18 @@ use crate::workload::Invalid;
 
 /// Hands each record to `take`. What that refuses is reported at the record's first line.
 pub(super) fn for_each<T: DeserializeOwned>(
-    input: Input, take: impl FnMut(T) -> Result<(), Invalid>) -> Result<(), Failure> { for_each_within(limits::RECORD_BYTES, input, take) }
+    input: Input,
+    take: impl FnMut(T) -> Result<(), Invalid>,
+) -> Result<(), Failure> {
+    for_each_within(limits::RECORD_BYTES, input, take)
+}
 
-pub(super) fn for_each_within<T: DeserializeOwned>(record_bytes: u64, input: Input, mut take: impl FnMut(T) -> Result<(), Invalid>) -> Result<(), Failure> { let (text, meter) = input.metered(record_bytes);
+pub(super) fn for_each_within<T: DeserializeOwned>(
+    record_bytes: u64,
+    input: Input,
+    mut take: impl FnMut(T) -> Result<(), Invalid>,
+) -> Result<(), Failure> {
+    let (text, meter) = input.metered(record_bytes);
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
     let mut line = 1;
     // `end` skips white space and, if more follows, says where it starts.

@@ -45,7 +45,10 @@ pub(super) fn read(input: Input, workload: &mut Workload, with_pods: bool) -> Re
         Ok(())
     })?;
     let requests: BTreeSet<_> = pods.iter().flat_map(|pod| pod.requests().into_keys()).collect();
-    let asked = requests.iter().map(|name| loomyard_pods::resource_name(name)).filter(|name| !["cpu", "memory"].contains(name));
+    let asked = requests
+        .iter()
+        .map(|name| loomyard_pods::resource_name(name))
+        .filter(|name| !["cpu", "memory"].contains(name));
     for name in asked.chain(nodes.iter().flat_map(KubeNode::extra_resources)) {
         // Those that pods ask for come first, and one that no pod asks for can be left out.
         if workload.resources.width() < limits::RESOURCES || requests.contains(name) {
@@ -61,7 +64,8 @@ pub(super) fn read(input: Input, workload: &mut Workload, with_pods: bool) -> Re
 }
 
 fn is_pinned(pod: &Pod) -> bool {
-    pod.controller().is_some_and(|owner| ["DaemonSet", "Node"].contains(&&*owner.kind)) && !pod.spec.node_name.is_empty()
+    pod.controller().is_some_and(|owner| ["DaemonSet", "Node"].contains(&&*owner.kind))
+        && !pod.spec.node_name.is_empty()
 }
 
 fn add_pods(mut pods: Vec<Pod>, workload: &mut Workload) -> Result<(), Invalid> {
@@ -82,11 +86,18 @@ fn add_pods(mut pods: Vec<Pod>, workload: &mut Workload) -> Result<(), Invalid> 
         let mut stages = Vec::<Stage>::new();
         for pod in &group {
             let (size, class) = (pod.size(&workload.resources), pod.class(is_pinned(pod)));
-            let index = stages.iter().position(|stage| (&stage.size, &stage.class) == (&size, &class)).unwrap_or_else(|| {
-                let tags = pod.metadata.labels.clone();
-                stages.push(Stage { class, tags, ..Stage::new(format!("pods-{}", stages.len() + 1), size) });
-                stages.len() - 1
-            });
+            let index = stages
+                .iter()
+                .position(|stage| (&stage.size, &stage.class) == (&size, &class))
+                .unwrap_or_else(|| {
+                    let tags = pod.metadata.labels.clone();
+                    stages.push(Stage {
+                        class,
+                        tags,
+                        ..Stage::new(format!("pods-{}", stages.len() + 1), size)
+                    });
+                    stages.len() - 1
+                });
             stages[index].tasks.push(end - submit_ms, &[])?;
         }
         let namespace = &group[0].metadata.namespace;
@@ -96,7 +107,10 @@ fn add_pods(mut pods: Vec<Pod>, workload: &mut Workload) -> Result<(), Invalid> 
     if !pods.is_empty() {
         workload.assume("A snapshot has no durations. Every pod is placed afresh, controller by controller in order of age, and runs for about an hour. Pods of DaemonSets and static pods go first, to the nodes that they have.");
     }
-    let bound = pods.iter().filter(|pod| !is_pinned(pod) && (pod.depends_on_others() || !pod.spec.volumes.is_empty())).count();
+    let bound = pods
+        .iter()
+        .filter(|pod| !is_pinned(pod) && (pod.depends_on_others() || !pod.spec.volumes.is_empty()))
+        .count();
     if bound > 0 {
         workload.assume(format!("Host ports, pod affinity, topology spread and volumes are not simulated. Pods that have any: {bound}."));
     }

@@ -50,22 +50,21 @@ pub fn load_for(
 fn read_apps(path: &Path, workload: &mut Workload) -> Result<Vec<swim::Job>, Failure> {
     let input = Input::open(path)?;
     let format = Format::recognise(&input.head())?;
-match format { Format::Loomyard => loomyard::read(input, workload, loomyard::Take::Everything)?,
+    match format {
+        Format::Loomyard => loomyard::read(input, workload, loomyard::Take::Everything)?,
         Format::RumenTrace => rumen::read_trace(input, workload)?,
         Format::OpenbPods => openb::read_pods(input, workload)?,
         Format::SlsJobs => sls::read_jobs(input, workload)?,
         Format::SparkEvents => spark::read(input, workload)?,
         Format::Kubectl => kubectl::read(input, workload, true)?,
-Format::Swim => return swim::read(input),
+        Format::Swim => return swim::read(input),
         format @ (Format::RumenTopology | Format::OpenbNodes | Format::SlsNodes) => {
             return Err(Problem::NodesAsTrace(format).into());
         }
     }
     match (workload.totals(), workload.nodes.len()) {
         (totals, _) if totals.tasks > 0 => Ok(Vec::new()),
-        (totals, 1..) if totals.skipped_apps == 0 => {
-            Err(Problem::NodesAsTrace(format).into())
-        }
+        (totals, 1..) if totals.skipped_apps == 0 => Err(Problem::NodesAsTrace(format).into()),
         (totals, _) => Err(Problem::NoTasks { skipped: totals.skipped_tasks }.into()),
     }
 }
@@ -78,7 +77,7 @@ fn read_nodes(path: &Path, workload: &mut Workload) -> Result<(), Failure> {
         Format::RumenTopology => rumen::read_topology(input, workload)?,
         Format::OpenbNodes => openb::read_nodes(input, workload)?,
         Format::Kubectl => kubectl::read(input, workload, false)?,
-Format::SlsNodes => sls::read_nodes(input, workload)?,
+        Format::SlsNodes => sls::read_nodes(input, workload)?,
         format => {
             return Err(Problem::TraceAsNodes(format).into());
         }

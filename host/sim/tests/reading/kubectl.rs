@@ -25,7 +25,8 @@ fn list(cpu: &str) -> String {
         pod("done", "Job", "Succeeded", "1"),
         json!({"kind": "Service", "spec": {"ports": 1}}),
     ];
-    serde_json::to_string_pretty(&json!({"apiVersion": "v1", "items": items, "kind": "List"})).unwrap()
+    serde_json::to_string_pretty(&json!({"apiVersion": "v1", "items": items, "kind": "List"}))
+        .unwrap()
 }
 
 #[test]
@@ -43,13 +44,19 @@ fn controllers_are_apps_that_keep_their_constraints() {
         let nodes: String = workload.nodes.iter().filter(allows).map(|node| &*node.name).collect();
         (&*app.name, stage.tasks.len(), stage.size.get(0), nodes)
     });
-    assert_eq!(Vec::from_iter(apps), [("shop/DaemonSet/web", 1, 1000, "b".into()), ("shop/ReplicaSet/web", 2, 250, "ab".into())]);
+    assert_eq!(
+        Vec::from_iter(apps),
+        [("shop/DaemonSet/web", 1, 1000, "b".into()), ("shop/ReplicaSet/web", 2, 250, "ab".into())]
+    );
 }
 
 #[test]
 fn a_bad_quantity_is_named_with_its_item() {
     let message = load(list("1,5")).unwrap_err().to_string();
-    assert!(message.contains("`1,5` is not a quantity") && message.contains("items[3]"), "{message}");
+    assert!(
+        message.contains("`1,5` is not a quantity") && message.contains("items[3]"),
+        "{message}"
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 static uint64_t wait_ms = 2000;
 
-static ly_delay_verdict decide(const ly_offer *offer) {
+static ly_delay_verdict decide(const ly_offer* offer) {
   return offer->waited_ms < wait_ms ? LY_WAIT_MS(wait_ms - offer->waited_ms) : LY_ACCEPT;
 }
 

@@ -2,7 +2,7 @@
 
 static double ceiling_pct = 80;
 
-static void score(const ly_shape *shape, const ly_node *nodes, size_t count, double *scores) {
+static void score(const ly_shape* shape, const ly_node* nodes, size_t count, double* scores) {
   for (size_t row = 0; row < count; row++) {
     double capacity = nodes[row].capacity[LY_MEMORY], left = ly_left(nodes[row], shape, LY_MEMORY);
     double used_pct = 100 * (1 - (capacity > 0 ? left / capacity : 0));

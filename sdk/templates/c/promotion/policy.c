@@ -4,7 +4,8 @@
 
 static uint64_t after_ms = 0;
 
-static void rank(uint32_t node, const uint64_t *free, const ly_candidate *candidates, size_t count, double *ranks) {
+static void rank(uint32_t node, const uint64_t* free, const ly_candidate* candidates, size_t count,
+                 double* ranks) {
   (void)node, (void)free;
   for (size_t index = 0; index < count; index++) {
     uint64_t ran = candidates[index].running_ms.is_some ? candidates[index].running_ms.val : 0;

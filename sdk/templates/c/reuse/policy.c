@@ -2,7 +2,8 @@
 
 static uint64_t chain = 4;
 
-static ly_reuse_verdict choose_successor(const ly_finished *finished, const ly_successor *successors, size_t count) {
+static ly_reuse_verdict choose_successor(const ly_finished* finished,
+                                         const ly_successor* successors, size_t count) {
   (void)successors;
   return finished->succeeded && count > 0 && finished->generation < chain ? LY_INHERIT(0) : LY_FREE;
 }

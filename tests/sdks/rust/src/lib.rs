@@ -1,6 +1,7 @@
 use loomyard_sdk::{
-    Candidate, DelayVerdict, DeviceChoice, Execution, Finished, Locality, LocalityDelay, MEMORY, NodeId, Nodes, Offer,
-    Placement, Policy, Promotion, Reuse, ReuseVerdict, Shape, Successor, asks, cluster, log,
+    Candidate, DelayVerdict, DeviceChoice, Execution, Finished, Locality, LocalityDelay, MEMORY,
+    NodeId, Nodes, Offer, Placement, Policy, Promotion, Reuse, ReuseVerdict, Shape, Successor,
+    asks, cluster, log,
 };
 
 loomyard_sdk::settings! {
@@ -29,7 +30,8 @@ impl Placement for Everything {
             if shape.execution == Execution::Opportunistic {
                 return -f64::from(cluster::node_load(node.id).opportunistic_queued);
             }
-            let used_pct = 100.0 * (1.0 - node.left(shape, MEMORY) as f64 / node.capacity[MEMORY].max(1) as f64);
+            let used_pct = 100.0
+                * (1.0 - node.left(shape, MEMORY) as f64 / node.capacity[MEMORY].max(1) as f64);
             if used_pct <= self.ceiling_pct { used_pct } else { self.ceiling_pct - used_pct }
         })
     }
@@ -38,27 +40,46 @@ impl Placement for Everything {
 impl DeviceChoice for Everything {
     fn choose_device(&self, shape: &Shape, node: NodeId, resource: u32) -> u32 {
         let devices = (0..).zip(cluster::node_devices(node, resource));
-        let fitting = devices.filter(|(_, free)| u64::from(*free) >= shape.resources[resource as usize]);
-        fitting.min_by_key(|(_, free)| if self.spread_devices { 1000 - free } else { *free }).map_or(0, |(index, _)| index)
+        let fitting =
+            devices.filter(|(_, free)| u64::from(*free) >= shape.resources[resource as usize]);
+        fitting
+            .min_by_key(|(_, free)| if self.spread_devices { 1000 - free } else { *free })
+            .map_or(0, |(index, _)| index)
     }
 }
 
 impl Everything {
     fn facts(&self, Offer { ask, node, .. }: Offer) -> u64 {
         let (load, mix, tags) = (cluster::node_load(node), cluster::demand_mix(), asks::tags(ask));
-        let texts = [cluster::resource_names().concat(), cluster::node_name(node), cluster::node_rack(node), asks::queue(ask), asks::app(ask)];
-        let optional = [cluster::node_label(node, &self.label), asks::tag(ask, "tier"), tags.first().map(|tag| tag.1.clone())];
-        let letters = texts.into_iter().chain(optional.into_iter().flatten()).flat_map(String::into_bytes);
+        let texts = [
+            cluster::resource_names().concat(),
+            cluster::node_name(node),
+            cluster::node_rack(node),
+            asks::queue(ask),
+            asks::app(ask),
+        ];
+        let optional = [
+            cluster::node_label(node, &self.label),
+            asks::tag(ask, "tier"),
+            tags.first().map(|tag| tag.1.clone()),
+        ];
+        let letters =
+            texts.into_iter().chain(optional.into_iter().flatten()).flat_map(String::into_bytes);
         let numbers = [
             cluster::device_resources().len() as u64,
             cluster::largest_node()[MEMORY],
             u64::from(load.containers) + load.opportunistic[0],
             cluster::node_usage(node).map_or(1, |usage| usage[0]),
-            u64::from(cluster::class_allows(0, node)) + u64::from(cluster::class_preference(0, node)),
-            mix.first().map_or(0, |(shape, count)| shape.resources[MEMORY] + count) + cluster::demand_mix_revision(),
+            u64::from(cluster::class_allows(0, node))
+                + u64::from(cluster::class_preference(0, node)),
+            mix.first().map_or(0, |(shape, count)| shape.resources[MEMORY] + count)
+                + cluster::demand_mix_revision(),
             u64::from(asks::current().is_none()) + asks::now_ms() / 60_000,
             (asks::queue_share(ask).min(9.0) * 4.0) as u64,
-            u64::from(asks::app_containers_on(ask, node, None) + asks::app_containers_on(ask, node, Some(("tier", "gold")))),
+            u64::from(
+                asks::app_containers_on(ask, node, None)
+                    + asks::app_containers_on(ask, node, Some(("tier", "gold"))),
+            ),
             u64::from(asks::app_containers_near(ask, node, &self.label)) + asks::seed(ask) % 1000,
         ];
         letters.map(u64::from).chain(numbers).sum()
@@ -68,7 +89,9 @@ impl Everything {
 impl LocalityDelay for Everything {
     fn decide(&self, offer: &Offer) -> DelayVerdict {
         match (self.wait_ms + self.facts(*offer) % 499).saturating_sub(offer.waited_ms) {
-            0 if offer.offered == Locality::Rack && offer.last_granted.is_none() => DelayVerdict::AcceptAndReset,
+            0 if offer.offered == Locality::Rack && offer.last_granted.is_none() => {
+                DelayVerdict::AcceptAndReset
+            }
             0 => DelayVerdict::Accept,
             _ if offer.offers == 2 && offer.pending % 2 == 0 => DelayVerdict::Skip,
             _ if offer.offers == 2 => DelayVerdict::SkipApp,

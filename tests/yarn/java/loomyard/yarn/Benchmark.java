@@ -44,7 +44,7 @@ public final class Benchmark {
   private Benchmark(Simulated cluster) throws Exception {
     this.cluster = cluster;
     for (int node = 0; node < NODES; node++) {
-      hosts.add(cluster.host("127.0." + (1 + node / 50) + "." + (1 + node % 50), 64));
+      hosts.add(cluster.host(Simulated.hostName(1 + node / 50, 1 + node % 50), 64));
     }
     for (int app = 0; app < APPS; app++) {
       masters.add(cluster.master("root.q" + app % QUEUES));

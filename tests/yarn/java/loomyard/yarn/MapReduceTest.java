@@ -104,7 +104,7 @@ class MapReduceTest {
   @Test
   void aSwapInMidJobMovesTheContainers() throws Exception {
     try (RealCluster cluster = new RealCluster(folder, Map.of())) {
-      cluster.daemon.run("policy push least-allocated no-reuse no-delay");
+      cluster.daemon.run("policy push least-allocated+no-reuse+no-delay");
       Job job = submit(cluster);
       eventually("the master and three maps", () -> cluster.containers().size() >= 4);
       assertEquals(3, cluster.containers().stream().map(RMContainer::getNodeId).distinct().count());

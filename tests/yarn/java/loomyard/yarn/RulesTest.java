@@ -1,11 +1,13 @@
 package loomyard.yarn;
 
 import static loomyard.yarn.Loomyard.eventually;
-import static loomyard.yarn.Simulated.row;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -15,6 +17,7 @@ import java.util.Set;
 import java.util.concurrent.locks.Lock;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.yarn.FileSystemBasedConfigurationProvider;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
 import org.apache.hadoop.yarn.api.records.Container;
@@ -37,12 +40,13 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** What applications and operators rely on, on a real ResourceManager with simulated nodes. */
 class RulesTest {
-  private static final String A = "127.0.1.1";
-  private static final String B = "127.0.1.2";
-  private static final String C = "127.0.2.1";
+  private static final String A = Simulated.hostName(1, 1);
+  private static final String B = Simulated.hostName(1, 2);
+  private static final String C = Simulated.hostName(2, 1);
   private static final String PREFIX = "yarn.scheduler.capacity.";
 
   private final Configuration conf = new YarnConfiguration();
+  private final Configuration queues = new Configuration(false);
   private final Map<String, Simulated.Host> hosts = new HashMap<>();
   @TempDir Path folder;
   private Loomyard daemon;
@@ -52,7 +56,11 @@ class RulesTest {
   private void start(String... settings) throws Exception {
     daemon = new Loomyard(folder);
     daemon.plugInto(conf);
-    set(conf, settings);
+    conf.set(
+        YarnConfiguration.RM_CONFIGURATION_PROVIDER_CLASS,
+        FileSystemBasedConfigurationProvider.class.getName());
+    conf.set(YarnConfiguration.FS_BASED_RM_CONF_STORE, folder.toUri().toString());
+    write(settings);
     cluster = new Simulated(conf);
     for (String host : List.of(A, B, C)) {
       hosts.put(host, cluster.host(host, 8));
@@ -60,14 +68,18 @@ class RulesTest {
     eventually("nodes", () -> daemon.status("/nodes") == 3);
   }
 
-  private static void set(Configuration target, String... settings) {
+  /** Adds these to the file of queues. */
+  private void write(String... settings) throws IOException {
     for (String setting : settings) {
-      target.set(PREFIX + setting.split("=", 2)[0], setting.split("=", 2)[1]);
+      queues.set(PREFIX + setting.split("=", 2)[0], setting.split("=", 2)[1]);
+    }
+    try (OutputStream file = Files.newOutputStream(folder.resolve("capacity-scheduler.xml"))) {
+      queues.writeXml(file);
     }
   }
 
   private void refresh(String... settings) throws Exception {
-    set(cluster.manager.getRMContext().getYarnConfiguration(), settings);
+    write(settings);
     cluster
         .manager
         .getRMContext()
@@ -91,13 +103,19 @@ class RulesTest {
     start();
     daemon.run("policy push no-delay");
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, B, 4, 3, true), row(1, "/1", 4, 3, false), row(1, "*", 4, 3, false));
+    master.ask(
+        Simulated.row(1, B, 4, 3, true),
+        Simulated.row(1, "/1", 4, 3, false),
+        Simulated.row(1, "*", 4, 3, false));
     assertEquals(List.of(B, B), master.await(2));
     assertGetsNothing(master);
-    master.ask(row(2, "/1", 4, 3, true), row(2, "*", 4, 3, false));
+    master.ask(Simulated.row(2, "/1", 4, 3, true), Simulated.row(2, "*", 4, 3, false));
     assertEquals(List.of(A, A), master.await(2));
     assertGetsNothing(master);
-    master.ask(row(3, A, 4, 1, true), row(3, "/1", 4, 1, true), row(3, "*", 4, 1, true));
+    master.ask(
+        Simulated.row(3, A, 4, 1, true),
+        Simulated.row(3, "/1", 4, 1, true),
+        Simulated.row(3, "*", 4, 1, true));
     assertEquals(List.of(C), master.await(1));
     daemon.assertLedgersAgree();
   }
@@ -106,11 +124,11 @@ class RulesTest {
   void prioritiesRequestIdsAndBlacklistsHold() throws Exception {
     start();
     Simulated.Master master = cluster.master("default");
-    ResourceRequest urgent = row(1, "*", 8, 1, true);
+    ResourceRequest urgent = Simulated.row(1, "*", 8, 1, true);
     urgent.setAllocationRequestId(77);
     master.send(
         AllocateRequest.newBuilder()
-            .askList(List.of(row(5, "*", 8, 1, true), urgent))
+            .askList(List.of(Simulated.row(5, "*", 8, 1, true), urgent))
             .resourceBlacklistRequest(
                 ResourceBlacklistRequest.newInstance(List.of(A, "/2"), List.of())));
     eventually("a grant", () -> master.ask() != null && !master.granted.isEmpty());
@@ -129,13 +147,13 @@ class RulesTest {
   void countsThatCrossGrantsDoNotOverGrant() throws Exception {
     start();
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, "*", 1, 4, true));
+    master.ask(Simulated.row(1, "*", 1, 4, true));
     eventually("grants", () -> daemon.status("/containers/live") == 4);
-    master.ask(row(1, "*", 1, 6, true));
+    master.ask(Simulated.row(1, "*", 1, 6, true));
     master.await(6);
-    master.ask(row(2, "*", 1, 4, true));
+    master.ask(Simulated.row(2, "*", 1, 4, true));
     eventually("grants", () -> daemon.status("/containers/granted_total") == 10);
-    master.ask(row(2, "*", 1, 1, true));
+    master.ask(Simulated.row(2, "*", 1, 1, true));
     master.await(1);
     assertGetsNothing(master);
     assertEquals(
@@ -149,12 +167,12 @@ class RulesTest {
     daemon.run("policy push always-reuse");
     Simulated.Master early = cluster.master("default");
     Simulated.Master reuser = cluster.master("default");
-    reuser.ask(row(1, "*", 8, 5, true));
+    reuser.ask(Simulated.row(1, "*", 8, 5, true));
     eventually("a full cluster", () -> reuser.ask() != null && reuser.granted.size() == 3);
     List<Container> first = List.copyOf(reuser.granted);
     reuser.granted.clear();
     // It is ahead in the queue, so only reuse can give the room back to the other.
-    early.ask(row(1, "*", 8, 3, true));
+    early.ask(Simulated.row(1, "*", 8, 3, true));
     daemon.settle();
     for (Container done : first) {
       hosts
@@ -173,7 +191,7 @@ class RulesTest {
     conf.setInt(YarnConfiguration.RM_CONTAINER_ALLOC_EXPIRY_INTERVAL_MS, 1000);
     start();
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, "*", 8, 3, true));
+    master.ask(Simulated.row(1, "*", 8, 3, true));
     eventually("grants", () -> daemon.status("/containers/live") == 3);
     hosts.get(A).leave();
     eventually("the ask to be restored", () -> daemon.status("/containers/pending") == 1);
@@ -196,8 +214,9 @@ class RulesTest {
     Simulated.Master small = cluster.master("a");
     Simulated.Master capped = cluster.master("root.b");
     assertEquals(
-        6 * 1024, small.ask(row(1, "*", 1, 9, true)).getAvailableResources().getMemorySize());
-    capped.ask(row(1, "*", 1, 9, true));
+        6 * 1024,
+        small.ask(Simulated.row(1, "*", 1, 9, true)).getAvailableResources().getMemorySize());
+    capped.ask(Simulated.row(1, "*", 1, 9, true));
     small.await(6);
     capped.await(4);
     assertGetsNothing(small);
@@ -274,10 +293,10 @@ class RulesTest {
     labels.replaceLabelsOnNode(Map.of(hosts.get(C).id, Set.of("fast")));
     daemon.settle();
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, "*", 8, 3, true));
+    master.ask(Simulated.row(1, "*", 8, 3, true));
     assertEquals(List.of(A, B), master.await(2));
     assertGetsNothing(master);
-    ResourceRequest labelled = row(2, "*", 8, 1, true);
+    ResourceRequest labelled = Simulated.row(2, "*", 8, 1, true);
     labelled.setNodeLabelExpression("fast");
     master.ask(labelled);
     assertEquals(List.of(C), master.await(1));
@@ -288,7 +307,7 @@ class RulesTest {
   void aDifferenceIsCountedAndRepaired() throws Exception {
     start();
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, "*", 8, 3, true));
+    master.ask(Simulated.row(1, "*", 8, 3, true));
     master.await(3);
     ResourceScheduler scheduler = cluster.manager.getResourceScheduler();
     Lock lock = (Lock) FieldUtils.readField(scheduler, "writeLock", true);
@@ -310,10 +329,10 @@ class RulesTest {
   void grantsWaitForTheDaemon() throws Exception {
     start();
     Simulated.Master master = cluster.master("default");
-    master.ask(row(1, "*", 8, 2, true));
+    master.ask(Simulated.row(1, "*", 8, 2, true));
     master.await(2);
     daemon.close();
-    master.ask(row(2, "*", 8, 2, true));
+    master.ask(Simulated.row(2, "*", 8, 2, true));
     hosts.get(A).beat();
     master.await(0);
     daemon.start();

@@ -113,6 +113,11 @@ final class Simulated implements AutoCloseable {
     }
   }
 
+  /** An address on loopback, so that nothing is looked up. */
+  static String hostName(int rack, int number) {
+    return "127.0." + rack + "." + number;
+  }
+
   Host host(String name, int gib) throws Exception {
     return new Host(NodeId.newInstance(name, 1), Resource.newInstance(gib * 1024L, gib));
   }
