@@ -53,7 +53,9 @@ export interface Policy<Settings> {
 }
 
 /** Gives the editor the types. Make what it returns the default export of `policy.js`. */
-export function definePolicy<S extends object>(policy: Policy<S>): Policy<S>;
+export function definePolicy<S extends object>(
+  policy: Policy<S> & ThisType<{ settings: S }>,
+): Policy<S>;
 
 /** A copy with these settings, as the host passes them. It throws if they are refused. */
 export function configure<S extends object>(policy: Policy<S>, settings: object): Policy<S>;

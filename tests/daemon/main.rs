@@ -8,6 +8,7 @@ mod experiments;
 mod export;
 mod load;
 mod policies;
+mod yarn;
 
 fn assert_mentions(text: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");

@@ -118,31 +118,47 @@ fn compare_finds_that_best_fit_packs_gpus_better_than_random() {
     assert!((number(found, "low")..number(found, "high")).contains(&(93.08 - 87.47)));
 }
 
-/// The figures are from the result files of Weng et al., "Beware of Fragmentation".
+/// From the result files of Weng et al., "Beware of Fragmentation": random, dot-product, best-fit, FGD.
+const PUBLISHED: [(&str, [f64; 4]); 3] = [
+    ("default", [87.47, 90.85, 93.08, 95.39]),
+    ("cpu250", [80.42, 83.81, 91.45, 93.41]),
+    ("gpushare100", [79.44, 82.42, 85.01, 86.90]),
+];
+
+/// The mean of ten seeds. A policy that refused a pod would have a fault.
+fn gpus_allocated(list: &str, policy: &str) -> f64 {
+    let (pods, nodes) = (
+        data(&format!("openb/openb_pod_list_{list}.csv")),
+        data("openb/openb_node_list_gpu_node.csv"),
+    );
+    let allocated = |seed: u32| {
+        let seed = seed.to_string();
+        let result = json(&[
+            "simulate", &pods, "--nodes", &nodes, "--fill", "1.3", "--policy", policy, "--seed",
+            &seed,
+        ]);
+        assert_eq!([&result["policy_faults"], &result["audit_violations"]], [0, 0]);
+        number(&result, "allocated_pct.gpu")
+    };
+    let mean = (0..10).into_par_iter().map(allocated).sum::<f64>() / 10.0;
+    println!("{list} {policy}: {mean:.2}");
+    mean
+}
+
 #[test]
 fn packing_is_within_half_a_point_of_the_published_table() {
-    let nodes = data("openb/openb_node_list_gpu_node.csv");
-    for (list, published) in [
-        ("default", [87.47, 90.85, 93.08, 95.39]),
-        ("cpu250", [80.42, 83.81, 91.45, 93.41]),
-        ("gpushare100", [79.44, 82.42, 85.01, 86.90]),
-    ] {
-        let pods = data(&format!("openb/openb_pod_list_{list}.csv"));
+    for (list, published) in PUBLISHED {
         for (policy, published) in
             ["random", "dot-product", "best-fit", "fgd"].into_iter().zip(published)
         {
-            let allocated = |seed: u32| {
-                let seed = seed.to_string();
-                let result = json(&[
-                    "simulate", &pods, "--nodes", &nodes, "--fill", "1.3", "--policy", policy,
-                    "--seed", &seed,
-                ]);
-                assert_eq!([&result["policy_faults"], &result["audit_violations"]], [0, 0]);
-                number(&result, "allocated_pct.gpu")
-            };
-            let mean = (0..10).into_par_iter().map(allocated).sum::<f64>() / 10.0;
-            println!("{list} {policy}: {mean:.2}, published {published}");
-            assert!((mean - published).abs() <= 0.5, "{list} {policy}: {mean}");
+            assert!((gpus_allocated(list, policy) - published).abs() <= 0.5, "{list} {policy}");
         }
+    }
+}
+
+#[test]
+fn snug_beats_the_published_best_by_half_a_point() {
+    for (list, [.., fgd]) in PUBLISHED {
+        assert!(gpus_allocated(list, "snug") >= fgd + 0.5, "{list}");
     }
 }

@@ -128,7 +128,8 @@ impl<'a> Page<'a> {
         let first = &arms[0].1[0];
         let Trace { totals, nodes, racks, synthetic } = first.trace;
         let kind = if synthetic { "A synthetic workload" } else { "A trace" };
-        let spreads: [(_, fn(&Summary) -> &Spread); 2] =
+        type Part = fn(&Summary) -> &Spread;
+        let spreads: [(_, Part); 2] =
             [("App time", |run| &run.app_time_ms), ("Task wait", |run| &run.task_wait_ms)];
         let along = if filled {
             ("Demand offered, of capacity (first seed)", Unit::Percent)

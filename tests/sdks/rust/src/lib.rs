@@ -93,7 +93,7 @@ impl LocalityDelay for Everything {
                 DelayVerdict::AcceptAndReset
             }
             0 => DelayVerdict::Accept,
-            _ if offer.offers == 2 && offer.pending % 2 == 0 => DelayVerdict::Skip,
+            _ if offer.offers == 2 && offer.pending.is_multiple_of(2) => DelayVerdict::Skip,
             _ if offer.offers == 2 => DelayVerdict::SkipApp,
             left => DelayVerdict::WaitMs(left),
         }

@@ -5,6 +5,9 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.security.PrivilegedExceptionAction;
 import java.util.ArrayList;
@@ -31,6 +34,10 @@ import org.apache.hadoop.yarn.client.ClientRMProxy;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.client.api.NMTokenCache;
+import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
+import org.apache.hadoop.yarn.client.cli.QueueCLI;
+import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
+import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.resourcemanager.rmapp.RMApp;
 import org.apache.hadoop.yarn.server.resourcemanager.rmapp.attempt.RMAppAttemptState;
@@ -59,6 +66,7 @@ class ClientsTest {
       ApplicationSubmissionContext submission =
           cluster.client.createApplication().getApplicationSubmissionContext();
       submission.setUnmanagedAM(true);
+      submission.setApplicationName("own master");
       submission.setAMContainerSpec(Records.newRecord(ContainerLaunchContext.class));
       ApplicationId id = cluster.client.submitApplication(submission);
       RMApp app = cluster.yarn.getResourceManager().getRMContext().getRMApps().get(id);
@@ -198,6 +206,27 @@ class ClientsTest {
       eventually("empty books", () -> cluster.daemon.status("/containers/live") == 0);
       cluster.daemon.assertLedgersAgree();
     }
+  }
+
+  @Test
+  void hadoopsToolsWork() throws Exception {
+    try (RealCluster cluster = new RealCluster(folder, Map.of())) {
+      Application app = new Application(cluster);
+      app.launch(ExecutionType.GUARANTEED, "sleep 600");
+      assertTrue(print(cluster, new ApplicationCLI(), "application -list").contains("own master"));
+      assertTrue(print(cluster, new QueueCLI(), "-status default").contains("Capacity : 100.0"));
+      assertEquals(0, new RMAdminCLI(cluster.conf).run(new String[] {"-refreshQueues"}));
+      app.finish();
+      cluster.daemon.assertLedgersAgree();
+    }
+  }
+
+  private static String print(RealCluster cluster, YarnCLI tool, String words) throws Exception {
+    ByteArrayOutputStream printed = new ByteArrayOutputStream();
+    tool.setConf(cluster.conf);
+    tool.setSysOutPrintStream(new PrintStream(printed, true, StandardCharsets.UTF_8));
+    assertEquals(0, tool.run(words.split(" ")));
+    return printed.toString(StandardCharsets.UTF_8);
   }
 
   @Test

@@ -5,12 +5,6 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.io.ByteArrayOutputStream;
-import java.io.InputStream;
-import java.io.PrintStream;
-import java.net.Proxy;
-import java.net.URI;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
@@ -31,13 +25,8 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeId;
-import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
-import org.apache.hadoop.yarn.client.cli.QueueCLI;
-import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
-import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainer;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainerState;
-import org.apache.hadoop.yarn.webapp.util.WebAppUtils;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -122,53 +111,9 @@ class MapReduceTest {
           });
       assertTrue(later.size() >= 3, later.toString());
       assertEquals(1, Set.copyOf(later.values()).size(), later.toString());
-      assertToolsWork(cluster, report(cluster, job));
+
       assertSucceeded(cluster, job);
     }
-  }
-
-  private static void assertToolsWork(RealCluster cluster, ApplicationReport app) throws Exception {
-    assertTrue(
-        print(cluster, new ApplicationCLI(), "application -list -appStates ALL")
-            .contains("word count"));
-    assertTrue(print(cluster, new QueueCLI(), "-status default").contains("Capacity : 100.0"));
-    assertEquals(0, new RMAdminCLI(cluster.conf).run(new String[] {"-refreshQueues"}));
-    String site = "http://" + WebAppUtils.getResolvedRMWebAppURLWithoutScheme(cluster.conf);
-    Map<String, String> pages =
-        Map.of(
-            "/cluster",
-            "word count",
-            "/cluster/scheduler",
-            "root.default",
-            "/cluster/nodes",
-            "default-rack",
-            "/cluster/app/" + app.getApplicationId(),
-            "word count",
-            "/cluster/appattempt/" + app.getCurrentApplicationAttemptId(),
-            "container_",
-            "/ws/v1/cluster/apps",
-            "word count",
-            "/ws/v1/cluster/metrics",
-            "allocatedMB");
-    for (Map.Entry<String, String> page : pages.entrySet()) {
-      try (InputStream body =
-          URI.create(site + page.getKey())
-              .toURL()
-              .openConnection(Proxy.NO_PROXY)
-              .getInputStream()) {
-        assertTrue(
-            new String(body.readAllBytes(), StandardCharsets.UTF_8).contains(page.getValue()),
-            page.getKey());
-      }
-    }
-  }
-
-  private static String print(RealCluster cluster, YarnCLI tool, String words) throws Exception {
-    ByteArrayOutputStream printed = new ByteArrayOutputStream();
-    tool.setConf(cluster.conf);
-    tool.setSysOutPrintStream(new PrintStream(printed, true, StandardCharsets.UTF_8));
-    assertEquals(0, tool.run(words.split(" ")));
-    return printed.toString(StandardCharsets.UTF_8);
   }
 
   @Test

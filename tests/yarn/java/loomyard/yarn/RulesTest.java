@@ -6,7 +6,12 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.OutputStream;
+import java.net.HttpURLConnection;
+import java.net.Proxy;
+import java.net.URI;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -92,6 +97,15 @@ class RulesTest {
     master.await(0);
   }
 
+  /** The daemon is away during the call, so that its answer cannot carry a grant. */
+  private void grantUnseen(Simulated.Master master, int priority, int count) throws Exception {
+    daemon.close();
+    master.ask(Simulated.row(priority, "*", 1, count, true));
+    daemon.start();
+    daemon.settle();
+    assertEquals(0, daemon.status("/containers/pending"));
+  }
+
   @AfterEach
   void stop() {
     cluster.close();
@@ -147,12 +161,10 @@ class RulesTest {
   void countsThatCrossGrantsDoNotOverGrant() throws Exception {
     start();
     Simulated.Master master = cluster.master("default");
-    master.ask(Simulated.row(1, "*", 1, 4, true));
-    eventually("grants", () -> daemon.status("/containers/live") == 4);
+    grantUnseen(master, 1, 4);
     master.ask(Simulated.row(1, "*", 1, 6, true));
     master.await(6);
-    master.ask(Simulated.row(2, "*", 1, 4, true));
-    eventually("grants", () -> daemon.status("/containers/granted_total") == 10);
+    grantUnseen(master, 2, 4);
     master.ask(Simulated.row(2, "*", 1, 1, true));
     master.await(1);
     assertGetsNothing(master);
@@ -323,6 +335,46 @@ class RulesTest {
     assertTrue(differences > 0);
     assertEquals(differences, daemon.status("/link/differences"));
     assertEquals(24L << 30, daemon.status("/charge/memory"));
+  }
+
+  /** Here, since in one process NodeManagers' pages displace the ResourceManager's. */
+  @Test
+  void theWebPagesWork() throws Exception {
+    String site = Simulated.hostName(0, 1) + ":" + Loomyard.freePort();
+    conf.set(YarnConfiguration.RM_WEBAPP_ADDRESS, site);
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(Simulated.row(1, "*", 1, 1, true));
+    master.await(1);
+    RMApp app = cluster.manager.getRMContext().getRMApps().values().iterator().next();
+    Map<String, String> pages =
+        Map.of(
+            "/cluster",
+            app.getApplicationId().toString(),
+            "/cluster/scheduler",
+            "root.default",
+            "/cluster/nodes",
+            A,
+            "/cluster/app/" + app.getApplicationId(),
+            app.getApplicationId().toString(),
+            "/cluster/appattempt/" + app.getCurrentAppAttempt().getAppAttemptId(),
+            "container_",
+            "/ws/v1/cluster/apps",
+            app.getApplicationId().toString(),
+            "/ws/v1/cluster/metrics",
+            "allocatedMB");
+    for (Map.Entry<String, String> page : pages.entrySet()) {
+      HttpURLConnection call =
+          (HttpURLConnection)
+              URI.create("http://" + site + page.getKey()).toURL().openConnection(Proxy.NO_PROXY);
+      try (InputStream body =
+          call.getResponseCode() == 200 ? call.getInputStream() : call.getErrorStream()) {
+        String text = new String(body.readAllBytes(), StandardCharsets.UTF_8);
+        assertTrue(
+            call.getResponseCode() == 200 && text.contains(page.getValue()),
+            page.getKey() + ": " + text);
+      }
+    }
   }
 
   @Test

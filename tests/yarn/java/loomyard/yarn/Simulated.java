@@ -86,7 +86,10 @@ final class Simulated implements AutoCloseable {
 
           @Override
           protected void startWepApp() {
-            // The real cluster's test covers the pages.
+            // They are slow to start, so only a test that gives them an address has them.
+            if (conf.get(YarnConfiguration.RM_WEBAPP_ADDRESS).startsWith("127.")) {
+              super.startWepApp();
+            }
           }
         };
     manager.init(new YarnConfiguration(conf));

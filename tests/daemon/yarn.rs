@@ -1,0 +1,61 @@
+//! The daemon's end of the link to a ResourceManager. `tests/yarn` has the real other end.
+
+use serde_json::{Value, json};
+
+use crate::daemon::{Daemon, code};
+
+fn start() -> Daemon {
+    let mut daemon = Daemon::prepare("");
+    daemon.flags.push("--yarn".into());
+    daemon.start();
+    daemon
+}
+
+fn call(daemon: &Daemon, [epoch, stream, sequence]: [u64; 3], facts: Value) -> (u16, String) {
+    let token = std::fs::read_to_string(daemon.path("data/yarn.token")).unwrap();
+    let body = json!({"version": 1, "epoch": epoch, "stream": stream, "sequence": sequence, "more": false, "verdicts": [], "facts": facts});
+    daemon.raw("POST", "/v1/yarn/exchange", Some(token.trim()), &body.to_string())
+}
+
+fn snapshot(resource: &str) -> Value {
+    json!([{"start": {"resources": [resource], "queues": [], "warnings": []}}])
+}
+
+#[test]
+fn a_gap_a_stale_manager_and_an_unknown_resource_end_the_stream() {
+    let daemon = start();
+    for (numbers, facts, status, said) in [
+        ([5, 1, 0], json!([]), 200, "proposals"),
+        ([5, 1, 1], snapshot("fpga"), 409, "`fpga`"),
+        ([5, 2, 0], json!([]), 200, "proposals"),
+        ([5, 2, 1], snapshot("memory-mb"), 200, "proposals"),
+        ([4, 3, 0], json!([]), 409, "became active later"),
+        ([5, 2, 3], json!([]), 409, "does not follow"),
+        (
+            [5, 2, 2],
+            json!([{"totals": {"nodes": [], "apps": 1, "pending": 0}}]),
+            200,
+            r#""rebuild":true"#,
+        ),
+    ] {
+        let answer = call(&daemon, numbers, facts);
+        assert!(answer.0 == status && answer.1.contains(said), "{numbers:?}: {answer:?}");
+    }
+    let metrics = daemon.raw("GET", "/metrics", Some(&daemon.token()), "").1;
+    let differences =
+        metrics.lines().find(|line| line.starts_with("loomyard_ledger_differences_total"));
+    assert!(differences.unwrap().ends_with(" 1.0"), "{metrics}");
+}
+
+#[test]
+fn the_link_and_the_books_are_the_managers_alone() {
+    let mut daemon = start();
+    let reader = daemon.text(&["token", "issue", "read-only", "me"]);
+    for (token, status) in [(None, 401), (Some(reader.trim()), 403)] {
+        assert_eq!(daemon.raw("POST", "/v1/yarn/exchange", token, "").0, status);
+    }
+    assert_eq!(code(daemon.admin().put(&["apps", "a"], &json!({}))), (409, "wrong-custody".into()));
+    daemon.kill();
+    daemon.flags.clear();
+    assert!(daemon.refusal_to_start().contains("belongs to `loomyard serve --yarn`"));
+}
