@@ -95,6 +95,21 @@ fn pods_of_one_pass_see_each_other() {
 }
 
 #[test]
+fn a_pod_that_waited_for_room_and_then_for_a_neighbour_goes() {
+    let mut cluster = Cluster::new(&["a"]);
+    let term = json!({"topologyKey": "host", "labelSelector": {}});
+    cluster.pod("filler", 4, json!({"nodeName": "a"}));
+    cluster.node("b", json!({"unschedulable": true}));
+    cluster.pod("elsewhere", 0, json!({"nodeName": "b"}));
+    cluster.pod("p", 1, json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    cluster.step(9);
+    cluster.apply(Change::Pod("filler".into(), None));
+    assert!(cluster.step(9).is_empty());
+    cluster.pod("neighbour", 1, json!({"nodeName": "a"}));
+    assert_eq!((0..4).flat_map(|_| cluster.places()).collect::<Vec<_>>(), ["p on a"]);
+}
+
+#[test]
 fn a_bind_that_waited_in_line_is_decided_again_after_a_resize() {
     let mut cluster = Cluster::new(&["a"]);
     cluster.pod("old", 1, json!({"nodeName": "a"}));

@@ -207,7 +207,9 @@ impl Placer {
                 message: "its queue is at its maximum".into(),
             })
         } else {
-            // A policy is waiting for a better node, which is no failure.
+            // A policy is waiting for a better node, or a neighbour has come that woke no pass.
+            let again = Request::Recount(key, Demand::anywhere(1));
+            ledger.request(app, 0, again).expect("its app runs, and has this ask");
             None
         };
         match hindrance {

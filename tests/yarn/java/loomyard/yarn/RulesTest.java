@@ -349,7 +349,7 @@ class RulesTest {
     RMApp app = cluster.manager.getRMContext().getRMApps().values().iterator().next();
     Map<String, String> pages =
         Map.of(
-            "/cluster",
+            "/cluster/apps",
             app.getApplicationId().toString(),
             "/cluster/scheduler",
             "root.default",
