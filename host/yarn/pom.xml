@@ -122,6 +122,13 @@
           <version>${hadoop.version}</version>
           <scope>test</scope>
         </dependency>
+        <!-- For MiniYARNCluster before 3.5. -->
+        <dependency>
+          <groupId>junit</groupId>
+          <artifactId>junit</artifactId>
+          <version>4.13.2</version>
+          <scope>test</scope>
+        </dependency>
         <dependency>
           <groupId>org.junit.jupiter</groupId>
           <artifactId>junit-jupiter</artifactId>

@@ -33,17 +33,21 @@ enum Item {
 }
 
 pub(super) fn read(input: Input, workload: &mut Workload, with_pods: bool) -> Result<(), Failure> {
-    let (mut nodes, mut pods) = (Vec::new(), Vec::new());
+    let (mut nodes, mut pods, mut others) = (Vec::new(), Vec::new(), 0);
     json::for_each_within(LIST_BYTES, input, |List { items }| {
         for item in items {
             match item {
                 Item::Node(node) => nodes.push(*node),
-                Item::Pod(pod) if with_pods => pods.push(*pod),
-                _ => {}
+                Item::Pod(pod) => pods.extend(with_pods.then_some(*pod)),
+                Item::Other => others += 1,
             }
         }
         Ok(())
     })?;
+    if others > 0 {
+        workload
+            .assume(format!("Items whose kind is not `Node` or `Pod` ({others}) are left out."));
+    }
     let requests: BTreeSet<_> = pods.iter().flat_map(|pod| pod.requests().into_keys()).collect();
     let asked = requests
         .iter()

@@ -33,6 +33,7 @@ fn list(cpu: &str) -> String {
 fn controllers_are_apps_that_keep_their_constraints() {
     let workload = load(list("250m")).unwrap();
     assert_eq!((workload.totals().tasks, workload.totals().skipped_tasks), (3, 1));
+    assert!(workload.assumptions[0].contains("not `Node` or `Pod` (1)"));
     let capacity = workload.nodes[0].capacity.clone().unwrap();
     assert_eq!(workload.resources.describe(&capacity), "3.9 cpu, 16GiB memory, 110 pods, 2 gpu");
     let apps = workload.apps().iter().map(|app| {
