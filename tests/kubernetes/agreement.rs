@@ -241,7 +241,14 @@ fn we_find_a_node_exactly_when_kube_scheduler_does() {
                     (1.into(), 1.into());
             }
             plane.add_pod(&twin);
-            let theirs = plane.verdict(&twin);
+            // It may see the twin before it sees our pod go, and then tries again in a second.
+            let mut theirs = plane.verdict(&twin);
+            for _ in 0..100 {
+                if verdict.is_ok() && theirs.is_err() {
+                    std::thread::sleep(Duration::from_millis(100));
+                    theirs = plane.verdict(&twin);
+                }
+            }
             assert_eq!(
                 verdict.as_ref().ok(),
                 theirs.as_ref().ok(),

@@ -73,6 +73,13 @@ fn resizes_lost_replies_refusals_and_outages() {
         json!([{"op": "replace", "path": "/rules/2/verbs", "value": [verb]}]).to_string()
     };
     plane.kubectl(&["patch", "clusterrole", "loomyard", "--type=json", "-p", &rules("get")]);
+    let attributes = json!({"verb": "create", "resource": "pods", "subresource": "binding"});
+    let review = json!({"spec": {"user": "system:serviceaccount:loomyard:loomyard", "resourceAttributes": attributes}});
+    eventually("the role to change", || {
+        let answer =
+            plane.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
+        (answer["status"]["allowed"] == false).then_some(())
+    });
     let refused = pod("refused", OURS, 1);
     plane.add_pod(&refused);
     assert!(plane.verdict(&refused).unwrap_err().contains("was refused"));

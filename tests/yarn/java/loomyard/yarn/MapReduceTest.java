@@ -46,7 +46,8 @@ class MapReduceTest {
     conf.setInt(MRJobConfig.JOB_RUNNING_MAP_LIMIT, 3);
     conf.setFloat(MRJobConfig.COMPLETED_MAPS_FOR_REDUCE_SLOWSTART, 1);
     conf.setInt(MRJobConfig.MR_AM_TO_RM_HEARTBEAT_INTERVAL_MS, 200);
-    conf.setInt(MRJobConfig.MR_AM_VMEM_MB, 1024);
+    // The master's node is then always the fullest, and has room for the rest.
+    conf.setInt(MRJobConfig.MR_AM_VMEM_MB, 3072);
     for (String options :
         List.of(
             MRJobConfig.MR_AM_COMMAND_OPTS,
