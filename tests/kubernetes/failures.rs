@@ -65,9 +65,11 @@ fn resizes_lost_replies_refusals_and_outages() {
 
     meddler.set_down(true);
     plane.delete(&path_of(&unanswered));
+    switches.expire.store(true, SeqCst);
     meddler.set_down(false);
     plane.node_of(&second);
     ours.await_charge(3);
+    assert_eq!(ours.run("status")["link"]["rebuilds"], 2);
 
     let rules = |verb: &str| {
         json!([{"op": "replace", "path": "/rules/2/verbs", "value": [verb]}]).to_string()

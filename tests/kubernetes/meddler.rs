@@ -1,4 +1,4 @@
-//! A proxy in front of the API server, which can hold a bind, lose its reply, or be down.
+//! A proxy in front of the API server, which can hold a bind, lose its reply, reset a watch, or be down.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -14,6 +14,8 @@ pub struct Switches {
     pub is_holding: AtomicBool,
     /// The next bind goes through, and its connection is cut before the reply.
     pub lose_reply: AtomicBool,
+    /// The next watch of pods is told that its version is too old.
+    pub expire: AtomicBool,
     down: AtomicBool,
     open: Mutex<Vec<TcpStream>>,
 }
@@ -74,7 +76,16 @@ fn relay(mut client: TcpStream, mut server: TcpStream, switches: &Switches) -> s
     });
     let mut buffer = [0; 1 << 14];
     while let count @ 1.. = client.read(&mut buffer)? {
-        if buffer[..count].windows(8).any(|part| part == b"/binding") {
+        let request = String::from_utf8_lossy(&buffer[..count]);
+        if request.contains("/pods?")
+            && request.contains("watch=true")
+            && switches.expire.swap(false, SeqCst)
+        {
+            let gone = r#"{"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}}"#;
+            write!(client, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{gone}\n")?;
+            return client.shutdown(Shutdown::Both);
+        }
+        if request.contains("/binding") {
             switches.is_holding.store(true, SeqCst);
             eventually("release", || (!switches.hold.load(SeqCst)).then_some(()));
             switches.is_holding.store(false, SeqCst);

@@ -153,6 +153,28 @@ fn a_pod_is_charged_whenever_its_node_is_known() {
 }
 
 #[test]
+fn an_annotated_pod_inherits_its_controllers_room() {
+    for (reuse, heir) in [("true", "next on a"), ("false", "rival on a")] {
+        let mut cluster = Cluster::new(&["a"]);
+        let of_job = |name: &str, node: &str, phase: &str| {
+            let owners = json!([{"kind": "Job", "name": "job", "controller": true}]);
+            let metadata = json!({"name": name, "uid": name, "resourceVersion": phase, "ownerReferences": owners, "annotations": {"loomyard/reuse": reuse}});
+            let spec = json!({"schedulerName": "loomyard", "nodeName": node, "containers": [{"resources": {"requests": {"cpu": 4}}}]});
+            Change::Pod(
+                name.into(),
+                from_value(json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
+                    .unwrap(),
+            )
+        };
+        cluster.apply(of_job("first", "a", "Running"));
+        cluster.apply(of_job("next", "", "Pending"));
+        cluster.pod("rival", 4, json!({"priority": 1}));
+        cluster.apply(of_job("first", "a", "Succeeded"));
+        assert_eq!(cluster.places(), [heir]);
+    }
+}
+
+#[test]
 fn soft_taints_and_preferred_affinity_steer() {
     let mut cluster = Cluster::new(&["a", "b", "c"]);
     cluster.node("a", json!({"taints": [{"key": "spot", "effect": "PreferNoSchedule"}]}));
