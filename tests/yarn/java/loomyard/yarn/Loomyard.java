@@ -26,6 +26,8 @@ final class Loomyard implements AutoCloseable {
   Loomyard(Path folder) throws Exception {
     this.folder = Files.createDirectories(folder);
     start();
+    // A test whose cluster fails to start never closes this.
+    Runtime.getRuntime().addShutdownHook(new Thread(this::close));
   }
 
   static int freePort() throws IOException {
