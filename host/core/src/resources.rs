@@ -11,15 +11,17 @@ pub const CPU: usize = 0;
 pub const MEMORY: usize = 1;
 /// One whole device, in the thousandths that device resources count in.
 pub const WHOLE_DEVICE: u64 = 1000;
+/// Up to this many amounts need no allocation.
+const INLINE: usize = 4;
 
 /// Amounts by resource index. An index past the end is zero.
 ///
 /// There is no `Ord`: one size can be both larger and smaller than another, so say
 /// [`fits_in`](Self::fits_in).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "Vec<u64>")]
 // Trailing zeros are trimmed, so that equal amounts compare and hash as equal.
-pub struct Resources(SmallVec<[u64; 4]>);
+pub struct Resources(SmallVec<[u64; INLINE]>);
 
 impl Resources {
     /// Nothing of anything.
@@ -27,7 +29,7 @@ impl Resources {
 
     /// CPU and memory alone.
     pub fn new(millicores: u64, memory_bytes: u64) -> Self {
-        [millicores, memory_bytes].into_iter().collect()
+        Self::from_fn(2, |index| if index == CPU { millicores } else { memory_bytes })
     }
 
     /// The same, with one amount replaced.
@@ -125,13 +127,31 @@ impl Resources {
     }
 
     fn zip_with(&self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        (0..self.0.len().max(other.0.len())).map(|i| combine(self.get(i), other.get(i))).collect()
+        Self::from_fn(self.0.len().max(other.0.len()), |i| combine(self.get(i), other.get(i)))
+    }
+
+    /// Several times as fast as `collect`, which the books would otherwise spend 5% of their time in.
+    #[inline]
+    fn from_fn(count: usize, amount: impl Fn(usize) -> u64) -> Self {
+        if count > INLINE {
+            return (0..count).map(amount).collect();
+        }
+        let amounts = std::array::from_fn(|index| if index < count { amount(index) } else { 0 });
+        let count = amounts.iter().rposition(|amount| *amount > 0).map_or(0, |last| last + 1);
+        Self(SmallVec::from_buf_and_len(amounts, count))
     }
 
     fn trim(&mut self) {
         while self.0.last() == Some(&0) {
             self.0.pop();
         }
+    }
+}
+
+impl Clone for Resources {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::from_fn(self.0.len(), |index| self.get(index))
     }
 }
 

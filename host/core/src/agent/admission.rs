@@ -33,8 +33,13 @@ impl NodeAgent {
     /// Launches or grows a container, as the token says.
     pub fn redeem(&mut self, token: &Token) -> Result<(), NodeRefusal> {
         require!(self.key.verifies(token), NodeRefusal::BadSignature);
-        self.check(&token.permit)?;
-        let Permit { container, version, ref size, deadline, ref purpose, .. } = token.permit;
+        self.admit(&token.permit)
+    }
+
+    /// As [`redeem`](Self::redeem), for a permit that has never left the host's process.
+    pub fn admit(&mut self, permit: &Permit) -> Result<(), NodeRefusal> {
+        self.check(permit)?;
+        let Permit { container, version, ref size, deadline, ref purpose, .. } = *permit;
         match purpose {
             Purpose::Increase => self.resize(container, version, size.clone()),
             Purpose::Launch { execution, origin } => {

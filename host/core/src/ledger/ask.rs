@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Lane, Node};
@@ -59,8 +59,23 @@ pub struct AskBooks {
     /// Those that are granted and not yet handed over.
     pub undelivered: u32,
     pub(crate) kind: Option<Arc<Kind>>,
+    /// Those of its hosts that are nodes, so that a search hashes no names.
+    pub(crate) hosts: FxHashSet<NodeId>,
     /// The policy is not asked again about this level, or a worse one, until this time.
     pub(crate) deferred: Option<(Locality, Millis)>,
+}
+
+/// A node, by each of the names that an ask can know it by.
+pub(crate) struct Site {
+    node: NodeId,
+    host: Name,
+    rack: Name,
+}
+
+impl Node {
+    pub(crate) fn site(&self) -> Site {
+        Site { node: self.id, host: self.name.clone(), rack: self.spec.rack.clone() }
+    }
 }
 
 impl Ask {
@@ -79,7 +94,7 @@ impl Ask {
 
     /// The level that a node would give it.
     pub fn locality(&self, node: &Node) -> Locality {
-        if self.hosts.contains_key(&node.name) {
+        if self.books.hosts.contains(&node.id) {
             Locality::Node
         } else if self.racks.contains_key(&node.spec.rack) {
             Locality::Rack
@@ -101,28 +116,33 @@ impl Ask {
     }
 
     /// Counts off one grant.
-    pub(crate) fn consume(&mut self, host: &Name, rack: &Name) {
+    pub(crate) fn consume(&mut self, site: &Site) {
         self.pending -= 1;
-        for (counts, place) in [(&mut self.hosts, host), (&mut self.racks, rack)] {
-            match counts.get_mut(place) {
-                Some(1) => drop(counts.remove(place)),
-                Some(count) => *count -= 1,
-                None => {}
-            }
+        count_off(&mut self.racks, &site.rack);
+        if count_off(&mut self.hosts, &site.host) {
+            self.books.hosts.remove(&site.node);
         }
     }
 
     /// Undoes [`consume`](Self::consume), and takes up the wait where it was.
-    pub(crate) fn restore(&mut self, host: Name, rack: Name, locality: Locality, wait: Wait) {
+    pub(crate) fn restore(&mut self, site: Site, locality: Locality, wait: Wait) {
         self.pending += 1;
         if locality == Locality::Node {
-            *self.hosts.entry(host).or_default() += 1;
+            *self.hosts.entry(site.host).or_default() += 1;
+            self.books.hosts.insert(site.node);
         }
         if locality <= Locality::Rack {
-            *self.racks.entry(rack).or_default() += 1;
+            *self.racks.entry(site.rack).or_default() += 1;
         }
         self.wait.since = self.wait.since.min(wait.since);
         self.wait.offers = self.wait.offers.max(wait.offers);
         self.books.deferred = None;
     }
+}
+
+/// Says whether that was the place's last.
+fn count_off(counts: &mut FxHashMap<Name, u32>, place: &Name) -> bool {
+    let Some(count) = counts.get_mut(place) else { return false };
+    *count -= 1;
+    *count == 0 && counts.remove(place).is_some()
 }

@@ -186,6 +186,8 @@ impl Ledger {
             let (all, granted) = counts.remove(&id).unwrap_or_default();
             let kept = (ask.books.containers, ask.books.undelivered);
             found.agree(format_args!("the containers of ask {id}"), kept, (all, granted));
+            let hosts = self.nodes.ids_of(ask.hosts.keys()).collect();
+            found.agree(format_args!("the hosts of ask {id}"), &ask.books.hosts, &hosts);
             let detail = format_args!("ask {id} is owed {owed}: {pending} wait, {granted} granted");
             found.check(6, owed == pending + granted, detail);
             if let Some((app, lane)) = self.app(ask.app).zip(ask.lane()) {

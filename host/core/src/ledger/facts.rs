@@ -131,7 +131,7 @@ impl Facts for Ledger {
         let (counts, node) = (&self.app_of(ask)?.books.nodes, self.any_node(node)?);
         if label == "rack" {
             let rack = self.nodes.in_rack(&node.spec.rack);
-            return Some(rack.filter_map(|node| counts.get(&node.id)).sum());
+            return Some(rack.filter_map(|node| counts.get(&node)).sum());
         }
         let Some(value) = node.spec.label(label) else { return Some(0) };
         let near =

@@ -13,8 +13,8 @@ const MIX_SHAPES: usize = 1024;
 /// to the second. From then on the counts are halved, so that old demand fades.
 const MIX_PERIOD: (u64, u64) = (16, 1 << 16);
 
-/// Never reused, so a cache can key on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// They count up and are never reused, so a cache can key on one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct KindId(pub u64);
 
 /// A shape, with its class spelled out.

@@ -65,8 +65,9 @@ pub struct Ledger {
     pub(crate) nodes: Nodes,
     pub(crate) queues: Queues,
     pub(crate) apps: FxHashMap<AppId, App>,
-    pub(crate) asks: FxHashMap<AskId, Ask>,
-    pub(crate) containers: FxHashMap<ContainerId, Container>,
+    // Boxed, since a table is up to half empty, and twice its size while it grows.
+    pub(crate) asks: FxHashMap<AskId, Box<Ask>>,
+    pub(crate) containers: FxHashMap<ContainerId, Box<Container>>,
 
     /// Running apps only.
     pub(crate) app_ids: FxHashMap<Name, AppId>,
@@ -235,22 +236,22 @@ impl Ledger {
 
     /// An ask that wants or has a container.
     pub fn ask(&self, app: AppId, key: AskKey) -> Option<&Ask> {
-        self.asks.get(self.apps.get(&app)?.books.asks.get(&key)?)
+        self.asks.get(self.apps.get(&app)?.books.asks.get(&key)?).map(Box::as_ref)
     }
 
     /// Every such ask, in no particular order.
     pub fn asks(&self) -> impl ExactSizeIterator<Item = &Ask> {
-        self.asks.values()
+        self.asks.values().map(Box::as_ref)
     }
 
     /// A container that is live, or whose room is held for reuse.
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.containers.get(&id)
+        self.containers.get(&id).map(Box::as_ref)
     }
 
     /// Every such container, in no particular order.
     pub fn containers(&self) -> impl ExactSizeIterator<Item = &Container> {
-        self.containers.values()
+        self.containers.values().map(Box::as_ref)
     }
 
     /// Whether a report with no news could still lead to a grant.
@@ -278,9 +279,9 @@ impl Ledger {
     pub fn containers_of(&self, app: &App) -> impl Iterator<Item = &Container> {
         let on_nodes = app.books.nodes.keys().flat_map(|node| &self.nodes[*node].books.containers);
         let live = on_nodes
-            .map(|id| &self.containers[id])
+            .map(|id| &*self.containers[id])
             .filter(|own| own.app == app.id && !own.is_idle());
-        live.chain(app.books.idle.iter().map(|id| &self.containers[id]))
+        live.chain(app.books.idle.iter().map(|id| &*self.containers[id]))
     }
 
     /// Marks the containers granted from now on with this revision of the policies.

@@ -117,12 +117,24 @@ impl Nodes {
     }
 
     pub fn find(&self, name: &str) -> Option<&Node> {
-        self.ids.get(name).map(|id| &self[*id])
+        self.id_of(name).map(|id| &self[id])
+    }
+
+    pub fn id_of(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    /// Names that no node has are left out.
+    pub fn ids_of<'a>(
+        &self,
+        names: impl Iterator<Item = &'a Name>,
+    ) -> impl Iterator<Item = NodeId> {
+        names.filter_map(|name| self.id_of(name))
     }
 
     /// The live nodes of a rack.
-    pub fn in_rack(&self, rack: &str) -> impl Iterator<Item = &Node> {
-        self.racks.get(rack).into_iter().flatten().map(|id| &self[*id])
+    pub fn in_rack(&self, rack: &str) -> impl Iterator<Item = NodeId> {
+        self.racks.get(rack).into_iter().flatten().copied()
     }
 
     pub fn add(&mut self, mut node: Node, seed: u64) {

@@ -107,7 +107,7 @@ impl Ledger {
         if let Some(name) = &container.adopted_as {
             self.adopted.insert(name.clone(), keys.id);
         }
-        self.containers.insert(keys.id, container);
+        self.containers.insert(keys.id, Box::new(container));
         self.post(keys, &Footprint::default(), &footprint);
     }
 
@@ -125,7 +125,7 @@ impl Ledger {
     }
 
     /// Its ask and its app go too, if it was the last thing that kept them.
-    pub(crate) fn remove_container(&mut self, id: ContainerId) -> Container {
+    pub(crate) fn remove_container(&mut self, id: ContainerId) -> Box<Container> {
         let container = self.containers.remove(&id).expect("the caller has found the container");
         let keys = Keys::of(&container);
         self.book_devices(&container, |booked, amount| *booked -= amount);
@@ -271,9 +271,10 @@ impl Ledger {
     pub(crate) fn insert_ask(&mut self, mut ask: Ask) {
         ask.books = Default::default();
         ask.books.kind = Some(self.kinds.intern(&ask.spec));
+        ask.books.hosts = self.nodes.ids_of(ask.hosts.keys()).collect();
         let (id, app, standing) = (ask.id, ask.app, Standing::of(&ask));
         self.app_books(app).asks.insert(ask.key, id);
-        self.asks.insert(id, ask);
+        self.asks.insert(id, Box::new(ask));
         self.mark(Key::Ask(id));
         self.post_standing(app, id, Standing::default(), standing);
     }

@@ -182,7 +182,7 @@ impl Ledger {
     /// A container that this app has been handed, and that has not ended.
     pub(crate) fn own_container(&self, app: AppId, id: ContainerId) -> Result<&Container, Refusal> {
         let known = |own: &&Container| own.stage != Stage::Allocated && !own.is_idle();
-        let container = self.containers.get(&id).filter(|own| own.app == app).filter(known);
+        let container = self.container(id).filter(|own| own.app == app).filter(known);
         container.ok_or(Refusal::UnknownContainer { container: id })
     }
 

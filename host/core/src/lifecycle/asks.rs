@@ -42,6 +42,7 @@ impl Ledger {
         let respecified = (!alike).then(|| (self.kinds.intern(&spec), spec));
         self.set_demand(id, demand, |ask| {
             ask.hosts.clear();
+            ask.books.hosts.clear();
             ask.racks.clear();
             if let Some((kind, spec)) = respecified {
                 (ask.books.kind, ask.spec) = (Some(kind), spec);
@@ -138,12 +139,14 @@ impl Ledger {
         demand.racks = racks;
     }
 
-    /// Asks that named a host before it joined could not be given its rack.
-    pub(crate) fn add_rack_of_new_host(&mut self, id: NodeId) {
+    /// Asks that named a host before it joined could not be given its id or its rack.
+    pub(crate) fn resolve_new_host(&mut self, id: NodeId) {
         let (host, rack) = (&self.nodes[id].name, self.nodes[id].spec.rack.clone());
         let naming = self.asks().filter_map(|ask| Some((ask.id, *ask.hosts.get(host)?)));
         for (ask, count) in naming.collect::<Vec<_>>() {
-            self.ask_mut(ask).racks.entry(rack.clone()).or_insert(count);
+            let ask = self.ask_mut(ask);
+            ask.racks.entry(rack.clone()).or_insert(count);
+            ask.books.hosts.insert(id);
         }
     }
 
@@ -175,13 +178,23 @@ impl Ledger {
         for container in &uncollected {
             net_off_place(&mut demand, &self.nodes[self.containers[container].node]);
         }
-        let Ask { app, owed: owed_before, ref books, .. } = self.asks[&id];
+        let Ask { app, owed: owed_before, ref books, .. } = *self.asks[&id];
         let (now, granted) = (self.now, books.undelivered);
         let pending = demand.count.saturating_sub(granted);
         let more = if pending > 0 { (pending + granted).saturating_sub(owed_before) } else { 0 };
         let listed = (more > 0 && self.observations.is_some()).then(|| demand.clone());
+        let nodes =
+            demand.hosts.iter().map(|(host, count)| Some((self.nodes.id_of(host)?, *count)));
+        let nodes: Vec<_> = nodes.flatten().collect();
         self.edit_ask(id, |ask| {
             prepare(ask);
+            for (node, count) in nodes {
+                if count == 0 {
+                    ask.books.hosts.remove(&node)
+                } else {
+                    ask.books.hosts.insert(node)
+                };
+            }
             if ask.pending == 0 {
                 ask.wait = Wait { since: now, offers: 0 };
             }

@@ -77,13 +77,13 @@ impl Ledger {
 
     pub(crate) fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
         require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
-        let container = self.containers.get(&id).filter(|container| !container.is_idle());
+        let container = self.container(id).filter(|container| !container.is_idle());
         container.ok_or(Refusal::UnknownContainer { container: id })
     }
 
     /// Counts a proposal as delivered to its app.
     pub(crate) fn settle_debt(&mut self, id: ContainerId) {
-        let (now, Container { stage, ask, .. }) = (self.now, &self.containers[&id]);
+        let (now, Container { stage, ask, .. }) = (self.now, &*self.containers[&id]);
         if *stage == Stage::Proposed {
             self.ask_mut(*ask).owed -= 1;
             self.edit_container(id, |own| {

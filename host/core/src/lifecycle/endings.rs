@@ -24,7 +24,7 @@ impl Ledger {
 
     /// Ends a container that its app no longer wants, so that its ask is not restored.
     pub(crate) fn withdraw(&mut self, id: ContainerId) {
-        if let Container { stage: Stage::Allocated, ask, .. } = self.containers[&id] {
+        if let Container { stage: Stage::Allocated, ask, .. } = *self.containers[&id] {
             self.ask_mut(ask).owed -= 1;
             return self.discard(id, Exit::Released);
         }
@@ -125,7 +125,7 @@ impl Ledger {
             container.deadline = None;
         });
         self.agenda.finished.insert(id);
-        self.announce_end(id, Run::from(&self.containers[&id]), exit);
+        self.announce_end(id, Run::from(&*self.containers[&id]), exit);
     }
 
     /// Frees a container that no node can be running.
@@ -134,7 +134,7 @@ impl Ledger {
         if container.is_idle() {
             self.agenda.finished.remove(&id);
         } else {
-            self.announce_end(id, Run::from(&container), exit);
+            self.announce_end(id, Run::from(&*container), exit);
         }
     }
 
@@ -145,16 +145,16 @@ impl Ledger {
 
     /// Puts a container's grant back among its ask's pending ones.
     pub(crate) fn restore_ask(&mut self, id: ContainerId) {
-        let Container { app, ask, node, locality, wait_before, .. } = self.containers[&id];
-        let (host, rack) = (self.nodes[node].name.clone(), self.nodes[node].spec.rack.clone());
-        self.edit_ask(ask, |ask| ask.restore(host, rack, locality, wait_before));
+        let Container { app, ask, node, locality, wait_before, .. } = *self.containers[&id];
+        let site = self.nodes[node].site();
+        self.edit_ask(ask, |ask| ask.restore(site, locality, wait_before));
         self.agenda.finished.extend(&self.apps[&app].books.idle);
         self.agenda.changed = true;
     }
 
     /// Keeps a container's node from its ask for a while.
     pub(crate) fn back_off(&mut self, id: ContainerId) {
-        let Container { ask, node, .. } = self.containers[&id];
+        let Container { ask, node, .. } = *self.containers[&id];
         let (now, until) = (self.now, self.now.saturating_add(self.config.backoff_ms));
         self.edit_ask(ask, |ask| {
             ask.avoided.retain(|_, until| *until > now);

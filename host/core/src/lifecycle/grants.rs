@@ -26,7 +26,7 @@ impl Ledger {
         self.counters.grants += 1;
         let (now, ask, host) = (self.now, &self.asks[&id], &self.nodes[node]);
         let (app, key, locality) = (ask.app, ask.key, ask.locality(host));
-        let (name, rack) = (host.name.clone(), host.spec.rack.clone());
+        let site = host.site();
         let wanted_host = ask.wanted() == Locality::Node;
         let (stage, deadline) = match self.config.custody {
             Custody::Host => (Stage::Allocated, Some(now.saturating_add(self.config.collect_ms))),
@@ -47,7 +47,7 @@ impl Ledger {
             if resets_wait || locality <= ask.wanted() {
                 ask.wait = Wait { since: now, offers: 0 };
             }
-            ask.consume(&name, &rack);
+            ask.consume(&site);
             ask.last_granted = Some(locality);
             ask.books.deferred = None;
         });

@@ -50,7 +50,7 @@ impl Ledger {
         if id.index() == self.nodes().len() {
             self.nodes.add(joined(false), self.config.seed);
             self.node_changed(id);
-            self.add_rack_of_new_host(id);
+            self.resolve_new_host(id);
         } else {
             self.lose_node(id);
             self.redescribe(id, |node| {

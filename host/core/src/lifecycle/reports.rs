@@ -106,7 +106,7 @@ impl Ledger {
     }
 
     fn on_node(&self, node: NodeId, id: ContainerId) -> Option<&Container> {
-        self.containers.get(&id).filter(|container| container.node == node && !container.is_idle())
+        self.container(id).filter(|container| container.node == node && !container.is_idle())
     }
 
     fn check_row(&self, node: NodeId, row: &Row) -> Result<(), Refusal> {

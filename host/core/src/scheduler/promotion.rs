@@ -77,7 +77,7 @@ impl Ledger {
     /// Oldest first.
     fn with_room_to_promote(&self, node: NodeId) -> impl Iterator<Item = &Container> {
         let node = &self.nodes[node];
-        let containers = node.books.containers.iter().map(|id| &self.containers[id]);
+        let containers = node.books.containers.iter().map(|id| &*self.containers[id]);
         containers
             .take_while(|_| node.books.suitors > 0)
             .filter(|own| requested_since(own).is_some() || own.awaits_leftovers())

@@ -102,7 +102,7 @@ impl Ledger {
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
         let named = container.successor.and_then(|key| self.ask(app.id, key));
         let is_named = |ask: &Ask| named.is_some_and(|named| named.id == ask.id);
-        let allowed = app.books.reusers.iter().take(ASKS_EXAMINED).map(|(_, id)| &self.asks[id]);
+        let allowed = app.books.reusers.iter().take(ASKS_EXAMINED).map(|(_, id)| &*self.asks[id]);
         let mut successors: Vec<_> =
             (named.into_iter().chain(allowed.filter(|ask| !is_named(ask))))
                 .filter(|ask| ask.pending > 0 && ask.spec.execution == Execution::Guaranteed)

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::policies::Policies;
 use super::tree::{Rank, Tree};
-use crate::ledger::{Kind, KindId, Node};
+use crate::ledger::{Ask, Kind, KindId, Node};
 use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
 use crate::{Arm, AskId, Ledger, NodeId, Resources};
 
@@ -107,11 +107,21 @@ pub(super) struct Trees {
     /// Each arm's policy, and the largest node, which every score may depend on.
     valid_for: ([u64; 2], Resources),
     uses: u64,
+    /// The newest shape that has been searched for.
+    newest: KindId,
 }
 
 impl Trees {
+    /// A shape that is asked for only once would just push out trees that are in use.
+    pub fn would_pay(&mut self, ledger: &Ledger, ask: &Ask) -> bool {
+        let kind = ask.kind().id;
+        let seen = kind <= self.newest;
+        self.newest = self.newest.max(kind);
+        (seen || ask.pending > 1) && Self::most(ledger) > 0
+    }
+
     /// How many trees the budget has room for.
-    pub fn most(ledger: &Ledger) -> usize {
+    fn most(ledger: &Ledger) -> usize {
         ((ledger.config.score_cache_mib as usize) << 20) / Tree::bytes_for(ledger.nodes().len())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::policies::Policies;
-use super::scores::{Faulted, ScoreCache, Scorer, Trees};
+use super::scores::{Faulted, ScoreCache, Scorer};
 use super::tree::{Rank, Tree};
 use crate::ledger::{App, Ask, Claim, Node};
 use crate::policy::{Hook, ScoreScope};
@@ -12,7 +12,7 @@ use crate::{Arm, Ledger, Locality, NodeId};
 /// How many nodes of a level are scored for a policy whose scores cannot be cached.
 const SAMPLE: usize = 100;
 /// A step of a descent costs about as much as reading this many leaves.
-const STEP_COST: usize = 8;
+const STEP_COST: usize = 32;
 
 pub(super) enum Found {
     Node {
@@ -50,7 +50,7 @@ impl<'a> Search<'a> {
         let found = match scope {
             _ if self.only.is_some() => self.scan(&mut scorer),
             ScoreScope::Ask => self.sample(&mut scorer),
-            ScoreScope::Shape if Trees::most(ledger) == 0 => self.scan(&mut scorer),
+            ScoreScope::Shape if !cache.trees.would_pay(ledger, self.ask) => self.scan(&mut scorer),
             ScoreScope::Shape => {
                 cache.trees.refresh(&mut scorer, serials).and_then(|tree| self.descend(tree))
             }
@@ -107,24 +107,33 @@ impl<'a> Search<'a> {
     fn descend(&self, tree: &Tree) -> Result<Found, Faulted> {
         let best = |level| {
             let steps = match level {
-                Locality::Node => self.ask.hosts.len() / STEP_COST,
-                Locality::Rack => self.ask.racks.len() * STEP_COST,
+                Locality::Node => self.ask.books.hosts.len() / STEP_COST,
+                Locality::Rack => self.ask.racks.len(),
                 Locality::Any => usize::MAX,
             };
             for (rank, step) in tree.descending().zip(0..) {
                 if step == steps {
-                    let leaves = self.at_level(level).filter(|node| self.accepts(node));
-                    let best = leaves.map(|node| tree.get(node.id)).max();
-                    return Ok(best.filter(|best| *best != Rank::NO_ROOM));
+                    return Ok(self.best_leaf(tree, level));
                 }
-                let node = &self.ledger.nodes[rank.node()];
-                if self.is_at_level(node, level) && self.accepts(node) {
+                if self.is_at_level(rank.node(), level) && self.accepts(self.node(rank.node())) {
                     return Ok(Some(rank));
                 }
             }
             Ok(None)
         };
         self.closest(best, || tree.is_empty())
+    }
+
+    fn best_leaf(&self, tree: &Tree, level: Locality) -> Option<Rank> {
+        let better = |best: Rank, node| match tree.get(node) {
+            rank if rank > best && self.accepts(self.node(node)) => rank,
+            _ => best,
+        };
+        let best = match level {
+            Locality::Node => self.wanted_hosts().fold(Rank::NO_ROOM, better),
+            _ => self.wanted_racks().fold(Rank::NO_ROOM, better),
+        };
+        (best != Rank::NO_ROOM).then_some(best)
     }
 
     fn closest(
@@ -157,19 +166,32 @@ impl<'a> Search<'a> {
         Ok(best)
     }
 
+    fn node(&self, id: NodeId) -> &'a Node {
+        &self.ledger.nodes[id]
+    }
+
+    fn wanted_hosts(&self) -> impl Iterator<Item = NodeId> + use<'a> {
+        self.ask.books.hosts.iter().copied()
+    }
+
+    fn wanted_racks(&self) -> impl Iterator<Item = NodeId> + use<'a> {
+        let nodes = &self.ledger.nodes;
+        self.ask.racks.keys().flat_map(|rack| nodes.in_rack(rack))
+    }
+
     fn at_level(&self, level: Locality) -> Box<dyn Iterator<Item = &'a Node> + 'a> {
-        let (nodes, ask) = (&self.ledger.nodes, self.ask);
+        let nodes = &self.ledger.nodes;
         match level {
-            Locality::Node => Box::new(ask.hosts.keys().filter_map(|host| nodes.find(host))),
-            Locality::Rack => Box::new(ask.racks.keys().flat_map(|rack| nodes.in_rack(rack))),
+            Locality::Node => Box::new(self.wanted_hosts().map(|id| &nodes[id])),
+            Locality::Rack => Box::new(self.wanted_racks().map(|id| &nodes[id])),
             Locality::Any => Box::new(nodes.all().iter()),
         }
     }
 
-    fn is_at_level(&self, node: &Node, level: Locality) -> bool {
+    fn is_at_level(&self, id: NodeId, level: Locality) -> bool {
         match level {
-            Locality::Node => self.ask.hosts.contains_key(&node.name),
-            Locality::Rack => self.ask.racks.contains_key(&node.spec.rack),
+            Locality::Node => self.ask.books.hosts.contains(&id),
+            Locality::Rack => self.ask.racks.contains_key(&self.node(id).spec.rack),
             Locality::Any => true,
         }
     }

@@ -74,10 +74,17 @@ impl Tree {
 
     pub fn set(&mut self, node: NodeId, mut rank: Rank) {
         let mut index = self.first_leaf + node.index();
-        while self.entries[index] != rank {
-            self.entries[index] = rank;
-            let Some(parent) = parent(index) else { return };
-            rank = self.entries[children(parent)].iter().copied().fold(Rank::NO_ROOM, Rank::max);
+        loop {
+            let was = std::mem::replace(&mut self.entries[index], rank);
+            let Some(parent) = parent(index).filter(|_| was != rank) else { return };
+            let winner = self.entries[parent];
+            if rank < winner {
+                if was != winner {
+                    return;
+                }
+                let siblings = self.entries[children(parent)].iter().copied();
+                rank = siblings.fold(Rank::NO_ROOM, Rank::max);
+            }
             index = parent;
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 use loomyard_sandbox::Sandbox;
-use loomyard_sim::bench::{Bench, Rates};
+use loomyard_sim::bench::{Bench, Rates, Scaling};
 use serde::Serialize;
 use serde_json::json;
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// Measure only the first set and these, side by side. Repeatable
     #[arg(long, value_name = "SET", conflicts_with = "shadow")]
     beside: Vec<String>,
+    /// Measure how the rate changes with more nodes, more shapes and a longer backlog
+    #[arg(long, conflicts_with_all = ["shadow", "beside"])]
+    scaling: bool,
     /// How many nodes there are
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(10..=100_000))]
     cluster_size: u32,
@@ -46,12 +49,17 @@ struct Measured {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let Self { policy, shadow, beside, cluster_size, shapes, seconds } = self;
+        let Self { policy, shadow, beside, scaling, cluster_size, shapes, seconds } = self;
         let sandbox = common.config()?.sandbox()?;
         let set = sandbox.load_over_defaults(policy.as_deref())?;
         let shadow = shadow.map(|shadow| sandbox.load_set(&shadow, "".as_ref())).transpose()?;
         let duration = Duration::from_secs(seconds);
-        let bench = Bench { nodes: cluster_size as usize, shapes: shapes as usize, duration };
+        let bench = Bench { nodes: cluster_size as usize, shapes: shapes.into(), duration };
+        if scaling {
+            let rates = bench.scaling(|| set.instantiate())?;
+            common.print(&rates, || scaling_table(&bench, &rates))?;
+            return require_clean_audit(rates.audit_violations as u64);
+        }
         if !beside.is_empty() {
             let names = Vec::from_iter([policy].into_iter().chain(beside.into_iter().map(Some)));
             return race(common, &bench, &sandbox, &names);
@@ -89,6 +97,35 @@ fn race(common: &Common, bench: &Bench, sandbox: &Sandbox, names: &[Option<Strin
                 .chain(rows),
         )
     })
+}
+
+fn scaling_table(bench: &Bench, rates: &Scaling) -> String {
+    let load =
+        |nodes: usize, shapes: u64| format!("{} nodes, {shapes} shapes", count(nodes as u64));
+    let (first, rescoring) = (rates.allocations_per_s, rates.new_shapes_rescoring_per_s);
+    let short = rates.short_backlog_per_s;
+    let arms = [
+        (load(bench.nodes, bench.shapes), first, first),
+        (
+            format!("  {}", load(10 * bench.nodes, bench.shapes)),
+            rates.ten_times_the_nodes_per_s,
+            first,
+        ),
+        (
+            format!("  {}", load(bench.nodes, 8 * bench.shapes)),
+            rates.eight_times_the_shapes_per_s,
+            first,
+        ),
+        ("Every shape new, rescoring every node".into(), rescoring, rescoring),
+        ("  with the score cache".into(), rates.new_shapes_per_s, rescoring),
+        ("A full cluster, with 1,000 asks waiting".into(), short, short),
+        ("  with 100,000".into(), rates.long_backlog_per_s, short),
+    ];
+    let rows =
+        arms.map(|(name, rate, base)| [name, count(rate as u64), format!("{:.2}", rate / base)]);
+    let header =
+        ["Synthetic load", "Completions a second", "Of its group's first"].map(String::from);
+    table([header].into_iter().chain(rows))
 }
 
 impl Measured {

@@ -1,10 +1,8 @@
 //! The scheduler, as simulated nodes and apps see it: in this process, or across a network.
 
-use std::sync::LazyLock;
-
 use loomyard_core::{
-    AppId, AppSpec, Keyring, Ledger, Millis, Name, NodeKey, Notice, Permit, Refusal, Reply, Report,
-    Request, Token,
+    AppId, AppSpec, Ledger, Millis, Name, NodeKey, Notice, Permit, Refusal, Reply, Report, Request,
+    Token,
 };
 
 /// What nodes and apps call. Each call is delivered once, and in order.
@@ -27,13 +25,11 @@ pub trait Host {
     fn request(&mut self, app: AppId, seen: u64, request: Request) -> Result<(), Refusal>;
     /// The notices after `seen`.
     fn collect(&mut self, app: AppId, seen: u64) -> Vec<Notice>;
-    /// The token for a permit among the notices last collected.
-    fn token(&mut self, permit: Permit) -> Token;
+    /// The token for a permit among the notices last collected, if this host signs them.
+    fn token(&mut self, permit: &Permit) -> Option<Token>;
 }
 
-/// Tokens never leave the process, so the secret need not be one.
-static KEYRING: LazyLock<Keyring> = LazyLock::new(|| Keyring::new(b"simulation"));
-
+/// Permits never leave the process, and signing them would take a quarter of a replay's time.
 impl Host for Ledger {
     fn now(&self) -> Millis {
         self.now()
@@ -43,8 +39,8 @@ impl Host for Ledger {
         self.now()
     }
 
-    fn node_key(&mut self, node: &Name) -> NodeKey {
-        KEYRING.node_key(node)
+    fn node_key(&mut self, _: &Name) -> NodeKey {
+        NodeKey([0; 32])
     }
 
     fn report(&mut self, reports: &[Report]) -> Vec<Result<Reply, Refusal>> {
@@ -72,7 +68,7 @@ impl Host for Ledger {
         mail.map(|(_, notice)| notice.clone()).collect()
     }
 
-    fn token(&mut self, permit: Permit) -> Token {
-        KEYRING.sign(permit)
+    fn token(&mut self, _: &Permit) -> Option<Token> {
+        None
     }
 }

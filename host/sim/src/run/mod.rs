@@ -1,6 +1,6 @@
 //! Replaying a workload: a discrete-event simulation of nodes and apps around the real core.
 //!
-//! Nodes are real [`NodeAgent`](loomyard_core::NodeAgent)s, and tokens are signed and checked.
+//! Nodes are real [`NodeAgent`](loomyard_core::NodeAgent)s.
 //! Only processes, and the passing of time, are made up.
 
 mod agenda;

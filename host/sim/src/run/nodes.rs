@@ -1,6 +1,6 @@
 //! Simulated machines: they run agents, report, fail and return.
 
-use loomyard_core::{Action, Exit, NodeAgent, NodeRefusal};
+use loomyard_core::{Action, Exit, NodeAgent, NodeRefusal, Permit};
 
 use super::agenda::Happening;
 use super::{Host, World};
@@ -55,6 +55,13 @@ impl World<'_> {
             self.report_soon(host, node);
         }
         taken
+    }
+
+    pub(super) fn redeem(&mut self, host: &mut impl Host, node: usize, permit: &Permit) -> bool {
+        match host.token(permit) {
+            Some(token) => self.call(host, node, |agent| agent.redeem(&token)),
+            None => self.call(host, node, |agent| agent.admit(permit)),
+        }
     }
 
     /// Processes stop and resize at once.

@@ -71,8 +71,7 @@ impl<'a> World<'a> {
         let attempt =
             Attempt { app, stage, task, node, locality, started_at: None, ignores_token: false };
         self.attempts.insert(id, attempt);
-        let token = host.token(permit.clone());
-        if !self.call(host, node, |agent| agent.redeem(&token)) {
+        if !self.redeem(host, node, permit) {
             self.attempts.remove(&id);
             let _ = self.request(host, app, Request::Release(id));
             return true;
@@ -194,8 +193,7 @@ impl<'a> World<'a> {
 
     pub(super) fn use_increase(&mut self, host: &mut impl Host, permit: Permit) {
         if let Some(attempt) = self.attempts.get(&permit.container).filter(|a| !a.ignores_token) {
-            let (node, token) = (attempt.node, host.token(permit));
-            self.call(host, node, |agent| agent.redeem(&token));
+            self.redeem(host, attempt.node, &permit);
         }
     }
 

@@ -216,8 +216,8 @@ impl Host for Connection {
         notices.unwrap_or_default()
     }
 
-    fn token(&mut self, permit: Permit) -> Token {
+    fn token(&mut self, permit: &Permit) -> Option<Token> {
         let signature = self.signatures.get(&(permit.container, permit.version));
-        Token { signature: signature.copied().unwrap_or_default(), permit }
+        Some(Token { signature: signature.copied().unwrap_or_default(), permit: permit.clone() })
     }
 }
