@@ -27,7 +27,7 @@ fn sources_under(path: &str) -> Vec<String> {
 /// As `hash_sources` in `policies/build`: the hash of what `sha256sum` prints for the sorted files.
 fn hash_sources(folder: &str) -> String {
     let own = [format!("{folder}/Cargo.toml"), format!("{folder}/src")];
-    let roots = [&own[0], &own[1], "sdk/rust/Cargo.toml", "sdk/rust/src", "wit"];
+    let roots = [&own[0], &own[1], "policies/common", "sdk/rust/Cargo.toml", "sdk/rust/src", "wit"];
     let mut files: Vec<String> = roots.into_iter().flat_map(sources_under).collect();
     files.sort();
     let mut listing = Sha256::new();
@@ -40,7 +40,8 @@ fn hash_sources(folder: &str) -> String {
 
 /// The folder of each policy under `parent`, by the name of its package.
 fn packages(parent: &str) -> BTreeMap<String, String> {
-    let folders = children(parent).filter(|folder| !folder.ends_with("/built"));
+    let is_policy = |folder: &String| !folder.ends_with("/built") && folder != "policies/common";
+    let folders = children(parent).filter(is_policy);
     let package = |folder: String| {
         let manifest = fs::read_to_string(at(&folder).join("Cargo.toml")).ok()?;
         let name = manifest.lines().find_map(|line| line.strip_prefix("name = "))?;

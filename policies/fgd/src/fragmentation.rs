@@ -11,9 +11,8 @@ use loomyard_sdk::{CPU, ClassId, NodeId, Shape, WHOLE_DEVICE, cluster};
 /// The commonest (CPU, GPU, class) shapes of one revision of the demand mix.
 #[derive(Debug)]
 pub struct Typical {
-    pub revision: u64,
     /// The index of the device resource.
-    pub gpu: u32,
+    gpu: u32,
     /// The shapes that need a GPU, by rising need, so that each need scans the devices once.
     groups: Vec<Group>,
     classes: Vec<ClassId>,
@@ -64,8 +63,8 @@ impl Need {
 }
 
 impl Typical {
-    pub fn of_demand(revision: u64, gpu: u32, coverage: f64) -> Self {
-        let mut typical = Self { revision, gpu, groups: vec![], classes: vec![], total: 0.0 };
+    pub fn of_demand(gpu: u32, coverage: f64) -> Self {
+        let mut typical = Self { gpu, groups: vec![], classes: vec![], total: 0.0 };
         let kinds = commonest_first(gpu);
         let wanted = coverage * kinds.iter().map(|&(_, count)| count as f64).sum::<f64>();
         for (kind, count) in kinds {

@@ -12,13 +12,12 @@
 
 mod fragmentation;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefMut;
 
 use fragmentation::Typical;
-use loomyard_sdk::scoring::{Packing, roominess};
-use loomyard_sdk::{
-    CPU, DeviceChoice, Execution, NodeId, Nodes, Placement, Policy, Shape, cluster,
-};
+use loomyard_sdk::scoring::roominess;
+use loomyard_sdk::{CPU, DeviceChoice, Execution, NodeId, Nodes, Placement, Policy, Shape};
+use policies_common::{MixCache, best_fit, gpu_resource};
 
 loomyard_sdk::settings! {
     /// The steepest fall in fragmentation wins.
@@ -27,7 +26,7 @@ loomyard_sdk::settings! {
         coverage: f64 = 0.95,
         /// Derived from the mix, and kept only to save work.
         #[serde(skip)]
-        typical: RefCell<Option<Typical>> = RefCell::default(),
+        typical: MixCache<Typical> = MixCache::default(),
     }
 }
 
@@ -63,24 +62,8 @@ impl DeviceChoice for Fgd {
 
 impl Fgd {
     fn typical(&self, gpu: u32) -> RefMut<'_, Typical> {
-        let revision = cluster::demand_mix_revision();
-        RefMut::map(self.typical.borrow_mut(), |kept| {
-            kept.take_if(|typical| (typical.revision, typical.gpu) != (revision, gpu));
-            kept.get_or_insert_with(|| Typical::of_demand(revision, gpu, self.coverage))
-        })
+        self.typical.get(gpu, || Typical::of_demand(gpu, self.coverage))
     }
-}
-
-/// The device resource that the shape needs or, failing that, the first that any node has.
-fn gpu_resource(shape: &Shape) -> Option<u32> {
-    let devices = cluster::device_resources();
-    let first_in = |amounts: &[u64]| devices.iter().copied().find(|&i| amounts[i as usize] > 0);
-    first_in(&shape.resources).or_else(|| first_in(&cluster::largest_node()))
-}
-
-fn best_fit(shape: &Shape, nodes: Nodes) -> Vec<f64> {
-    let packing = Packing::of_cluster();
-    nodes.map(|node| packing.score(|i, largest| node.left(shape, i) as f64 / largest))
 }
 
 loomyard_sdk::export!(Fgd: Placement, DeviceChoice);

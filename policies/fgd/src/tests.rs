@@ -1,15 +1,7 @@
 use loomyard_sdk::testing::{Cluster, FakeNode, configure, shape};
+use policies_common::testing::{cluster, node};
 
 use super::*;
-
-fn node(gpus: &[u32]) -> FakeNode {
-    FakeNode::new([16, 64, 4000]).with_gpus(gpus)
-}
-
-fn cluster<const N: usize>(nodes: [FakeNode; N], mix: &[([u64; 3], u64)]) -> Cluster {
-    let demand_mix = mix.iter().map(|&(resources, count)| (shape(resources), count)).collect();
-    Cluster { demand_mix, ..Cluster::of(nodes) }
-}
 
 // 100 sigmoid(x) is 26.9 at -1, 37.8 at -0.5, 50 at 0, 62.2 at 0.5 and 73.1 at 1.
 

@@ -13,13 +13,14 @@ mod outlook;
 #[cfg(test)]
 mod tests;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefMut;
 
-use loomyard_sdk::scoring::{Packing, roominess};
+use loomyard_sdk::scoring::roominess;
 use loomyard_sdk::{
     CPU, DeviceChoice, Execution, MEMORY, NodeId, Nodes, Placement, Policy, Shape, cluster,
 };
 use outlook::{Outlook, Room};
+use policies_common::{MixCache, best_fit, gpu_resource};
 
 loomyard_sdk::settings! {
     /// The least rise in likely waste wins.
@@ -28,7 +29,7 @@ loomyard_sdk::settings! {
         chances: f64 = 30.0,
         /// Derived from the mix, and kept only to save work.
         #[serde(skip)]
-        outlook: RefCell<Option<Outlook>> = RefCell::default(),
+        outlook: MixCache<Outlook> = MixCache::default(),
     }
 }
 
@@ -48,9 +49,7 @@ impl Placement for Snug {
         }
         let outlook = gpu_resource(shape).map(|gpu| self.outlook(gpu));
         let Some(outlook) = outlook.filter(|outlook| outlook.has_demand()) else {
-            let packing = Packing::of_cluster();
-            return nodes
-                .map(|node| packing.score(|i, largest| node.left(shape, i) as f64 / largest));
+            return best_fit(shape, nodes);
         };
         nodes.map(|node| {
             let (allowed, devices) =
@@ -74,20 +73,8 @@ impl DeviceChoice for Snug {
 
 impl Snug {
     fn outlook(&self, gpu: u32) -> RefMut<'_, Outlook> {
-        let revision = cluster::demand_mix_revision();
-        RefMut::map(self.outlook.borrow_mut(), |kept| {
-            kept.take_if(|outlook| (outlook.revision, outlook.gpu) != (revision, gpu));
-            kept.get_or_insert_with(|| Outlook::of_demand(revision, gpu, self.chances))
-        })
+        self.outlook.get(gpu, || Outlook::of_demand(gpu, self.chances))
     }
-}
-
-/// The device resource that the shape needs or, failing that, the first that any node has.
-fn gpu_resource(shape: &Shape) -> Option<u32> {
-    let (devices, largest) = (cluster::device_resources(), cluster::largest_node());
-    [&shape.resources, &largest]
-        .into_iter()
-        .find_map(|amounts| devices.iter().copied().find(|&i| amounts[i as usize] > 0))
 }
 
 loomyard_sdk::export!(Snug: Placement, DeviceChoice);

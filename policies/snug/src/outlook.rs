@@ -21,7 +21,6 @@ const SET_CREDIT: f64 = 0.2;
 
 #[derive(Debug)]
 pub struct Outlook {
-    pub revision: u64,
     /// The index of the device resource.
     pub gpu: u32,
     kinds: Vec<Kind>,
@@ -54,7 +53,7 @@ fn likelihood(share: f64, chances: f64) -> f64 {
 }
 
 impl Outlook {
-    pub fn of_demand(revision: u64, gpu: u32, chances: f64) -> Self {
+    pub fn of_demand(gpu: u32, chances: f64) -> Self {
         let (mut kinds, mut classes, mut needs) = (Vec::new(), Vec::new(), BTreeMap::new());
         let mix = cluster::demand_mix()
             .into_iter()
@@ -77,7 +76,7 @@ impl Outlook {
         }
         let total: f64 = kinds.iter().map(|kind| kind.share).sum();
         kinds.iter_mut().for_each(|kind| kind.share /= total);
-        Self { revision, gpu, kinds, classes, remainder: remainders(needs, chances) }
+        Self { gpu, kinds, classes, remainder: remainders(needs, chances) }
     }
 
     pub fn has_demand(&self) -> bool {

@@ -1,15 +1,7 @@
-use loomyard_sdk::testing::{Cluster, FakeNode, configure, shape};
+use loomyard_sdk::testing::{Cluster, configure, shape};
+use policies_common::testing::{cluster, node};
 
 use super::*;
-
-fn node(gpus: &[u32]) -> FakeNode {
-    FakeNode::new([16, 64, 4000]).with_gpus(gpus)
-}
-
-fn cluster<const N: usize>(nodes: [FakeNode; N], mix: &[([u64; 3], u64)]) -> Cluster {
-    let demand_mix = mix.iter().map(|&(resources, count)| (shape(resources), count)).collect();
-    Cluster { demand_mix, ..Cluster::of(nodes) }
-}
 
 fn best(cluster: &Cluster, resources: [u64; 3]) -> usize {
     let scores = cluster.score(&Snug::default(), &shape(resources));
