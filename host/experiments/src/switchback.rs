@@ -45,8 +45,7 @@ impl Switchback {
         let period = record.periods.iter().rposition(|p| p.from_ms <= starts_ms).unwrap_or(0);
         let arm = record.draw(number, period);
         scheduler.switch(arm);
-        let pending = scheduler.ledger().asks().map(|ask| i64::from(ask.pending)).sum();
-        let usage = Usage::new(now, pending);
+        let usage = Usage::new(now, scheduler.ledger().pending() as i64);
         Self { starts_ms, unit: (period, arm), mark: 0, whole, usage, levels: BTreeMap::new() }
     }
 

@@ -66,7 +66,7 @@ impl State {
             apps: ledger.apps().len(),
             containers: Containers {
                 live: ledger.containers().len(),
-                pending: ledger.asks().map(|ask| u64::from(ask.pending)).sum(),
+                pending: ledger.pending(),
                 granted_total: ledger.granted_total(),
             },
             capacity: Amounts::of(ledger.capacity(), ledger.names()),

@@ -243,6 +243,11 @@ impl Ledger {
         self.asks.values()
     }
 
+    /// How many containers are asked for and not yet granted. It reads every ask.
+    pub fn pending(&self) -> u64 {
+        self.asks().map(|ask| u64::from(ask.pending)).sum()
+    }
+
     /// A container that is live, or whose room is held for reuse.
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
         self.containers.get(&id)

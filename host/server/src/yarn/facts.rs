@@ -203,11 +203,7 @@ impl Mirror {
                 totals.nodes.len() as u64,
             ),
             ("apps", ledger.apps().filter(|app| !app.finished).count() as u64, totals.apps as u64),
-            (
-                "pending containers",
-                ledger.asks().map(|ask| u64::from(ask.pending)).sum(),
-                totals.pending,
-            ),
+            ("pending containers", ledger.pending(), totals.pending),
         ];
         let counts = counts.iter().filter(|(_, ours, theirs)| ours != theirs);
         let counts = counts
