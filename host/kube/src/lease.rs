@@ -8,11 +8,10 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{KubeError, cannot};
+use crate::{KubeError, cannot, put};
 
 pub struct Election {
     pub identity: String,
@@ -69,8 +68,8 @@ impl Election {
 
     /// Takes or renews the Lease, unless a rival has it.
     async fn claim(&mut self) -> kube::Result<bool> {
-        let (began, found) = (Instant::now(), self.api.get_opt(&self.name).await?);
-        let (exists, mut lease) = (found.is_some(), found.unwrap_or_default());
+        let began = Instant::now();
+        let mut lease = self.api.get_opt(&self.name).await?.unwrap_or_default();
         let version = lease.metadata.resource_version.clone();
         self.seen.take_if(|(seen, _)| *seen != version);
         let unchanged = self.seen.get_or_insert((version, Instant::now())).1.elapsed();
@@ -88,12 +87,7 @@ impl Election {
         }
         (spec.renew_time, spec.lease_duration_seconds) =
             (now, Some(self.duration.as_secs() as i32));
-        lease.metadata.name = Some(self.name.clone());
-        let written = match exists {
-            true => self.api.replace(&self.name, &PostParams::default(), &lease).await,
-            false => self.api.create(&PostParams::default(), &lease).await,
-        };
-        match written {
+        match put(&self.api, &self.name, lease).await {
             Err(kube::Error::Api(status)) if status.code == 409 && holder != self.identity => {
                 Ok(false)
             }

@@ -3,23 +3,24 @@
 mod drive;
 mod lease;
 mod policies;
+mod resources;
 mod watch;
 mod writes;
 
-use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::api::ListParams;
+use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
-use loomyard_core::{GPU, limits};
-use loomyard_pods::objects::Node;
+use kube::{Api, Client, Config, Resource};
 pub use loomyard_pods::{Mapping, QueueBy};
-use loomyard_server::{Custodian, Options, ServeError, ServerConfig};
+use loomyard_server::{Custodian, Options, ServeError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use lease::Election;
-use watch::Watched;
+use resources::declare_resources;
 
 /// Which cluster, and how to take part in it.
 pub struct Cluster {
@@ -55,6 +56,19 @@ fn cannot(doing: &'static str) -> impl Fn(kube::Error) -> KubeError {
     move |error| match error {
         kube::Error::Api(status) => KubeError::Api(doing, status.message),
         other => KubeError::Api(doing, other.to_string()),
+    }
+}
+
+/// Replaces an object at the version that was read, or creates one that has none.
+async fn put<K>(api: &Api<K>, name: &str, mut object: K) -> kube::Result<K>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    object.meta_mut().name = Some(name.into());
+    if object.meta().resource_version.is_some() {
+        api.replace(name, &PostParams::default(), &object).await
+    } else {
+        api.create(&PostParams::default(), &object).await
     }
 }
 
@@ -118,39 +132,4 @@ async fn connect(
     // A retry that we did not see could make a refusal look like the whole story of a bind.
     config.default_retry = false;
     Client::try_from(config).map_err(misconfigured)
-}
-
-/// The books' resources are fixed at the start. If there are too many, the commonest are taken.
-async fn declare_resources(client: &Client, server: &mut ServerConfig) -> Result<(), KubeError> {
-    let (api, mut page) =
-        (Api::<Watched<Node>>::all(client.clone()), ListParams::default().limit(500));
-    let mut counts =
-        BTreeMap::from([("pods".to_owned(), usize::MAX), ("ephemeral-storage".into(), usize::MAX)]);
-    loop {
-        let nodes = api.list(&page).await.map_err(cannot("list nodes"))?;
-        for name in nodes.items.iter().flat_map(|node| node.object.extra_resources()) {
-            counts
-                .entry(name.into())
-                .and_modify(|count| *count = count.saturating_add(1))
-                .or_insert(1);
-        }
-        page.continue_token = nodes.metadata.continue_.filter(|token| !token.is_empty());
-        if page.continue_token.is_none() {
-            break;
-        }
-    }
-    counts.retain(|name, _| {
-        name != GPU && !server.resources.contains(name) && !server.devices.contains(name)
-    });
-    let mut found = Vec::from_iter(counts);
-    found.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let room = limits::RESOURCES.saturating_sub(3 + server.resources.len() + server.devices.len());
-    for (name, _) in found.split_off(room.min(found.len())) {
-        tracing::warn!(
-            name,
-            "there are too many resources, so pods that ask for this one will wait"
-        );
-    }
-    server.resources.extend(found.into_iter().map(|(name, _)| name));
-    Ok(())
 }

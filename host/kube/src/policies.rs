@@ -11,7 +11,7 @@ use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client};
 use loomyard_server::{Portable, Relay};
 
-use crate::{KubeError, cannot};
+use crate::{KubeError, cannot, put};
 
 const FORMAT_VERSION: &str = "1";
 const PART_BYTES: usize = 900 << 10;
@@ -107,20 +107,14 @@ impl Shelf {
                     .name,
             );
         }
-        let found = self.api.get_opt(&self.head).await.map_err(&failed)?;
-        let (exists, mut head) = (found.is_some(), found.unwrap_or_default());
+        let mut head = self.api.get_opt(&self.head).await.map_err(&failed)?.unwrap_or_default();
         let data = [
             ("version", FORMAT_VERSION.into()),
             ("revision", revision.to_string()),
             ("parts", names.join(",")),
         ];
-        (head.metadata.name, head.data) =
-            (Some(self.head.clone()), Some(data.map(|(key, value)| (key.into(), value)).into()));
-        match exists {
-            true => self.api.replace(&self.head, &PostParams::default(), &head).await,
-            false => self.api.create(&PostParams::default(), &head).await,
-        }
-        .map_err(&failed)?;
+        head.data = Some(data.map(|(key, value)| (key.into(), value)).into());
+        put(&self.api, &self.head, head).await.map_err(&failed)?;
         let parts = self
             .api
             .list(&ListParams::default().labels(&format!("{LABEL}={}", self.head)))

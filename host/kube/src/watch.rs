@@ -17,8 +17,6 @@ use tokio::sync::mpsc::Sender;
 
 use crate::drive::News;
 
-pub const KINDS: usize = 6;
-
 pub trait Object: DeserializeOwned + Clone + Debug + Send + 'static {
     /// Its API group, and the plural of its kind.
     const PATH: (&str, &str);
@@ -39,6 +37,8 @@ macro_rules! objects {
                 $key(&self.metadata)
             }
         })*
+
+        pub const KINDS: usize = [$(stringify!($kind)),*].len();
 
         pub fn watch_all(client: &Client, news: &Sender<News>) {
             $(tokio::spawn(watch::<$kind>(client.clone(), news.clone()));)*
