@@ -92,6 +92,19 @@ fn resizes_lost_replies_refusals_and_outages() {
 }
 
 #[test]
+fn an_outage_shows_in_the_status() {
+    let plane = Plane::start();
+    let meddler = Meddler::start(&plane);
+    let ours = plane.replica("data", "meddled", "--lease-seconds 60").leading();
+    for down in [true, false] {
+        meddler.set_down(down);
+        eventually("the link to follow", || {
+            (ours.run("status")["link"]["connected"] == !down).then_some(())
+        });
+    }
+}
+
+#[test]
 fn a_kill_and_a_change_of_leader_in_mid_stream() {
     let plane = Plane::start();
     plane.add_nodes(20, 8);

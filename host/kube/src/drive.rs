@@ -8,6 +8,7 @@ use loomyard_pods::{Action, Bind, Change, Mapping, Outcome, Placer};
 use loomyard_server::{Desk, Relay, Unserved};
 use tokio::sync::mpsc;
 
+use crate::lease::Pulse;
 use crate::policies::Shelf;
 use crate::writes::Writer;
 use crate::{KubeError, watch};
@@ -33,6 +34,7 @@ struct Driver {
     placer: Placer,
     listed: HashSet<&'static str>,
     in_flight: usize,
+    pulse: Pulse,
 }
 
 pub async fn drive(
@@ -40,6 +42,7 @@ pub async fn drive(
     relay: Relay,
     mapping: Mapping,
     identity: String,
+    pulse: Pulse,
 ) -> Result<(), KubeError> {
     let shelf = Shelf::new(&client, &mapping.scheduler);
     let kept = shelf.restore(&relay).await?;
@@ -48,7 +51,7 @@ pub async fn drive(
     watch::watch_all(&client, &sender);
     let writer = Writer::new(client, sender, &mapping.scheduler, identity);
     // It ends only when the daemon stops.
-    let _ = schedule(relay, mapping, receiver, writer).await;
+    let _ = schedule(relay, mapping, receiver, writer, pulse).await;
     Ok(())
 }
 
@@ -57,13 +60,14 @@ async fn schedule(
     mapping: Mapping,
     mut receiver: mpsc::Receiver<News>,
     writer: Writer,
+    pulse: Pulse,
 ) -> Result<(), Unserved> {
     let placer = relay.run(|desk| {
         let queues = desk.ledger().config().queues.clone();
         desk.ledger().start_over(queues).expect("the books have these queues already");
         Placer::new(mapping, desk.ledger())
     });
-    let mut driver = Driver { placer: placer.await?, listed: HashSet::new(), in_flight: 0 };
+    let mut driver = Driver { placer: placer.await?, listed: HashSet::new(), in_flight: 0, pulse };
     loop {
         let mut batch = Vec::new();
         let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut batch, BATCH)).await;
@@ -100,7 +104,7 @@ impl Driver {
         if self.listed.len() < watch::KINDS {
             return Default::default();
         }
-        desk.linkage().heard_at = Some(desk.ledger().now());
+        desk.linkage().heard_at = self.pulse.is_steady().then_some(desk.ledger().now());
         desk.decide(&mut |ledger| self.placer.take_grants(ledger));
         let actions = self.placer.review(desk.ledger());
         let binds = self.placer.next_binds(desk.ledger(), BINDS - self.in_flight);

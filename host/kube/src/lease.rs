@@ -9,6 +9,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{KubeError, cannot, put};
@@ -21,7 +22,19 @@ pub struct Election {
     /// The version that was last seen, and since when.
     seen: Option<(Option<String>, Instant)>,
     /// When the last write that succeeded was begun.
-    renewed: Instant,
+    renewed: watch::Sender<Instant>,
+}
+
+/// Tells whether the API server answers. A watch cannot, since it is silent in a quiet cluster too.
+pub struct Pulse {
+    renewed: watch::Receiver<Instant>,
+    patience: Duration,
+}
+
+impl Pulse {
+    pub fn is_steady(&self) -> bool {
+        self.renewed.borrow().elapsed() < self.patience
+    }
 }
 
 impl Election {
@@ -30,7 +43,13 @@ impl Election {
         let identity =
             format!("{host}_{:016x}", getrandom::u64().expect("the system has randomness"));
         let api = Api::default_namespaced(client.clone());
-        Self { identity, api, name: name.into(), duration, seen: None, renewed: Instant::now() }
+        let renewed = watch::Sender::new(Instant::now());
+        Self { identity, api, name: name.into(), duration, seen: None, renewed }
+    }
+
+    /// It is lost once two renewals in a row are missed, which is before the leader gives up.
+    pub fn pulse(&self) -> Pulse {
+        Pulse { renewed: self.renewed.subscribe(), patience: self.duration / 3 }
     }
 
     /// Fails only if the very first try does, which is then a fault of the set-up.
@@ -56,9 +75,10 @@ impl Election {
     pub async fn hold(mut self) -> KubeError {
         loop {
             sleep(self.duration / 8).await;
-            match timeout_at(self.renewed + self.duration * 2 / 3, self.claim()).await {
+            let renewed = *self.renewed.borrow();
+            match timeout_at(renewed + self.duration * 2 / 3, self.claim()).await {
                 Ok(Ok(true)) => {}
-                Ok(Err(error)) if self.renewed.elapsed() < self.duration / 2 => {
+                Ok(Err(error)) if renewed.elapsed() < self.duration / 2 => {
                     tracing::warn!(%error, "the Lease could not be renewed")
                 }
                 _ => return KubeError::Deposed,
@@ -91,7 +111,11 @@ impl Election {
             Err(kube::Error::Api(status)) if status.code == 409 && holder != self.identity => {
                 Ok(false)
             }
-            written => written.map(|_| self.renewed = began).map(|()| true),
+            Err(error) => Err(error),
+            Ok(_) => {
+                self.renewed.send_replace(began);
+                Ok(true)
+            }
         }
     }
 }

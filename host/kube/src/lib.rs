@@ -95,7 +95,7 @@ pub fn run(
     let client = runtime.block_on(connect(kubeconfig, namespace))?;
     let mut election = Election::new(&client, &mapping.scheduler, lease);
     runtime.block_on(election.win())?;
-    let identity = election.identity.clone();
+    let (identity, pulse) = (election.identity.clone(), election.pulse());
     runtime.spawn(async move { fatal(election.hold().await) });
     runtime.block_on(declare_resources(&client, &mut options.server))?;
 
@@ -107,7 +107,7 @@ pub fn run(
     (settings.reserved_share, options.custodian) = (0.0, Custodian::Kubernetes);
     Ok(loomyard_server::serve(options, |url, relay| {
         runtime.spawn(async move {
-            if let Err(error) = drive::drive(client, relay, mapping, identity).await {
+            if let Err(error) = drive::drive(client, relay, mapping, identity, pulse).await {
                 fatal(error);
             }
         });
