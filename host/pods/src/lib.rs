@@ -2,6 +2,7 @@
 //!
 //! [`Placer`] turns what is watched into commands to the books, and grants into binds.
 
+mod hindrance;
 mod mapping;
 mod neighbours;
 mod node_rules;

@@ -2,29 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::hindrance::Hindrance;
 use crate::objects::{
     Claim, Csi, CsiNode, IN_TREE_DISKS, NodeSelector, PersistentVolume, Pod, Sources, Volume,
 };
 
 const ZONE_LABELS: [&str; 2] = ["zone", "region"];
-
-/// Why a pod cannot be offered to any node.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Hindrance {
-    /// Autoscalers add nodes only for `Unschedulable`.
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Hindrance {
-    pub fn unschedulable(message: String) -> Self {
-        Self { reason: "Unschedulable", message }
-    }
-
-    pub fn unsupported(what: &str) -> Self {
-        Self { reason: "Unsupported", message: format!("Loomyard does not support {what}") }
-    }
-}
 
 /// Claims are by `namespace/name`, and the rest by name.
 #[derive(Debug, Default)]

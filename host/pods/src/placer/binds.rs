@@ -7,7 +7,7 @@ use loomyard_core::{Arm, Event, Exit, Ledger, Name};
 
 use super::waiting::back_off;
 use super::{Placer, PodRef, Standing, Tracked};
-use crate::volumes::Hindrance;
+use crate::hindrance::Hindrance;
 
 /// A request to make.
 #[derive(Clone, Debug)]
@@ -121,7 +121,7 @@ impl Placer {
             Outcome::Refused(cause) if binding.attempts == 1 => {
                 self.start_again(ledger, uid);
                 let message = format!("binding to {} was refused: {cause}", bind.node);
-                self.set_aside(ledger, uid, Hindrance { reason: "SchedulerError", message }, false);
+                self.set_aside(ledger, uid, Hindrance::error(message), false);
             }
             _ => {
                 binding.in_flight = false;

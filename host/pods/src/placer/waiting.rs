@@ -6,9 +6,9 @@ use loomyard_core::ledger::Node;
 use loomyard_core::{AppId, AskKey, AskSpec, Demand, Ledger, Millis, Request, Resources, Reuse};
 
 use super::{Action, Placer, PodRef, Standing, Tracked};
+use crate::hindrance::Hindrance;
 use crate::node_rules::Rules;
 use crate::objects::Pod;
-use crate::volumes::Hindrance;
 
 /// Each explanation reads every node, so only this many are made between two passes.
 const EXPLANATIONS: usize = 100;
@@ -73,11 +73,7 @@ impl Placer {
             )));
         }
         let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
-        let refused = |refusal: loomyard_core::Refusal| Hindrance {
-            reason: "SchedulerError",
-            message: refusal.to_string(),
-        };
-        let app = ledger.register_app(self.mapping.app(&pod)).map_err(refused)?;
+        let app = ledger.register_app(self.mapping.app(&pod)).map_err(Hindrance::error)?;
         ledger.prioritise(app, pod.spec.priority);
         let spec = AskSpec {
             priority: pod.spec.priority.saturating_neg(),
@@ -88,7 +84,7 @@ impl Placer {
         };
         self.last_ask += 1;
         let key = AskKey(self.last_ask);
-        ledger.request(app, 0, Request::Ask(key, spec, pod.demand())).map_err(refused)?;
+        ledger.request(app, 0, Request::Ask(key, spec, pod.demand())).map_err(Hindrance::error)?;
         self.world.lock().asking.insert(key, (pod, rules));
         Ok((app, key))
     }
@@ -202,10 +198,7 @@ impl Placer {
                 counts.join(", ")
             )))
         } else if ledger.headroom(app).is_some_and(|headroom| !size.fits_in(&headroom)) {
-            Some(Hindrance {
-                reason: "QueueAtMaximum",
-                message: "its queue is at its maximum".into(),
-            })
+            Some(Hindrance::queue_at_maximum())
         } else {
             // A policy is waiting for a better node, or a neighbour has come that woke no pass.
             let again = Request::Recount(key, Demand::anywhere(1));
