@@ -13,6 +13,7 @@ use crate::objects::{Amounts, Node, NodeSelector, Pod, Taint};
 use crate::selectors::{CORDON_FIELD, NAME_FIELD};
 
 const DEFAULT_QUEUE: &str = "default";
+const DEFAULT_RACK: &str = "default-rack";
 
 /// What names a pod's queue.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -70,7 +71,7 @@ fn size(amounts: &Amounts, names: &ResourceNames) -> Resources {
 
 impl Mapping {
     /// A pod's controller is its app. Other schedulers' pods share one app in each queue.
-    pub fn app(&self, pod: &Pod) -> AppSpec {
+    pub(crate) fn app(&self, pod: &Pod) -> AppSpec {
         let namespace = &pod.metadata.namespace;
         let queue = match &self.queue_by {
             QueueBy::Nothing => None,
@@ -102,12 +103,16 @@ impl Pod {
         size(&self.requests(), names)
     }
 
-    /// A resource that it asks for and that is not declared.
-    pub fn undeclared(&self, names: &ResourceNames) -> Option<String> {
-        let unknown = |(name, amount): &(String, Quantity)| {
-            amount.0 > 0 && names.index(resource_name(name)).is_none()
-        };
-        self.requests().into_iter().find(unknown).map(|(name, _)| name)
+    /// Its whole effective request, or the name of a resource in it that is not declared.
+    pub(crate) fn whole_size(&self, names: &ResourceNames) -> Result<Resources, String> {
+        let requests = self.requests();
+        let undeclared = requests
+            .iter()
+            .find(|(name, amount)| amount.0 > 0 && names.index(resource_name(name)).is_none());
+        match undeclared {
+            Some((name, _)) => Err(name.clone()),
+            None => Ok(size(&requests, names)),
+        }
     }
 
     /// What it needs and likes in a node, its volumes aside. If `pinned`, it needs the one it has.
@@ -145,7 +150,7 @@ impl Node {
         labels.extend(self.spec.unschedulable.then(|| (CORDON_FIELD.into(), "true".into())));
         let zone = labels.get("topology.kubernetes.io/zone").filter(|zone| !zone.is_empty());
         let spec = NodeSpec::new(
-            zone.map_or("default-rack", |zone| zone),
+            zone.map_or(DEFAULT_RACK, |zone| zone),
             size(&self.status.allocatable, names),
         );
         NodeSpec { labels, taints: self.spec.taints.iter().map(Taint::written).collect(), ..spec }

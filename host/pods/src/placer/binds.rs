@@ -3,11 +3,14 @@
 //! A bind names the pod's version, so it is safe to repeat, and the watch always settles it: the pod
 //! shows up bound, changed or gone. Until then it stays charged, unless the bind was plainly refused.
 
+use std::sync::Arc;
+
 use loomyard_core::{Arm, Event, Exit, Ledger, Name};
 
 use super::waiting::back_off;
 use super::{Placer, PodRef, Standing, Tracked};
 use crate::hindrance::Hindrance;
+use crate::node_rules::Rules;
 
 /// A request to make.
 #[derive(Clone, Debug)]
@@ -32,7 +35,10 @@ pub enum Outcome {
 }
 
 pub(super) struct Binding {
-    bind: Bind,
+    /// Those that the node was chosen under.
+    rules: Arc<Rules>,
+    revision: u64,
+    arm: Arm,
     /// How often it has been sent.
     attempts: u32,
     in_flight: bool,
@@ -46,20 +52,13 @@ impl Placer {
         for event in events {
             let Event::Granted { container, app, ask, node, .. } = event else { continue };
             let mut world = self.world.lock();
-            let asked = world.asking.remove(&ask).map(|(pod, _)| pod.metadata.uid.clone());
-            let known = asked
-                .and_then(|uid| self.pods.get_mut(&uid))
-                .expect("every ask is a waiting pod's");
+            let (pod, rules) = world.asking.remove(&ask).expect("every ask is a waiting pod's");
+            let known = self.pods.get_mut(&pod.metadata.uid).expect("a waiting pod is tracked");
             let node = ledger.nodes()[node.0 as usize].name.clone();
             world.place(&node, &known.pod);
             let revision = ledger.container(container).map_or(0, |granted| granted.revision);
-            let bind = Bind {
-                pod: known.pod.clone(),
-                node: node.clone(),
-                revision,
-                arm: ledger.arm_of(app),
-            };
-            let binding = Some(Binding { bind, attempts: 0, in_flight: false });
+            let arm = ledger.arm_of(app);
+            let binding = Some(Binding { rules, revision, arm, attempts: 0, in_flight: false });
             known.standing = Standing::Placed { node, container: Some(container), binding };
             self.unsent.push_back(known.pod.metadata.uid.clone());
         }
@@ -84,14 +83,16 @@ impl Placer {
                 let volumes = self.world.lock().storage.selectors(pod);
                 let node = ledger.find_node(node).filter(|node| node.is_open());
                 node.zip(volumes.ok()).is_some_and(|(node, volumes)| {
-                    crate::node_rules::Rules::of(pod, volumes).objection(&node.spec).is_none()
+                    binding.rules.objection(&node.spec).is_none()
+                        && volumes.iter().all(|any| any.matches(&node.spec.labels))
                 })
             };
             if binding.in_flight {
                 continue;
             } else if binding.attempts > 0 || stands() {
                 (binding.attempts, binding.in_flight) = (binding.attempts + 1, true);
-                binds.push(binding.bind.clone());
+                let (revision, arm) = (binding.revision, binding.arm);
+                binds.push(Bind { pod: pod.clone(), node: node.clone(), revision, arm });
             } else {
                 self.start_again(ledger, &uid);
             }
@@ -108,12 +109,13 @@ impl Placer {
     /// Takes the answer to a bind that failed.
     pub fn failed(&mut self, ledger: &mut Ledger, bind: &Bind, outcome: Outcome) {
         let uid = &bind.pod.metadata.uid;
-        let Some(Tracked { standing: Standing::Placed { binding: Some(binding), .. }, .. }) =
-            self.pods.get_mut(uid)
+        let Some(Tracked {
+            pod, standing: Standing::Placed { binding: Some(binding), .. }, ..
+        }) = self.pods.get_mut(uid)
         else {
             return;
         };
-        if binding.bind.pod.metadata.resource_version != bind.pod.metadata.resource_version {
+        if pod.metadata.resource_version != bind.pod.metadata.resource_version {
             return;
         }
         match outcome {

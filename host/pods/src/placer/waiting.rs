@@ -67,11 +67,11 @@ impl Placer {
         if !pod.spec.resource_claims.is_empty() {
             return Err(Hindrance::unsupported("resourceClaims"));
         }
-        if let Some(name) = pod.undeclared(ledger.names()) {
-            return Err(Hindrance::unschedulable(format!(
+        let size = pod.whole_size(ledger.names()).map_err(|name| {
+            Hindrance::unschedulable(format!(
                 "no node had {name} when Loomyard started. Restart it once one has, or add that to `resources` under [server]"
-            )));
-        }
+            ))
+        })?;
         let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
         let app = ledger.register_app(self.mapping.app(&pod)).map_err(Hindrance::error)?;
         ledger.prioritise(app, pod.spec.priority);
@@ -80,7 +80,7 @@ impl Placer {
             class: rules.clone().class(),
             tags: pod.metadata.labels.clone(),
             reuse: if pod.allows_reuse() { Reuse::Allowed } else { Reuse::Named },
-            ..AskSpec::of(pod.size(ledger.names()))
+            ..AskSpec::of(size)
         };
         self.last_ask += 1;
         let key = AskKey(self.last_ask);
