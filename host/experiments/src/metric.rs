@@ -116,11 +116,17 @@ impl Metric {
 }
 
 impl Unit {
-    /// An amount as people read it.
+    /// An amount as people read it, in the unit and to the precision that suit its size.
     pub fn show(self, value: f64) -> String {
-        match self {
-            Self::Percent => format!("{value:.2}%"),
-            _ => self.show_like(value, value),
+        match (self, value.abs()) {
+            (Self::Millis, ..1000.0) => format!("{value:.0} ms"),
+            (Self::Millis, ..600_000.0) => format!("{:.1} s", value / 1000.0),
+            (Self::Millis, ..36_000_000.0) => format!("{:.1} min", value / 60_000.0),
+            (Self::Millis, _) => format!("{:.1} h", value / 3_600_000.0),
+            (Self::Percent, _) => format!("{value:.2}%"),
+            (Self::Ratio, _) => format!("{value:.4}"),
+            (Self::Count, ..100.0) if value.fract() != 0.0 => format!("{value:.1}"),
+            (Self::Count, _) => format!("{value:.0}"),
         }
     }
 
@@ -129,21 +135,7 @@ impl Unit {
         let sign = if change > 0.0 { "+" } else { "" };
         match self {
             Self::Percent => format!("{sign}{change:.2} pts"),
-            _ => format!("{sign}{}", self.show_like(change, change)),
-        }
-    }
-
-    /// An amount, in the unit and to the precision that suit amounts of about `scale`.
-    pub fn show_like(self, value: f64, scale: f64) -> String {
-        match (self, scale.abs()) {
-            (Self::Millis, ..1000.0) => format!("{value:.0} ms"),
-            (Self::Millis, ..600_000.0) => format!("{:.1} s", value / 1000.0),
-            (Self::Millis, ..36_000_000.0) => format!("{:.1} min", value / 60_000.0),
-            (Self::Millis, _) => format!("{:.1} h", value / 3_600_000.0),
-            (Self::Percent, _) => format!("{value:.0}%"),
-            (Self::Ratio, _) => format!("{value:.4}"),
-            (Self::Count, ..100.0) if value.fract() != 0.0 => format!("{value:.1}"),
-            (Self::Count, _) => format!("{value:.0}"),
+            _ => format!("{sign}{}", self.show(change)),
         }
     }
 }
