@@ -50,6 +50,8 @@ pub struct Difference {
     pub low: Option<f64>,
     /// Its other end.
     pub high: Option<f64>,
+    /// Whether either arm had more than one value. If not, the interval has no width.
+    pub varied: bool,
     /// What that comes to.
     pub verdict: Verdict,
 }
@@ -84,11 +86,12 @@ impl Record {
             Some(_) => ERROR_RATE / 2.0 / (count - 1.0),
         };
         let periods = self.periods.iter().filter_map(|period| period.metrics.get(name).copied());
+        let varied = periods.clone().flatten().any(|arm| arm.varies());
         let statistics::Contrast { means: [control, candidate], interval } =
             statistics::contrast(periods, error_rate)?;
         let (low, high) = interval.map(|interval| (interval.low, interval.high)).unzip();
         let verdict = Metric::named(name)?.judge(interval);
-        Some(Difference { metric: name.clone(), control, candidate, low, high, verdict })
+        Some(Difference { metric: name.clone(), control, candidate, low, high, varied, verdict })
     }
 
     /// Arms of the wrong sizes mean that units are going missing from one, which biases the rest.

@@ -103,19 +103,15 @@ impl State {
 }
 
 fn difference(found: Difference) -> wire::Difference {
-    let Difference { metric, control, candidate, low, high, verdict } = found;
+    let Difference { metric, control, candidate, low, high, varied, verdict } = found;
     let Metric { title, unit, .. } = Metric::named(&metric).expect("it was judged");
-    let interval = low
-        .zip(high)
-        .map(|(low, high)| format!("{} to {}", unit.show_change(low), unit.show_change(high)));
+    let interval = match low.zip(high) {
+        None => "too few yet".into(),
+        Some(_) if !varied => "did not vary".into(),
+        Some((low, high)) => format!("{} to {}", unit.show_change(low), unit.show_change(high)),
+    };
     let mean = candidate - control;
-    let cells = [
-        title,
-        unit.show(control),
-        unit.show(candidate),
-        unit.show_change(mean),
-        interval.unwrap_or("too few yet".into()),
-    ];
+    let cells = [title, unit.show(control), unit.show(candidate), unit.show_change(mean), interval];
     wire::Difference { metric, control, candidate, mean, low, high, verdict, cells: cells.into() }
 }
 
@@ -153,5 +149,32 @@ fn verdict(
             "the control",
             differences.iter().map(|found| (&*found.metric, found.verdict)),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use loomyard_experiments::metric::Verdict;
+
+    use super::*;
+
+    #[test]
+    fn a_metric_that_did_not_vary_shows_no_interval() {
+        for (reach, varied, cell) in [
+            (None, false, "too few yet"),
+            (Some(0.0), false, "did not vary"),
+            (Some(2.0), true, "-2 ms to +2 ms"),
+        ] {
+            let found = Difference {
+                metric: "task_wait_ms.mean".into(),
+                control: 0.0,
+                candidate: 0.0,
+                low: reach.map(|reach: f64| -reach),
+                high: reach,
+                varied,
+                verdict: Verdict::NoClearDifference,
+            };
+            assert_eq!(difference(found).cells[4], cell);
+        }
     }
 }
