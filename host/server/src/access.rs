@@ -8,9 +8,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use loomyard_core::limits;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::folder::random_hex;
+use crate::crypto::{random_hex, sha256_hex};
 use crate::problem::Failure;
 use crate::routes::Api;
 use crate::store::{Change, Kind};
@@ -27,10 +26,6 @@ pub struct Stored {
 
 /// Read by every request, and written only by the engine, along with the store.
 pub struct Directory(RwLock<BTreeMap<u32, Stored>>);
-
-fn hash(token: &str) -> String {
-    hex::encode(Sha256::digest(token))
-}
 
 impl Directory {
     pub fn new(stored: Vec<Stored>) -> Self {
@@ -54,7 +49,7 @@ impl Directory {
             std::iter::repeat_with(|| getrandom::u32().expect("the system has randomness"));
         let id = drawn.find(|id| !all.contains_key(id)).unwrap_or_default();
         let token = format!("loomyard_{id}_{}", random_hex(32));
-        let stored = Stored { id, grant: grant.clone(), hash: hash(&token) };
+        let stored = Stored { id, grant: grant.clone(), hash: sha256_hex(&token) };
         let change = Change::put(Kind::Credential, id.into(), &stored);
         all.insert(id, stored);
         Ok((Credential { id, grant, token: Some(token) }, change))
@@ -67,7 +62,7 @@ impl Directory {
         }
         if !all.values().any(|other| other.id != id && other.grant.role == Role::Admin) {
             let message = "this is the last admin token; issue another first";
-            return Err(Failure::new(StatusCode::CONFLICT, "last-admin", message));
+            return Err(Failure::conflict("last-admin", message));
         }
         all.remove(&id);
         Ok(Change::delete(Kind::Credential, id.into()))
@@ -84,7 +79,9 @@ impl Directory {
     fn authenticate(&self, token: &str) -> Option<Grant> {
         let id = token.split('_').nth(1)?.parse().ok()?;
         let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        all.get(&id).filter(|stored| stored.hash == hash(token)).map(|stored| stored.grant.clone())
+        all.get(&id)
+            .filter(|stored| stored.hash == sha256_hex(token))
+            .map(|stored| stored.grant.clone())
     }
 }
 

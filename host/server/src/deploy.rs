@@ -1,7 +1,7 @@
 //! Getting policies ready, away from the scheduling thread. Everything here may block.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::http::StatusCode;
 use base64::Engine;
@@ -11,16 +11,14 @@ use loomyard_core::policy::Hook;
 use loomyard_experiments::Plan;
 use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet, Sandbox, Source};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
-use crate::Portable;
-use crate::StoreError;
+use crate::crypto::sha256_hex;
 use crate::engine::{Handle, State};
 use crate::folder::Folder;
 use crate::problem::Failure;
 use crate::revisions::{DAEMON, Ready};
-use crate::wire::Revision;
-use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Rollback, Swap, Terms};
+use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Revision, Rollback, Swap, Terms};
+use crate::{Portable, StoreError};
 
 const MESSAGE_BYTES: usize = 4096;
 const SETTINGS_BYTES: usize = 64 << 10;
@@ -45,13 +43,17 @@ impl From<StoreError> for Failure {
 }
 
 impl Deployer {
+    fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn push(
         &self,
         engine: &Handle,
         Push { policies, terms }: Push,
         who: &str,
     ) -> Result<Swap, Failure> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.take_turn();
         let (set, who) = (self.prepare(&policies, !terms.dry_run)?, who.to_owned());
         terms.gate(&set)?;
         let terms = explained(terms, "")?;
@@ -65,7 +67,7 @@ impl Deployer {
         plan: Plan,
         who: String,
     ) -> Result<Experiment, Failure> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.take_turn();
         let (set, share) = (
             self.prepare(&proposal.policies, true)?,
             proposal.share.unwrap_or(plan.kind.usual_share()),
@@ -82,7 +84,7 @@ impl Deployer {
         terms: Terms,
         who: &str,
     ) -> Result<Swap, Failure> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.take_turn();
         let (wanted, who) = (name.clone(), who.to_owned());
         let policies = engine.apply_blocking(move |state| state.promotable(&wanted))??;
         let set =
@@ -98,7 +100,7 @@ impl Deployer {
         Rollback { to, terms }: Rollback,
         who: &str,
     ) -> Result<Swap, Failure> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.take_turn();
         let target = engine.apply_blocking(move |state| match to {
             Some(to) => state.revisions.history.iter().find(|past| past.revision == to).cloned(),
             None => state.revisions.last_good().cloned(),
@@ -129,7 +131,7 @@ impl Deployer {
 
     /// They passed their check where they were pushed.
     pub fn take_over(&self, engine: &Handle, kept: &Portable) -> Result<(), Failure> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.take_turn();
         // One by one, since a later one may have replaced only some hooks of an earlier.
         let sets = kept
             .policies
@@ -237,9 +239,8 @@ impl Terms {
     /// Shipped policies are checked when Loomyard is built.
     fn gate(&self, set: &[Ready]) -> Result<(), Failure> {
         let is_shipped = |ready: &&Ready| {
-            loomyard_shipped::find(&ready.policy.label).is_some_and(|own| {
-                Some(hex::encode(Sha256::digest(own.bytes))) == ready.policy.digest
-            })
+            loomyard_shipped::find(&ready.policy.label)
+                .is_some_and(|own| Some(sha256_hex(own.bytes)) == ready.policy.digest)
         };
         for ready in set
             .iter()

@@ -6,9 +6,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use crate::StoreError;
+use crate::crypto::sha256_hex;
 
 const COMPONENTS: &str = "policies";
 
@@ -22,12 +21,6 @@ fn private() -> OpenOptions {
     let mut options = File::options();
     options.read(true).write(true).create(true).mode(0o600);
     options
-}
-
-pub fn random_hex(bytes: usize) -> String {
-    let mut random = vec![0; bytes];
-    getrandom::fill(&mut random).expect("the system has randomness");
-    hex::encode(random)
 }
 
 impl Folder {
@@ -95,7 +88,7 @@ impl Folder {
     pub fn component(&self, digest: &str) -> Result<Vec<u8>, StoreError> {
         let path = self.path.join(format!("{COMPONENTS}/{digest}.wasm"));
         let bytes = fs::read(&path).map_err(StoreError::io(&path))?;
-        if hex::encode(Sha256::digest(&bytes)) != digest {
+        if sha256_hex(&bytes) != digest {
             return Err(StoreError::Damaged(path, "its content is not what its name says".into()));
         }
         Ok(bytes)

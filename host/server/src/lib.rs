@@ -5,6 +5,7 @@
 
 mod access;
 mod client;
+mod crypto;
 mod deploy;
 mod engine;
 mod folder;
@@ -23,13 +24,7 @@ pub mod wire;
 mod yarn;
 
 pub use client::{Client, ClientError};
+pub use crypto::install_crypto;
 pub use relay::{Custodian, Desk, Linkage, Portable, Relay, Unserved};
 pub use serve::{Options, ServeError, ServerConfig, serve};
 pub use store::StoreError;
-
-/// The one provider of TLS, for the server and the client.
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler")]
-pub fn install_crypto() {
-    // It fails only if it has been installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use axum::http::StatusCode;
 use loomyard_core::policy::{self, Hook, native::Native};
 use loomyard_sandbox::{Loaded, Meter};
 use serde_json::{Map, Value};
@@ -104,7 +103,7 @@ impl State {
         if let Some(expected) = terms.expect.filter(|expected| *expected != current) {
             let message =
                 format!("revision {current} is running, not {expected}; nothing was changed");
-            let mut failure = Failure::new(StatusCode::CONFLICT, "wrong-revision", message);
+            let mut failure = Failure::conflict("wrong-revision", message);
             failure.problem.current = Some(current);
             return Err(failure);
         }

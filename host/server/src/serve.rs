@@ -19,10 +19,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, watch};
 
 use crate::access::Directory;
+use crate::crypto::random_hex;
 use crate::deploy::Deployer;
 use crate::engine::{self, State, wall_clock};
-use crate::folder::{Folder, random_hex};
-
+use crate::folder::Folder;
 use crate::routes::{Api, DEPLOYMENTS, router};
 use crate::store::{Change, Kind, Store, StoreError};
 use crate::wire::{Grant, Role};

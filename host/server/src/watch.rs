@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use loomyard_sandbox::PolicyRef;
-use sha2::{Digest, Sha256};
 
+use crate::crypto::sha256_hex;
 use crate::problem::Failure;
 use crate::routes::Api;
 use crate::store::{Change, Kind};
@@ -78,8 +78,7 @@ fn deploy(api: &Api, files: &Listing, last: Option<String>) -> Result<Option<Str
         Pushed::of(PolicyRef::from_files(path, settings.as_deref())?)
     });
     let policies = policies.collect::<Result<Vec<_>, _>>()?;
-    let digest =
-        hex::encode(Sha256::digest(serde_json::to_vec(&policies).map_err(Failure::invalid)?));
+    let digest = sha256_hex(serde_json::to_vec(&policies).map_err(Failure::invalid)?);
     if !policies.is_empty() && last.as_ref() != Some(&digest) {
         api.deployer.push(
             &api.engine,

@@ -143,7 +143,7 @@ async fn in_charge(State(api): Shared, request: Request, next: Next) -> Response
         "under `{}`, nodes, apps and containers are changed through the cluster",
         api.custodian
     );
-    Failure::new(axum::http::StatusCode::CONFLICT, "wrong-custody", message).into_response()
+    Failure::conflict("wrong-custody", message).into_response()
 }
 
 /// Bounds the requests that are under way, and times them.

@@ -4,7 +4,6 @@ use std::sync::PoisonError;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 
 use super::Shared;
 use crate::access::YarnCaller;
@@ -19,14 +18,11 @@ pub async fn exchange(
 ) -> Answer<Reply> {
     if api.custodian != Custodian::Yarn {
         let message = "this daemon was not started with --yarn";
-        return Err(Failure::new(StatusCode::CONFLICT, "wrong-custody", message));
+        return Err(Failure::conflict("wrong-custody", message));
     }
     let bridge = api.yarn.clone();
     let reply = api.engine.at_once(move |state| {
         bridge.lock().unwrap_or_else(PoisonError::into_inner).exchange(&mut Desk(state), exchange)
     });
-    reply
-        .await?
-        .map(Json)
-        .map_err(|broken| Failure::new(StatusCode::CONFLICT, "broken-stream", broken))
+    reply.await?.map(Json).map_err(|broken| Failure::conflict("broken-stream", broken))
 }

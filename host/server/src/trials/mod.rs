@@ -43,10 +43,6 @@ impl From<BadPlan> for Failure {
     }
 }
 
-fn conflict(code: &str, message: String) -> Failure {
-    Failure::new(StatusCode::CONFLICT, code, message)
-}
-
 impl Proposal {
     /// Checks all that needs no policy, so that a slip is not found only after a long compile.
     pub(crate) fn plan(&self, names: &loomyard_core::ResourceNames) -> Result<Plan, Failure> {
@@ -86,7 +82,7 @@ impl State {
                      names. Stop it first or, to change its share, use `experiment share`",
                     heading.name
                 );
-                return Err(conflict("experiment-running", message));
+                return Err(Failure::conflict("experiment-running", message));
             }
         }
         self.observe();
@@ -143,9 +139,10 @@ impl State {
         let index = self.trial(name)?;
         match &self.trials[index].experiment.record().ending {
             None => Ok(index),
-            Some(ending) => {
-                Err(conflict("experiment-ended", format!("`{name}` has ended: {}", ending.reason)))
-            }
+            Some(ending) => Err(Failure::conflict(
+                "experiment-ended",
+                format!("`{name}` has ended: {}", ending.reason),
+            )),
         }
     }
 
@@ -176,7 +173,7 @@ impl State {
                     "`{name}` was halted: {}. To run its policies anyway, push them",
                     ending.reason
                 );
-                Err(conflict("experiment-halted", message))
+                Err(Failure::conflict("experiment-halted", message))
             }
             _ => Ok(heading.policies.clone()),
         }
