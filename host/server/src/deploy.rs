@@ -13,8 +13,9 @@ use loomyard_sandbox::{COMPONENT_BYTES, LoadError, Loaded, PolicyRef, PolicySet,
 use serde_json::{Map, Value};
 
 use crate::crypto::sha256_hex;
-use crate::engine::{Handle, State};
+use crate::engine::State;
 use crate::folder::Folder;
+use crate::jobs::Handle;
 use crate::problem::Failure;
 use crate::revisions::{DAEMON, Ready};
 use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Revision, Rollback, Swap, Terms};

@@ -9,6 +9,8 @@ mod crypto;
 mod deploy;
 mod engine;
 mod folder;
+mod jobs;
+mod listen;
 mod metrics;
 mod problem;
 mod recorder;

@@ -1,34 +1,29 @@
 //! Starting the daemon from its data folder, and stopping it.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::{Custodian, Relay};
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use loomyard_core::ledger::RestoreError;
 use loomyard_core::{
     BadConfig, Config, Custody, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler,
 };
 use loomyard_sandbox::Sandbox;
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, watch};
 
 use crate::access::Directory;
 use crate::crypto::random_hex;
 use crate::deploy::Deployer;
-use crate::engine::{self, State, wall_clock};
+use crate::engine::{State, wall_clock};
 use crate::folder::Folder;
-use crate::routes::{Api, DEPLOYMENTS, router};
+use crate::listen::listen;
+use crate::routes::{Api, DEPLOYMENTS};
 use crate::store::{Change, Kind, Store, StoreError};
 use crate::wire::{Grant, Role};
+use crate::{Custodian, Relay};
 
-/// How long requests under way get to finish.
-const DRAIN: Duration = Duration::from_secs(10);
 /// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
 const FIRST_EPOCH_S: u64 = 1_700_000_000;
 
@@ -90,7 +85,7 @@ pub enum ServeError {
     Crashed,
 }
 
-fn start_error(cause: impl ToString) -> ServeError {
+pub(crate) fn start_error(cause: impl ToString) -> ServeError {
     ServeError::Start(cause.to_string())
 }
 
@@ -111,7 +106,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
     let (keyring, directory) = open_secrets(&mut state, &deployer.folder, options.custodian)?;
     let watched = state.store.load(Kind::Watched)?.pop().flatten();
 
-    let ((engine, jobs), (drain, draining)) = (engine::queue(), watch::channel(false));
+    let ((engine, jobs), (drain, draining)) = (crate::jobs::queue(), watch::channel(false));
     let api = Api {
         directory: Arc::new(directory),
         deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
@@ -223,45 +218,4 @@ fn open_secrets(
         folder.write(&file, format!("{token}\n").as_bytes())?;
     }
     Ok((Keyring::new(secret.as_bytes()), directory))
-}
-
-async fn listen(
-    options: &Options,
-    api: Arc<Api>,
-    (drain, engine_ended): (watch::Sender<bool>, tokio::sync::oneshot::Receiver<()>),
-    ready: impl FnOnce(&str),
-) -> Result<(), ServeError> {
-    crate::install_crypto();
-    let tls = match &options.tls {
-        Some((chain, key)) => {
-            Some(RustlsConfig::from_pem_file(chain, key).await.map_err(ServeError::Tls)?)
-        }
-        None => None,
-    };
-    let failed = |error| ServeError::Listen(options.listen, error);
-    let listener = TcpListener::bind(options.listen).map_err(failed)?;
-    let address = listener.set_nonblocking(true).and(listener.local_addr()).map_err(failed)?;
-    let handle = axum_server::Handle::new();
-    let server = axum_server::from_tcp(listener).map_err(failed)?.handle(handle.clone());
-
-    let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = engine_ended => {} }
-        tracing::info!("draining");
-        drain.send_replace(true);
-        handle.graceful_shutdown(Some(DRAIN));
-    });
-    if tls.is_none() && !address.ip().is_loopback() {
-        tracing::warn!("tokens will cross the network in the clear; give --tls-cert and --tls-key");
-    }
-    ready(&format!("{}://{address}", if tls.is_some() { "https" } else { "http" }));
-    let service = router(api).into_make_service();
-    match tls {
-        Some(tls) => {
-            server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await
-        }
-        None => server.acceptor(NoDelayAcceptor).serve(service).await,
-    }
-    .map_err(failed)
 }

@@ -1,8 +1,8 @@
 //! The SQLite store: one row for each record that is live.
 //!
 //! SQLite's write-ahead log is the journal, and its checkpoints are the snapshots. The file is
-//! therefore as large as the books and the bounded record of the workload, however long the daemon has run, and no pause is needed to
-//! copy them.
+//! therefore as large as the books and the bounded record of the workload, however long the daemon
+//! has run, and no pause is needed to copy them.
 
 use std::io;
 use std::ops::RangeInclusive;

@@ -1,9 +1,10 @@
-//! The routes, and the OpenAPI document that describes them.
+//! The routes, and what guards them all.
 
 mod apps;
 mod experiments;
 mod nodes;
 mod observe;
+mod openapi;
 mod policies;
 mod tokens;
 mod yarn;
@@ -18,13 +19,10 @@ use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use loomyard_core::{Epoch, Keyring, ResourceNames};
 use tokio::sync::{Semaphore, watch};
-use utoipa::OpenApi;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
 
 use crate::access::Directory;
 use crate::deploy::Deployer;
-use crate::engine::Handle;
+use crate::jobs::Handle;
 use crate::metrics::Requests;
 use crate::problem::{Answer, Failure, as_problem};
 
@@ -55,42 +53,6 @@ pub struct Api {
 }
 
 type Shared = State<Arc<Api>>;
-
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "Loomyard", description = "A cluster scheduler whose decisions are WebAssembly plug-ins."),
-    security(("token" = [])),
-    components(schemas(crate::wire::Problem)),
-    paths(
-        apps::register, apps::exchange, apps::finish, apps::explain, apps::kill,
-        nodes::key, nodes::report, nodes::cordon, nodes::uncordon, nodes::remove,
-        policies::push, policies::roll_back, policies::history, policies::faults, policies::logs,
-        experiments::start, experiments::list, experiments::status, experiments::disagreements,
-        experiments::share, experiments::promote, experiments::stop, experiments::workload,
-        tokens::issue, tokens::list, tokens::revoke,
-        observe::status, observe::overview, observe::metrics, observe::openapi,
-    )
-)]
-struct Document;
-
-fn document() -> utoipa::openapi::OpenApi {
-    let mut document = Document::openapi();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
-    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-    let failed = ResponseBuilder::new()
-        .description("A problem")
-        .content("application/json", problem)
-        .build();
-    let items = document.paths.paths.values_mut();
-    for operation in items
-        .flat_map(|item| [&mut item.get, &mut item.put, &mut item.post, &mut item.delete])
-        .flatten()
-    {
-        operation.responses.responses.insert("default".into(), failed.clone().into());
-    }
-    document
-}
 
 pub fn router(api: Arc<Api>) -> Router {
     Router::new()

@@ -43,7 +43,7 @@ pub async fn metrics(_: Reader, State(api): Shared) -> Result<impl IntoResponse,
 /// This document.
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
 pub async fn openapi(_: Anyone) -> impl IntoResponse {
-    Json(super::document())
+    Json(super::openapi::document())
 }
 
 /// These need no token, and tell nothing of the cluster.
