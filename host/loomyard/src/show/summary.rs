@@ -1,66 +1,10 @@
-//! Results as people read them.
+//! What one simulation found.
 
-use std::time::{Duration, SystemTime};
-
-use comfy_table::{ContentArrangement, Table, presets};
 use loomyard_core::policy::Hook;
 use loomyard_experiments::HookAgreement;
-use loomyard_experiments::metric::{Unit, Verdict};
-use loomyard_server::wire::Policy;
-use loomyard_sim::printable;
 use loomyard_sim::summary::{Lifecycle, Spread, Summary, Unplaced};
 
-/// Columns with no rules between them. Cells may hold text from a file or a policy.
-pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
-    rows: impl IntoIterator<Item = R>,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    for row in rows {
-        table.add_row(row.into_iter().map(|cell| printable(cell.as_ref())));
-    }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
-}
-
-pub fn count(number: impl Into<u128>) -> String {
-    indicatif::HumanCount(number.into() as u64).to_string()
-}
-
-pub fn duration(ms: f64) -> String {
-    Unit::Millis.show(ms)
-}
-
-pub fn time(ms: u64) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
-        .to_string()
-}
-
-/// Each row has a metric, its two means, the change and its interval.
-pub fn differences(
-    [first, second]: [&str; 2],
-    rows: impl Iterator<Item = (Vec<String>, Verdict)>,
-) -> String {
-    let header = ["", first, second, "Change", "95% interval", ""].map(String::from).into();
-    table(
-        [header]
-            .into_iter()
-            .chain(rows.map(|(cells, verdict)| [cells, vec![verdict.to_string()]].concat())),
-    )
-}
-
-pub fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
-}
-
-fn spread(&Spread { mean, p50, p95, max, .. }: &Spread) -> String {
-    let [mean, p50, p95, max] = [mean, p50 as f64, p95 as f64, max as f64].map(duration);
-    format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
-}
-
-pub fn join(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().collect::<Vec<_>>().join(", ")
-}
+use super::{count, duration, join, labelled, percent};
 
 /// The summary of a replay or, if `filled`, of a fill.
 pub fn summary<'a>(
@@ -117,12 +61,9 @@ pub fn summary<'a>(
     labelled(rows)
 }
 
-/// A label is shown once for a run of rows.
-pub fn labelled(rows: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    let mut last = "";
-    table(rows.into_iter().map(|(label, text)| {
-        [if std::mem::replace(&mut last, label) == label { "" } else { label }.to_owned(), text]
-    }))
+fn spread(&Spread { mean, p50, p95, max, .. }: &Spread) -> String {
+    let [mean, p50, p95, max] = [mean, p50 as f64, p95 as f64, max as f64].map(duration);
+    format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
 }
 
 fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
@@ -175,17 +116,4 @@ fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
 
 pub fn unplaced(Unplaced { app, stage, tasks, reason }: &Unplaced) -> (&'static str, String) {
     ("Unplaced", format!("{} of stage `{stage}` in app `{app}`: {reason}", count(*tasks)))
-}
-
-/// Its name, any settings, and the start of its digest.
-pub fn policy(Policy { name, digest, settings, .. }: &Policy) -> String {
-    let settings: Vec<_> = settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let colon = if settings.is_empty() { "" } else { ":" };
-    let digest = digest.as_ref().map(|digest| format!(" ({digest:.12})")).unwrap_or_default();
-    format!("{name}{colon}{}{digest}", settings.join(","))
-}
-
-pub fn fault(heading: &str, backtrace: &[String]) -> String {
-    let frames = backtrace.iter().map(|frame| format!("\n    at {}", printable(frame)));
-    printable(heading) + &frames.collect::<String>()
 }

@@ -1,0 +1,59 @@
+//! `loomyard status`, `explain`, `node` and `token`
+
+mod explain;
+mod node;
+mod status;
+mod token;
+
+use anyhow::Result;
+
+use super::Common;
+use super::daemon::Daemon;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Show a daemon's nodes, containers and policies
+    Status(Daemon),
+    /// Say why an app waits
+    Explain {
+        /// Its name
+        app: String,
+        /// Also say how this node stands with each ask
+        #[arg(long)]
+        node: Option<String>,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Cordon, uncordon or remove a node
+    Node {
+        #[command(subcommand)]
+        verb: node::Verb,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    /// Issue, list and revoke bearer tokens
+    Token {
+        #[command(subcommand)]
+        verb: token::Verb,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+}
+
+impl Verb {
+    pub fn run(self, common: &Common) -> Result<()> {
+        match self {
+            Self::Status(daemon) => {
+                let answer = daemon.connect()?.get(&["status"], &[])?;
+                common.print(&answer, || status::text(&answer))
+            }
+            Self::Explain { app, node, daemon } => {
+                let query = Vec::from_iter(node.as_deref().map(|node| ("node", node)));
+                let answer = daemon.connect()?.get(&["apps", &app, "explanation"], &query)?;
+                common.print(&answer, || explain::text(&answer))
+            }
+            Self::Node { verb, daemon } => verb.run(common, &daemon),
+            Self::Token { verb, daemon } => verb.run(common, &daemon),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! `loomyard status`
+
+use loomyard_server::wire::Status;
+
+use crate::show::{self, count, labelled, size};
+
+pub fn text(status: &Status) -> String {
+    let containers = &status.containers;
+    let [live, pending, granted] =
+        [containers.live as u64, containers.pending, containers.granted_total].map(count);
+    let audit = if status.audit_violations == 0 { "clean" } else { "VIOLATED" };
+    let rows = [
+        ("Daemon", format!("version {}, epoch {}", status.version, status.epoch)),
+        ("Nodes", format!("{}, with {}", count(status.nodes as u64), size(&status.capacity))),
+        ("Apps", format!("{}, charged {}", count(status.apps as u64), size(&status.charge))),
+        ("Containers", format!("{live} live, {pending} pending, {granted} granted in all")),
+        ("Policies", format!("revision {}, with {} faults", status.revision, status.policy_faults)),
+    ];
+    let hooks = status
+        .policies
+        .iter()
+        .map(|(hook, own)| ("Policies", format!("{hook}: {}", show::policy(own))));
+    let link = status.link.iter().map(|link| {
+        let state = if link.connected { "connected" } else { "NOT CONNECTED" };
+        (
+            "Cluster",
+            format!(
+                "{state}; {} differences in {} checks",
+                count(link.differences),
+                count(link.checks)
+            ),
+        )
+    });
+    let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
+    let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));
+    labelled(rows.into_iter().chain(hooks).chain([("Audit", audit.into())]).chain(warnings))
+}

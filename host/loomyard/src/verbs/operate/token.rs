@@ -1,0 +1,53 @@
+//! `loomyard token`
+
+use anyhow::Result;
+use loomyard_server::wire::{Credential, Credentials, Grant, Role};
+use serde_json::json;
+
+use crate::show::table;
+use crate::verbs::daemon::Daemon;
+use crate::verbs::{Common, one_of};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Print a new token. It cannot be shown again
+    Issue {
+        #[arg(value_parser = one_of::<Role>(&["admin", "read-only", "node", "app", "yarn"]))]
+        role: Role,
+        /// A node's or an app's name, or a prefix followed by `*`. Otherwise, who holds the token
+        name: String,
+        /// The one queue that an app may use
+        #[arg(long)]
+        queue: Option<String>,
+    },
+    /// List the tokens
+    List,
+    /// Revoke a token, by the id that `list` shows
+    Revoke { id: u32 },
+}
+
+impl Verb {
+    pub fn run(self, common: &Common, daemon: &Daemon) -> Result<()> {
+        let client = daemon.connect()?;
+        match self {
+            Self::Issue { role, name, queue } => {
+                let issued: Credential = client.post(&["tokens"], &Grant { role, name, queue })?;
+                common.print(&issued, || issued.token.clone().unwrap_or_default())
+            }
+            Self::List => {
+                let all: Credentials = client.get(&["tokens"], &[])?;
+                let rows = all.tokens.iter().map(|Credential { id, grant, .. }| {
+                    let (role, queue) =
+                        (loomyard_core::rule_name(&grant.role), grant.queue.clone());
+                    [id.to_string(), role, grant.name.clone(), queue.unwrap_or_default()]
+                });
+                let header = ["Id", "Role", "Name", "Queue"].map(String::from);
+                common.print(&all, || table([header].into_iter().chain(rows)))
+            }
+            Self::Revoke { id } => {
+                client.delete(&["tokens", &id.to_string()], &[])?;
+                common.print(&json!({"revoked": id}), || format!("Token {id} is revoked"))
+            }
+        }
+    }
+}
