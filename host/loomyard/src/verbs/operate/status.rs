@@ -1,6 +1,6 @@
 //! `loomyard status`
 
-use loomyard_server::wire::Status;
+use loomyard_server::wire::{Link, Status};
 
 use crate::show::{self, count, labelled, size};
 
@@ -20,18 +20,39 @@ pub fn text(status: &Status) -> String {
         .policies
         .iter()
         .map(|(hook, own)| ("Policies", format!("{hook}: {}", show::policy(own))));
-    let link = status.link.iter().map(|link| {
-        let state = if link.connected { "connected" } else { "NOT CONNECTED" };
-        (
-            "Cluster",
-            format!(
-                "{state}; {} differences in {} checks",
-                count(link.differences),
-                count(link.checks)
-            ),
-        )
-    });
+    let link = status.link.iter().map(|own| ("Cluster", link(own)));
     let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
     let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));
     labelled(rows.into_iter().chain(hooks).chain([("Audit", audit.into())]).chain(warnings))
+}
+
+/// Under Kubernetes the ledgers are never compared, so there are no checks to tell of.
+fn link(link: &Link) -> String {
+    let state = if link.connected { "connected" } else { "NOT CONNECTED" };
+    match link.checks {
+        0 => state.into(),
+        checks => {
+            format!("{state}; {} differences in {} checks", count(link.differences), count(checks))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checks_are_shown_only_once_there_are_some() {
+        let after = |checks| {
+            link(&Link {
+                connected: true,
+                rebuilds: 1,
+                checks,
+                differences: 0,
+                warnings: Vec::new(),
+            })
+        };
+        assert_eq!(after(0), "connected");
+        assert_eq!(after(2), "connected; 0 differences in 2 checks");
+    }
 }
