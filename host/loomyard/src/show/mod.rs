@@ -5,10 +5,11 @@ mod summary;
 use std::time::{Duration, SystemTime};
 
 use comfy_table::{ContentArrangement, Table, presets};
+use loomyard_core::policy::FaultKind;
 use loomyard_experiments::metric::{Unit, Verdict};
 use loomyard_server::wire::{Amounts, Policy};
 use loomyard_sim::printable;
-pub use summary::{summary, unplaced};
+pub use summary::{replayed, summary, unplaced};
 
 /// Columns with no rules between them. Cells may hold text from a file or a policy.
 pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
@@ -21,6 +22,14 @@ pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
+}
+
+/// A table under a row of headings.
+pub fn headed<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    table([headings.map(String::from)].into_iter().chain(rows))
 }
 
 pub fn count(number: impl Into<u128>) -> String {
@@ -71,6 +80,11 @@ pub fn policy(Policy { name, digest, settings, .. }: &Policy) -> String {
     let colon = if settings.is_empty() { "" } else { ":" };
     let digest = digest.as_ref().map(|digest| format!(" ({digest:.12})")).unwrap_or_default();
     format!("{name}{colon}{}{digest}", settings.join(","))
+}
+
+pub fn fault_tally(policy: &str, count: u64, kind: FaultKind, ejected: bool) -> String {
+    let ejected = if ejected { ", and was ejected" } else { "" };
+    format!("`{policy}` had {count} of kind {kind}{ejected}")
 }
 
 pub fn fault(heading: &str, backtrace: &[String]) -> String {

@@ -2,9 +2,9 @@
 
 use loomyard_core::policy::Hook;
 use loomyard_experiments::HookAgreement;
-use loomyard_sim::summary::{Lifecycle, Spread, Summary, Unplaced};
+use loomyard_sim::summary::{Lifecycle, Spread, Summary, Tasks, Unplaced};
 
-use super::{count, duration, join, labelled, percent};
+use super::{count, duration, fault_tally, join, labelled, percent};
 
 /// The summary of a replay or, if `filled`, of a fill.
 pub fn summary<'a>(
@@ -31,20 +31,18 @@ pub fn summary<'a>(
         ),
         ("Policies", join(summary.policies.values().cloned())),
     ];
-    let (done, unplaced) = (count(tasks.completed), count(tasks.unplaced));
     if filled {
-        rows.push(("Tasks", format!("{done} placed, {unplaced} found no room")));
+        let [done, left] = [tasks.completed, tasks.unplaced].map(count);
+        rows.push(("Tasks", format!("{done} placed, {left} found no room")));
     } else {
-        let again = count(tasks.restarted);
-        rows.push(("Tasks", format!("{done} completed, {unplaced} unplaced, {again} restarts")));
+        rows.push(replayed(tasks));
         rows.extend(timings(summary));
     }
-    let allocated = summary.allocated_pct.iter().map(|(name, pct)| format!("{name} {pct:.2}%"));
-    rows.push(("Allocated", join(allocated)));
-    rows.push((
-        "Stranded",
-        join(summary.stranded_pct.iter().map(|(name, pct)| format!("{name} {pct:.2}%"))),
-    ));
+    for (label, shares) in
+        [("Allocated", &summary.allocated_pct), ("Stranded", &summary.stranded_pct)]
+    {
+        rows.push((label, join(shares.iter().map(|(name, pct)| format!("{name} {pct:.2}%")))));
+    }
     rows.extend(lifecycle(&summary.lifecycle));
     rows.extend(troubles(summary));
     rows.extend(shadow.map(|(hook, HookAgreement { questions, disagreements, faults, .. })| {
@@ -59,6 +57,11 @@ pub fn summary<'a>(
     rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
 
     labelled(rows)
+}
+
+pub fn replayed(tasks: &Tasks) -> (&'static str, String) {
+    let [done, left, again] = [tasks.completed, tasks.unplaced, tasks.restarted].map(count);
+    ("Tasks", format!("{done} completed, {left} unplaced, {again} restarts"))
 }
 
 fn spread(&Spread { mean, p50, p95, max, .. }: &Spread) -> String {
@@ -103,10 +106,8 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
 fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
     let unplaced = summary.unplaced.iter().map(unplaced);
     let faults = summary.faults.iter().map(|fault| {
-        let ejected = if fault.ejected { ", and was ejected" } else { "" };
-        let (policy, count, kind, message) =
-            (&fault.policy, fault.count, fault.kind, &fault.message);
-        ("Faults", format!("`{policy}` had {count} of kind {kind}{ejected}: {message}"))
+        let tally = fault_tally(&fault.policy, fault.count, fault.kind, fault.ejected);
+        ("Faults", format!("{tally}: {}", fault.message))
     });
     let violations = summary.violations.iter().map(|violation| ("Audit", violation.clone()));
     let no_faults = summary.faults.is_empty().then(|| ("Faults", "none".into()));

@@ -10,7 +10,7 @@ use loomyard_sim::printable;
 use super::daemon::Daemon;
 use super::policy::{pushed, swapped, waiting};
 use super::{Common, number_within};
-use crate::show::{self, count, differences, duration, join, labelled, percent, table, time};
+use crate::show::{self, count, differences, duration, headed, join, labelled, percent, time};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -142,9 +142,7 @@ fn list(Experiments { experiments }: &Experiments) -> String {
             own.verdict.clone(),
         ]
     });
-    table(
-        [["Name", "Kind", "State", "Started", "So far"].map(String::from)].into_iter().chain(rows),
-    )
+    headed(["Name", "Kind", "State", "Started", "So far"], rows)
 }
 
 fn status(experiment: &Experiment) -> String {
@@ -152,14 +150,8 @@ fn status(experiment: &Experiment) -> String {
     let started = time(experiment.started_ms);
     let mut rows =
         vec![("Experiment", format!("{name}: a {kind} with share {share}, started at {started}"))];
-    rows.push((
-        "State",
-        [Some(state.clone()), experiment.reason.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(": "),
-    ));
+    let reason = experiment.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    rows.push(("State", format!("{state}{reason}")));
     rows.push(("Candidate", join(experiment.policies.iter().map(show::policy))));
     rows.extend(experiment.queue.iter().map(|queue| ("Queue", queue.clone())));
     let [window, washout] =
@@ -212,9 +204,5 @@ fn disagreements(Disagreements { disagreements }: &Disagreements) -> String {
             own.candidate.clone(),
         ]
     });
-    table(
-        [["When", "App", "Question", "Running policy", "Shadow"].map(String::from)]
-            .into_iter()
-            .chain(rows),
-    )
+    headed(["When", "App", "Question", "Running policy", "Shadow"], rows)
 }

@@ -17,9 +17,9 @@ pub mod serve;
 pub mod simulate;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -45,6 +45,10 @@ impl Common {
         let shown = if self.json { serde_json::to_string_pretty(result)? } else { text() };
         Ok(writeln!(io::stdout(), "{shown}")?)
     }
+}
+
+fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn require_clean_audit(violations: u64) -> Result<()> {

@@ -1,13 +1,12 @@
 //! What `simulate`, `compare` and `drive` have in common: a trace, its cluster and its load.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Setup, SimConfig, trace};
 
-use super::number_within;
+use super::{number_within, write_file};
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -61,7 +60,7 @@ impl Source {
 }
 
 pub fn write_report(path: &Path, page: &str) -> Result<()> {
-    fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    write_file(path, page)?;
     eprintln!("The report is in {}", path.display());
     Ok(())
 }

@@ -6,14 +6,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 use loomyard_sim::summary::{Localities, Tasks, Unplaced};
-
 use serde::Serialize;
 
 use super::daemon::Daemon;
 use super::replay::Source;
 use super::{Common, number_within};
 use crate::progress::Progress;
-use crate::show::{count, labelled, unplaced};
+use crate::show::{count, labelled, replayed, unplaced};
 use remote::Connection;
 
 #[derive(clap::Args)]
@@ -73,9 +72,8 @@ impl Args {
 impl Driven {
     fn text(&self) -> String {
         let Self { tasks, grants, errors, retries, seconds, .. } = self;
-        let [done, left, again] = [tasks.completed, tasks.unplaced, tasks.restarted].map(count);
         let rows = [
-            ("Tasks", format!("{done} completed, {left} unplaced, {again} restarts")),
+            replayed(tasks),
             ("Grants", format!("{} in {seconds:.1} s", count(*grants))),
             ("Calls", format!("{errors} errors, {retries} retries")),
         ];

@@ -6,7 +6,6 @@ mod nodes;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use loomyard_core::Millis;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use loomyard_server::wire::{Credential, Credentials, Grant, Role};
 use serde_json::json;
 
-use crate::show::table;
+use crate::show::headed;
 use crate::verbs::daemon::Daemon;
 use crate::verbs::{Common, one_of};
 
@@ -41,8 +41,7 @@ impl Verb {
                         (loomyard_core::rule_name(&grant.role), grant.queue.clone());
                     [id.to_string(), role, grant.name.clone(), queue.unwrap_or_default()]
                 });
-                let header = ["Id", "Role", "Name", "Queue"].map(String::from);
-                common.print(&all, || table([header].into_iter().chain(rows)))
+                common.print(&all, || headed(["Id", "Role", "Name", "Queue"], rows))
             }
             Self::Revoke { id } => {
                 client.delete(&["tokens", &id.to_string()], &[])?;

@@ -1,14 +1,13 @@
 //! `loomyard policy new` and `build`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use loomyard_authoring::{Export, Language, Project};
 use serde_json::{Map, json};
 
 use crate::show::{count, join};
-use crate::verbs::{Common, one_of};
+use crate::verbs::{Common, one_of, write_file};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -54,7 +53,7 @@ fn build(common: &Common, folder: &Path, output: &Path) -> Result<()> {
     // Loading it shows what a compiler cannot, and leaves it compiled for the commands to come.
     let label = output.file_stem().unwrap_or_default().to_string_lossy();
     let loaded = sandbox.load_bytes(&label, &component, &Map::new());
-    fs::write(output, &component).with_context(|| format!("cannot write {}", output.display()))?;
+    write_file(output, &component)?;
     let info = loaded.map_err(|problem| problem.of(output.display()))?.info;
     let (file, bytes) = (output.display().to_string(), component.len());
     common.print(

@@ -1,6 +1,5 @@
 //! `loomyard policy check` and `eval`
 
-use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
@@ -14,7 +13,7 @@ use serde_json::json;
 
 use crate::config::read_text;
 use crate::show::{self, count, join, labelled, percent};
-use crate::verbs::Common;
+use crate::verbs::{Common, write_file};
 
 #[derive(Serialize)]
 struct Checked<'a> {
@@ -44,8 +43,7 @@ pub fn check(common: &Common, policy: &str, save: &Path) -> Result<()> {
     };
     common.print(&checked, || checked.text())?;
     let Some(Failure { flaw, input, replays }) = &checked.report.failure else { return Ok(()) };
-    fs::write(save, serde_json::to_vec_pretty(input)?)
-        .with_context(|| format!("cannot write {}", save.display()))?;
+    write_file(save, serde_json::to_vec_pretty(input)?)?;
     let (name, file) = (&loaded.info.name, save.display());
     match replays {
         true => bail!(

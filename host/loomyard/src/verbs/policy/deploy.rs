@@ -8,7 +8,7 @@ use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
 use crate::progress::Wait;
-use crate::show::{self, join, table, time};
+use crate::show::{self, headed, join, table, time};
 use crate::verbs::Common;
 use crate::verbs::daemon::Daemon;
 
@@ -148,20 +148,14 @@ fn history(History { revisions }: &History) -> String {
         let number = format!("{}{}", own.revision, if own.ejected { " (ejected)" } else { "" });
         [number, time(own.at_ms), own.who.clone(), join(new.map(show::policy)), own.message.clone()]
     });
-    table(
-        [["Revision", "When", "Who", "What came in", "Message"].map(String::from)]
-            .into_iter()
-            .chain(rows),
-    )
+    headed(["Revision", "When", "Who", "What came in", "Message"], rows)
 }
 
 fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> Result<String> {
     let mut parts = Vec::new();
     for (fault, number) in faults.iter().zip(1..) {
-        let ejected = if fault.ejected { ", and was ejected" } else { "" };
-        let (policy, count, kind, at) = (&fault.policy, fault.count, fault.kind, time(fault.at_ms));
-        let heading =
-            format!("`{policy}` had {count} of kind {kind}{ejected}. At {at}: {}", fault.message);
+        let tally = show::fault_tally(&fault.policy, fault.count, fault.kind, fault.ejected);
+        let heading = format!("{tally}. At {}: {}", time(fault.at_ms), fault.message);
         parts.push(show::fault(&heading, &fault.backtrace));
         if let Some(folder) = save {
             // Numbered, since a policy chooses its own name.
@@ -172,10 +166,10 @@ fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> Result<String> {
             parts.push(format!("Replay it with: loomyard policy eval POLICY {}\n", path.display()));
         }
     }
-    parts.push(match (faults.is_empty(), save) {
-        (true, _) => "No policy has faulted since the daemon started.".into(),
-        (false, None) => "Add --save DIR to get inputs that `loomyard policy eval` replays.".into(),
-        (false, Some(_)) => return Ok(parts.join("\n")),
-    });
+    if faults.is_empty() {
+        parts.push("No policy has faulted since the daemon started.".into());
+    } else if save.is_none() {
+        parts.push("Add --save DIR to get inputs that `loomyard policy eval` replays.".into());
+    }
     Ok(parts.join("\n"))
 }

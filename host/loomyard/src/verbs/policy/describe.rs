@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::show::{count, table};
+use crate::show::{count, join, table};
 use crate::verbs::Common;
 
 #[derive(Serialize)]
@@ -47,7 +47,7 @@ impl Description {
     }
 
     fn hooks(&self) -> String {
-        self.info.hooks.iter().map(Hook::to_string).collect::<Vec<_>>().join(", ")
+        join(self.info.hooks.iter().map(Hook::to_string))
     }
 
     fn row(&self) -> [String; 3] {
