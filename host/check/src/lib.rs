@@ -5,17 +5,18 @@
 //! meets the same inputs.
 
 mod edges;
+mod metered;
 mod probe;
 mod shrink;
 mod workload;
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
-use loomyard_core::policy::{FaultKind, Hook, Policy, Replay};
+use loomyard_core::policy::{FaultKind, Hook, Replay};
 use loomyard_sandbox::Loaded;
 use serde::Serialize;
 
+use metered::Metered;
 pub use probe::{Flaw, probe};
 
 /// A policy that uses more than this share of a limit is warned of.
@@ -96,45 +97,4 @@ pub fn check(loaded: &Loaded) -> Report {
         );
     }
     Report { hooks, memory_bytes, memory_limit_bytes, warnings, failure }
-}
-
-/// The time, the fuel and the limit of each call.
-#[derive(Default)]
-struct Metered(BTreeMap<Hook, Vec<(f64, u64, u64)>>);
-
-impl Metered {
-    /// One instance is put all the questions, so that whatever it keeps has a chance to show.
-    fn examine(&mut self, loaded: &Loaded, questions: &[Replay]) -> Option<Failure> {
-        let mut used = loaded.instantiate();
-        questions.iter().enumerate().find_map(|(index, input)| {
-            let ask = |policy: &mut dyn Policy| {
-                let (start, before) = (Instant::now(), policy.fuel());
-                let answer = input.ask(policy);
-                let call = (
-                    start.elapsed().as_secs_f64() * 1e6,
-                    policy.fuel() - before,
-                    loaded.budget.for_rows(input.question.rows()),
-                );
-                self.0.entry(input.question.hook()).or_default().push(call);
-                answer
-            };
-            let flaw = probe::examine(loaded, &mut *used, input, ask).err()?;
-            Some(shrink::smallest(
-                loaded,
-                flaw,
-                Replay { earlier: questions[..index].to_vec(), ..input.clone() },
-            ))
-        })
-    }
-
-    fn costs(self) -> BTreeMap<Hook, Cost> {
-        let cost = |mut calls: Vec<(f64, u64, u64)>| {
-            calls.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let share = |call: &&(f64, u64, u64)| (call.1 as f64 / call.2 as f64).to_bits();
-            let (_, fuel, fuel_limit) = calls.iter().max_by_key(share).copied().unwrap_or_default();
-            let (median_micros, most_micros) = (calls[calls.len() / 2].0, calls[calls.len() - 1].0);
-            Cost { questions: calls.len() as u64, median_micros, most_micros, fuel, fuel_limit }
-        };
-        self.0.into_iter().map(|(hook, calls)| (hook, cost(calls))).collect()
-    }
 }
