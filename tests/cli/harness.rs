@@ -1,20 +1,37 @@
-//! Runs the real binary, from the root of the repository.
+//! Runs the real binary, from the root of the repository. The other suites build on this.
 
 #![allow(dead_code, reason = "each suite uses a part")]
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
 
-use assert_cmd::Command;
 use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_loomyard");
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-pub fn loomyard(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_loomyard"));
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
-    command.current_dir(root()).env("LOOMYARD_CACHE_DIR", cache).env_remove("LOOMYARD_LOG");
+/// Every suite shares it, so that each policy is compiled once.
+pub fn policy_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies")
+}
+
+/// For the binary, or a program that runs it.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command
+        .current_dir(root())
+        .env("LOOMYARD_CACHE_DIR", policy_cache())
+        .env_remove("LOOMYARD_LOG");
+    command
+}
+
+pub fn loomyard(args: &[&str]) -> assert_cmd::Command {
+    let mut command = assert_cmd::Command::from_std(command(BINARY));
     command.args(args);
     command
 }
@@ -36,4 +53,29 @@ pub fn flawless(args: &[&str]) -> Value {
     assert_eq!(result["tasks"]["completed"], result["trace"]["tasks"], "{args:?}");
     assert_eq!([&result["policy_faults"], &result["audit_violations"]], [0, 0], "{args:?}");
     result
+}
+
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
+}
+
+pub fn eventually<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    poll(what, |_| Duration::from_millis(20), look)
+}
+
+/// Polls for something that is bound to happen. The limit only keeps a failure from hanging.
+/// `pause` is told how long it has been so far.
+pub fn poll<T>(
+    what: &str,
+    pause: fn(Duration) -> Duration,
+    mut look: impl FnMut() -> Option<T>,
+) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(180), "never happened: {what}");
+        std::thread::sleep(pause(start.elapsed()));
+    }
 }

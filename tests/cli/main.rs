@@ -10,7 +10,7 @@ mod misbehaving;
 mod simulate;
 mod verbs;
 
-use harness::loomyard;
+use harness::{assert_mentions, loomyard};
 
 /// A scratch folder for traces and settings.
 struct Files(tempfile::TempDir);
@@ -41,8 +41,4 @@ impl Files {
 
 fn stdout(args: &[&str]) -> String {
     String::from_utf8(loomyard(args).assert().success().get_output().stdout.clone()).unwrap()
-}
-
-fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
 }

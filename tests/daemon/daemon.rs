@@ -1,23 +1,22 @@
 //! A real daemon in a scratch folder, on loopback.
-#![allow(dead_code, reason = "each suite uses a part")]
+#![allow(dead_code, unused_imports, reason = "each suite uses a part")]
+
+#[path = "../cli/harness.rs"]
+pub mod harness;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
+use harness::BINARY;
+pub use harness::{eventually, root};
 use loomyard_server::{Client, ClientError};
 use serde_json::{Value, json};
 
 pub const GIB: u64 = 1 << 30;
 pub const MISBEHAVING: &str = "tests/misbehaving/built/misbehaving.wasm";
-
-pub fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 /// A free port that stays free across a restart, since the system never hands it out itself.
 pub fn free_address() -> String {
@@ -32,18 +31,6 @@ pub fn free_address() -> String {
         .take(100)
         .find(|address| TcpListener::bind(address).is_ok())
         .unwrap()
-}
-
-/// Polls for something that is bound to happen. The limit only keeps a failure from hanging.
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(120), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
 }
 
 pub fn code(answer: Result<Value, ClientError>) -> (u16, String) {
@@ -81,9 +68,9 @@ impl Daemon {
         self.folder.path().join(name).to_str().unwrap().into()
     }
 
-    fn environment(&self, mut command: Command) -> Command {
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
-        command.current_dir(root()).env("LOOMYARD_CACHE_DIR", cache).env_remove("LOOMYARD_LOG");
+    /// With this daemon as its server.
+    fn program(&self, program: &str) -> Command {
+        let mut command = harness::command(program);
         command
             .env("LOOMYARD_SERVER", &self.url)
             .env("LOOMYARD_TOKEN_FILE", self.path("data/admin.token"));
@@ -91,12 +78,8 @@ impl Daemon {
     }
 
     pub fn serve(&self) -> Command {
-        let mut command = self.environment(Command::new("sh"));
-        command.args([
-            "-c",
-            &format!("{} exec \"$0\" \"$@\"", self.prelude),
-            env!("CARGO_BIN_EXE_loomyard"),
-        ]);
+        let mut command = self.program("sh");
+        command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude), BINARY]);
         command.args(["serve", "--data", &self.path("data"), "--listen", &self.address]);
         command.args(["--config", &self.path("config.toml")]).args(&self.flags);
         command
@@ -187,7 +170,7 @@ impl Daemon {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.environment(Command::new(env!("CARGO_BIN_EXE_loomyard")));
+        let mut command = self.program(BINARY);
         command.args(args);
         command
     }

@@ -10,6 +10,4 @@ mod load;
 mod policies;
 mod yarn;
 
-fn assert_mentions(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in:\n{text}");
-}
+use daemon::harness::assert_mentions;

@@ -4,5 +4,7 @@ mod agreement;
 mod behaviour;
 mod benchmark;
 mod failures;
+#[path = "../cli/harness.rs"]
+mod harness;
 mod meddler;
 mod plane;

@@ -4,24 +4,19 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use crate::harness::{BINARY, policy_cache, poll};
+
 pub const OURS: &str = "loomyard";
 pub const STOCK: &str = "default-scheduler";
 
-/// Polls for something that is bound to happen. The limit only keeps a failure from hanging.
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(180), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10) + start.elapsed() / 20);
-    }
+/// It looks ever less often, to leave the API server to the schedulers.
+pub fn eventually<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    poll(what, |waited| Duration::from_millis(10) + waited / 20, look)
 }
 
 pub fn free_port() -> u16 {
@@ -253,11 +248,8 @@ impl Plane {
 }
 
 pub fn loomyard() -> Command {
-    let mut command =
-        Command::new(std::env::var("LOOMYARD").unwrap_or(env!("CARGO_BIN_EXE_loomyard").into()));
-    command
-        .env("LOOMYARD_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies"))
-        .env("LOOMYARD_LOG", "error");
+    let mut command = Command::new(std::env::var("LOOMYARD").unwrap_or(BINARY.into()));
+    command.env("LOOMYARD_CACHE_DIR", policy_cache()).env("LOOMYARD_LOG", "error");
     command
 }
 

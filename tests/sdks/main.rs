@@ -4,16 +4,14 @@
 
 #[path = "../daemon/daemon.rs"]
 mod daemon;
-#[path = "../cli/harness.rs"]
-mod harness;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use daemon::harness::{flawless, json, loomyard, root};
 use daemon::{Daemon, eventually};
-use harness::{flawless, json, loomyard, root};
 use serde_json::{Value, json};
 
 /// Each language's source file, and how its test is run.

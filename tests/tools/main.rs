@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
+use daemon::harness::{BINARY, policy_cache};
 use daemon::{Daemon, GIB, MISBEHAVING, root};
 use serde_json::json;
 
@@ -146,14 +147,13 @@ fn run_page(page: &str) {
         script.lines().filter_map(|line| Some(line.split_once("# => ")?.1)).collect();
     let daemon = Daemon::new("");
     std::os::unix::fs::symlink("data", daemon.path("loomyard-data")).unwrap();
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
-    let bin = Path::new(env!("CARGO_BIN_EXE_loomyard")).parent().unwrap().display();
+    let bin = Path::new(BINARY).parent().unwrap().display();
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &script]).current_dir(daemon.path(""));
     shell
         .env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()))
         .env("no_proxy", "*")
-        .env("LOOMYARD_CACHE_DIR", cache);
+        .env("LOOMYARD_CACHE_DIR", policy_cache());
     let output = shell.env("LOOMYARD_SERVER", &daemon.url).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let printed = String::from_utf8(output.stdout).unwrap();
