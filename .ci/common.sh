@@ -4,7 +4,9 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache=${LOOMYARD_CI_CACHE:-$HOME/.cache/loomyard}
-export CARGO_TARGET_DIR=$cache/target
+export CARGO_TARGET_DIR=${LOOMYARD_CI_TARGET:-$cache/target}
+# Incremental builds are slower from nothing, and make slower code.
+export CARGO_INCREMENTAL=0
 export LOOMYARD_DATA=${LOOMYARD_DATA:-$PWD/../shared/data}
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS"; }
@@ -37,6 +39,18 @@ install_wasm_rust() {
   conda_env rust-wasm-1.96.0 --no-deps rust=1.96.0 rust-std-x86_64-unknown-linux-gnu=1.96.0 \
     rust-std-wasm32-unknown-unknown=1.96.0
   export wasm_rust=$cache/rust-wasm-1.96.0/bin
+}
+
+install_java() {
+  command -v mvn >/dev/null && return
+  conda_env java openjdk=17 maven
+  PATH=$cache/java/bin:$PATH
+}
+
+# Sets LOOMYARD, unless it is set. It builds as a test does, so that nothing is compiled twice.
+build_loomyard() {
+  [[ -n ${LOOMYARD:-} ]] || cargo test --quiet --workspace --locked --test cli --no-run
+  export LOOMYARD=${LOOMYARD:-$CARGO_TARGET_DIR/debug/loomyard}
 }
 
 # isolated COMMAND... runs it with no network but its own loopback.

@@ -130,7 +130,7 @@ impl Resources {
         Self::from_fn(self.0.len().max(other.0.len()), |i| combine(self.get(i), other.get(i)))
     }
 
-    /// Several times as fast as `collect`, which the books would otherwise spend 5% of their time in.
+    /// `collect` checks for a spill at every amount, which shows in a profile of the books.
     #[inline]
     fn from_fn(count: usize, amount: impl Fn(usize) -> u64) -> Self {
         if count > INLINE {

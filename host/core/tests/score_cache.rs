@@ -55,6 +55,7 @@ impl Policy for Fussy {
 enum Step {
     Describe { node: usize, cpu: u64, zone: u8 },
     Ask { shape: u64, count: u32, hosts: Vec<usize>, widest: Locality },
+    Recount { shape: u64, count: u32, hosts: Vec<(usize, u32)> },
     Run(usize),
     End(usize),
     Usage(usize, u64),
@@ -73,6 +74,8 @@ fn steps(nodes: usize, shapes: u64) -> impl Strategy<Value = Step> {
         2 => (node(), 4..20u64, 0..3u8).prop_map(|(node, cpu, zone)| Step::Describe { node, cpu, zone }),
         8 => (0..shapes, 0..6u32, hosts, widest)
             .prop_map(|(shape, count, hosts, widest)| Step::Ask { shape, count, hosts, widest }),
+        4 => (0..shapes, 0..12u32, vec((node(), 0..4u32), 0..6))
+            .prop_map(|(shape, count, hosts)| Step::Recount { shape, count, hosts }),
         2 => any::<usize>().prop_map(Step::Run),
         6 => any::<usize>().prop_map(Step::End),
         1 => (node(), 0..8u64).prop_map(|(node, used)| Step::Usage(node, used)),
@@ -137,8 +140,10 @@ impl Cluster {
         let (ledger, app, seen) = (self.scheduler.ledger_mut(), self.app, self.seen);
         match *step {
             Step::Describe { node, cpu, zone } => {
-                let mut spec =
-                    NodeSpec::new(format!("r{}", node / 10), Resources::new(cpu, 16).with(2, 2000));
+                let mut spec = NodeSpec::new(
+                    format!("r{}", node / 10 + cpu as usize / 16),
+                    Resources::new(cpu, 16).with(2, 2000),
+                );
                 spec.labels.insert("zone".into(), zone.to_string());
                 self.report(name(node), Report { spec: Some(spec), ..Report::default() });
             }
@@ -156,6 +161,11 @@ impl Cluster {
                 let ask =
                     Request::Ask(AskKey(shape), spec, Demand { hosts, ..Demand::anywhere(count) });
                 drop(ledger.request(app, seen, ask));
+            }
+            Step::Recount { shape, count, ref hosts } => {
+                let hosts = hosts.iter().map(|(host, count)| (name(*host), *count)).collect();
+                let demand = Demand { hosts, ..Demand::anywhere(count) };
+                drop(ledger.request(app, seen, Request::Recount(AskKey(shape), demand)));
             }
             Step::Run(_) | Step::End(_) if self.held.is_empty() => {}
             Step::Run(which) => {
@@ -219,6 +229,11 @@ proptest! {
     fn on_a_larger_one(policy: Option<bool>, steps in vec(steps(70, 30), 1..200)) {
         assert_alike(256, 70, policy, &steps);
     }
+
+    #[test]
+    fn when_one_ask_is_served_again_and_again(policy: Option<bool>, steps in vec(steps(40, 1), 1..200)) {
+        assert_alike(256, 40, policy, &steps);
+    }
 }
 
 proptest! {
@@ -234,4 +249,10 @@ proptest! {
 fn the_cache_asks_only_about_nodes_that_changed() {
     let ask = Step::Ask { shape: 0, count: 100, hosts: Vec::new(), widest: Locality::Any };
     assert_eq!(assert_alike(256, 1000, Some(false), &[ask]), [1000 + 99, 100 * 1000]);
+}
+
+#[test]
+fn a_shape_that_is_wanted_once_gets_no_tree_and_one_that_comes_back_does() {
+    let ask = Step::Ask { shape: 0, count: 1, hosts: Vec::new(), widest: Locality::Any };
+    assert_eq!(assert_alike(256, 1000, Some(false), &vec![ask; 3]), [2 * 1000 + 1, 3 * 1000]);
 }

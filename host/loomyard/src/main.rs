@@ -8,7 +8,7 @@ mod verbs;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use loomyard_sim::printable;
 use tracing_subscriber::EnvFilter;
 
@@ -51,6 +51,8 @@ enum Verb {
     Export(verbs::export::Args),
     #[command(flatten)]
     Operate(verbs::operate::Verb),
+    #[command(flatten)]
+    Reference(verbs::reference::Verb),
 }
 
 fn main() -> ExitCode {
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
         Verb::Kube(args) => args.run(&common),
         Verb::Drive(args) => args.run(&common),
         Verb::Operate(verb) => verb.run(&common),
+        Verb::Reference(verb) => verb.run(Cli::command()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // Whoever closed the pipe has read enough.

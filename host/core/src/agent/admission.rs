@@ -71,7 +71,7 @@ impl NodeAgent {
             let current = self.resizable(id)?.status.version;
             require!(permit.version > current, NodeRefusal::WrongVersion { current });
         } else {
-            let spent = self.tenants.contains_key(&id) || self.revoked.contains_key(&id);
+            let spent = self.tenants.contains_key(&id) || self.revoked.contains(id);
             require!(!spent, NodeRefusal::Spent);
         }
         Ok(())

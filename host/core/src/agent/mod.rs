@@ -5,11 +5,13 @@
 
 mod admission;
 mod reporting;
+mod revoked;
 mod room;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 pub use admission::NodeRefusal;
+use revoked::Revoked;
 
 use crate::{
     ContainerId, Epoch, Execution, Exit, Millis, Name, NodeKey, NodeSpec, Origin, Resources,
@@ -99,9 +101,7 @@ pub struct NodeAgent {
     now: Millis,
     tenants: BTreeMap<ContainerId, Tenant>,
     turns: u64,
-    /// Ids that may never start, each until its launch token has expired.
-    revoked: BTreeMap<ContainerId, Millis>,
-    forgetting: BTreeSet<(Millis, ContainerId)>,
+    revoked: Revoked,
     /// The number of the last report.
     sequence: u64,
     /// What the host has not acknowledged, by the first report that has it. An exit means gone.
@@ -123,8 +123,7 @@ impl NodeAgent {
             now: 0,
             tenants: BTreeMap::new(),
             turns: 0,
-            revoked: BTreeMap::new(),
-            forgetting: BTreeSet::new(),
+            revoked: Revoked::default(),
             sequence: 0,
             news: BTreeMap::new(),
             spec_news: None,
@@ -176,10 +175,7 @@ impl NodeAgent {
     /// Tells it the time by its own clock, which may be skewed.
     pub fn advance(&mut self, now: Millis) {
         self.now = self.now.max(now);
-        while let Some(&(_, id)) = self.forgetting.first().filter(|(until, _)| *until <= self.now) {
-            self.forgetting.pop_first();
-            self.revoked.remove(&id);
-        }
+        self.revoked.forget_expired(self.now);
     }
 
     /// Changes its capacity, labels or queue limit.
@@ -229,9 +225,8 @@ impl NodeAgent {
     }
 
     fn revoke(&mut self, id: ContainerId, until: Millis) {
-        if until > self.now && !self.revoked.contains_key(&id) {
+        if until > self.now {
             self.revoked.insert(id, until);
-            self.forgetting.insert((until, id));
         }
     }
 

@@ -61,6 +61,8 @@ pub struct AskBooks {
     pub(crate) kind: Option<Arc<Kind>>,
     /// Those of its hosts that are nodes, so that a search hashes no names.
     pub(crate) hosts: FxHashSet<NodeId>,
+    /// Rises whenever it may have gained a host or a rack.
+    pub(crate) widenings: u64,
     /// The policy is not asked again about this level, or a worse one, until this time.
     pub(crate) deferred: Option<(Locality, Millis)>,
 }
@@ -127,6 +129,7 @@ impl Ask {
     /// Undoes [`consume`](Self::consume), and takes up the wait where it was.
     pub(crate) fn restore(&mut self, site: Site, locality: Locality, wait: Wait) {
         self.pending += 1;
+        self.books.widenings += 1;
         if locality == Locality::Node {
             *self.hosts.entry(site.host).or_default() += 1;
             self.books.hosts.insert(site.node);

@@ -147,6 +147,7 @@ impl Ledger {
             let ask = self.ask_mut(ask);
             ask.racks.entry(rack.clone()).or_insert(count);
             ask.books.hosts.insert(id);
+            ask.books.widenings += 1;
         }
     }
 
@@ -204,10 +205,10 @@ impl Ledger {
             for (counts, new) in [(&mut ask.hosts, demand.hosts), (&mut ask.racks, demand.racks)] {
                 for (place, count) in new {
                     if count == 0 {
-                        counts.remove(&place)
-                    } else {
-                        counts.insert(place, count)
-                    };
+                        counts.remove(&place);
+                    } else if counts.insert(place, count).is_none() {
+                        ask.books.widenings += 1;
+                    }
                 }
             }
         });

@@ -10,6 +10,7 @@ mod promotion;
 mod reuse;
 mod scores;
 mod search;
+mod shortlist;
 mod tap;
 mod tree;
 

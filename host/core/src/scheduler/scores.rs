@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::policies::Policies;
+use super::shortlist::{Owner, Shortlists};
 use super::tree::{Rank, Tree};
 use crate::ledger::{Ask, Kind, KindId, Node};
 use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
@@ -91,6 +92,7 @@ struct Entry {
     cursor: u64,
     /// The revision of the demand mix, if any of its scores read that.
     mix: Option<u64>,
+    built_at: u64,
     used_at: u64,
 }
 
@@ -109,6 +111,7 @@ pub(super) struct Trees {
     uses: u64,
     /// The newest shape that has been searched for.
     newest: KindId,
+    shortlists: Shortlists,
 }
 
 impl Trees {
@@ -130,7 +133,7 @@ impl Trees {
         &mut self,
         scorer: &mut Scorer<'_>,
         serials: [u64; 2],
-    ) -> Result<&Tree, Faulted> {
+    ) -> Result<(&Tree, &mut Shortlists), Faulted> {
         let (ledger, kind) = (scorer.ledger, scorer.kind);
         let key = (serials[scorer.arm as usize], kind.id);
         if (serials, &ledger.nodes.largest) != (self.valid_for.0, &self.valid_for.1) {
@@ -145,6 +148,10 @@ impl Trees {
         });
         let behind =
             kept.and_then(|entry| Some((ledger.nodes.touched_since(entry.cursor)?, entry)));
+        self.uses += 1;
+        let built_at = behind.as_ref().map_or(self.uses, |(_, entry)| entry.built_at);
+        let widenings = ledger.asks[&scorer.ask].books.widenings;
+        self.shortlists.pass_to(Owner { ask: scorer.ask, widenings, tree: built_at });
         let (tree, read_mix) = match behind {
             Some((touched, Entry { tree, mix, .. })) => {
                 // Both closures write to the tree, though never at the same time.
@@ -156,7 +163,10 @@ impl Trees {
                     }
                     fits
                 });
-                let reads = scorer.score(roomy, |rank| tree.borrow_mut().set(rank.node(), rank))?;
+                let reads = scorer.score(roomy, |rank| {
+                    tree.borrow_mut().set(rank.node(), rank);
+                    self.shortlists.note(rank, 2 * ledger.nodes().len());
+                })?;
                 (tree.into_inner(), reads.demand_mix || mix.is_some())
             }
             None => {
@@ -167,10 +177,9 @@ impl Trees {
                 (tree, reads.demand_mix)
             }
         };
-        self.uses += 1;
         let (cursor, mix) = (ledger.nodes.log_end(), read_mix.then_some(mix));
-        let entry = Entry { tree, cursor, mix, used_at: self.uses };
-        Ok(&self.entries.entry(key).insert_entry(entry).into_mut().tree)
+        let entry = Entry { tree, cursor, mix, built_at, used_at: self.uses };
+        Ok((&self.entries.entry(key).insert_entry(entry).into_mut().tree, &mut self.shortlists))
     }
 
     /// Drops the least recently used trees, until one more fits.

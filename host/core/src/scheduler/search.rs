@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::policies::Policies;
 use super::scores::{Faulted, ScoreCache, Scorer};
+use super::shortlist::Shortlists;
 use super::tree::{Rank, Tree};
 use crate::ledger::{App, Ask, Claim, Node};
 use crate::policy::{Hook, ScoreScope};
@@ -51,9 +52,10 @@ impl<'a> Search<'a> {
             _ if self.only.is_some() => self.scan(&mut scorer),
             ScoreScope::Ask => self.sample(&mut scorer),
             ScoreScope::Shape if !cache.trees.would_pay(ledger, self.ask) => self.scan(&mut scorer),
-            ScoreScope::Shape => {
-                cache.trees.refresh(&mut scorer, serials).and_then(|tree| self.descend(tree))
-            }
+            ScoreScope::Shape => cache
+                .trees
+                .refresh(&mut scorer, serials)
+                .and_then(|(tree, lists)| self.descend(tree, lists)),
         };
         found.unwrap_or_else(|Faulted| {
             scorer.policies = None;
@@ -103,37 +105,31 @@ impl<'a> Search<'a> {
         nodes.filter(|node| self.has_room(node) && self.accepts(node)).take(most).collect()
     }
 
-    /// Walks down from the best node while that is cheaper than reading the wanted nodes' leaves.
-    fn descend(&self, tree: &Tree) -> Result<Found, Faulted> {
+    /// Walks down from the best node while that is cheaper than listing the wanted nodes.
+    fn descend(&self, tree: &Tree, shortlists: &mut Shortlists) -> Result<Found, Faulted> {
         let best = |level| {
+            let wanted = |node| self.is_at_level(node, level);
+            let usable = |node| self.accepts(self.node(node));
             let steps = match level {
+                _ if shortlists.has(level) => {
+                    return Ok(shortlists.best(level, tree, wanted, usable));
+                }
                 Locality::Node => self.ask.books.hosts.len() / STEP_COST,
                 Locality::Rack => self.ask.racks.len(),
                 Locality::Any => usize::MAX,
             };
             for (rank, step) in tree.descending().zip(0..) {
                 if step == steps {
-                    return Ok(self.best_leaf(tree, level));
+                    shortlists.make(level, tree, self.ids_at(level));
+                    return Ok(shortlists.best(level, tree, wanted, usable));
                 }
-                if self.is_at_level(rank.node(), level) && self.accepts(self.node(rank.node())) {
+                if wanted(rank.node()) && usable(rank.node()) {
                     return Ok(Some(rank));
                 }
             }
             Ok(None)
         };
         self.closest(best, || tree.is_empty())
-    }
-
-    fn best_leaf(&self, tree: &Tree, level: Locality) -> Option<Rank> {
-        let better = |best: Rank, node| match tree.get(node) {
-            rank if rank > best && self.accepts(self.node(node)) => rank,
-            _ => best,
-        };
-        let best = match level {
-            Locality::Node => self.wanted_hosts().fold(Rank::NO_ROOM, better),
-            _ => self.wanted_racks().fold(Rank::NO_ROOM, better),
-        };
-        (best != Rank::NO_ROOM).then_some(best)
     }
 
     fn closest(
@@ -170,22 +166,18 @@ impl<'a> Search<'a> {
         &self.ledger.nodes[id]
     }
 
-    fn wanted_hosts(&self) -> impl Iterator<Item = NodeId> + use<'a> {
-        self.ask.books.hosts.iter().copied()
-    }
-
-    fn wanted_racks(&self) -> impl Iterator<Item = NodeId> + use<'a> {
-        let nodes = &self.ledger.nodes;
-        self.ask.racks.keys().flat_map(|rack| nodes.in_rack(rack))
-    }
-
-    fn at_level(&self, level: Locality) -> Box<dyn Iterator<Item = &'a Node> + 'a> {
-        let nodes = &self.ledger.nodes;
+    fn ids_at(&self, level: Locality) -> Box<dyn Iterator<Item = NodeId> + 'a> {
+        let (nodes, ask) = (&self.ledger.nodes, self.ask);
         match level {
-            Locality::Node => Box::new(self.wanted_hosts().map(|id| &nodes[id])),
-            Locality::Rack => Box::new(self.wanted_racks().map(|id| &nodes[id])),
-            Locality::Any => Box::new(nodes.all().iter()),
+            Locality::Node => Box::new(ask.books.hosts.iter().copied()),
+            Locality::Rack => Box::new(ask.racks.keys().flat_map(|rack| nodes.in_rack(rack))),
+            Locality::Any => Box::new((0..nodes.all().len() as u32).map(NodeId)),
         }
+    }
+
+    fn at_level(&self, level: Locality) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let nodes = &self.ledger.nodes;
+        self.ids_at(level).map(|id| &nodes[id])
     }
 
     fn is_at_level(&self, id: NodeId, level: Locality) -> bool {
