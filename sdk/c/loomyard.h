@@ -103,7 +103,7 @@ extern const ly_policy loomyard_policy;
 // Applies a JSON object of settings, as the host does. Returns why they are refused, or NULL.
 const char* ly_configure(const char* json);
 
-// The settings in force, as JSON. The caller frees it.
+// Internal to the SDK, and free to change: the settings in force, as JSON. The caller frees it.
 char* ly_settings_json(void);
 
 #endif

@@ -5,6 +5,8 @@
 // component.Export. Every hook must be a pure function of its arguments, the settings and what it
 // reads from [Cluster] and [Asks]. Its arguments last only until it returns. What it prints goes to
 // its log. The WIT is the full contract.
+//
+// The packages under loomyard/bindings are not API, and may change. Use the names given here.
 package loomyard
 
 import (

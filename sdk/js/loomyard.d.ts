@@ -60,7 +60,7 @@ export function definePolicy<S extends object>(
 /** A copy with these settings, as the host passes them. It throws if they are refused. */
 export function configure<S extends object>(policy: Policy<S>, settings: object): Policy<S>;
 
-/** The key that sets a setting. */
+/** @internal For the SDK's own use, and free to change. */
 export function keyOf(setting: string): string;
 
 /** How much of a resource would stay free with the shape placed on the node; never below zero. */

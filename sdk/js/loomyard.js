@@ -14,7 +14,7 @@ export const definePolicy = (policy) => policy;
 export const left = (node, shape, resource) =>
   Math.max(node.free[resource] - shape.resources[resource], 0);
 
-/** @param {string} setting */
+/** @internal The key that sets a setting. @param {string} setting */
 export const keyOf = (setting) => setting.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 
 /** @param {unknown} value */

@@ -9,6 +9,7 @@ pub fn node(gpus: &[u32]) -> FakeNode {
 
 /// `mix` has the resources and the count of each shape in the demand mix.
 pub fn cluster<const N: usize>(nodes: [FakeNode; N], mix: &[([u64; 3], u64)]) -> Cluster {
-    let demand_mix = mix.iter().map(|&(resources, count)| (shape(resources), count)).collect();
-    Cluster { demand_mix, ..Cluster::of(nodes) }
+    let mut cluster = Cluster::of(nodes);
+    cluster.demand_mix = mix.iter().map(|&(resources, count)| (shape(resources), count)).collect();
+    cluster
 }

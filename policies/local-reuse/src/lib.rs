@@ -76,7 +76,8 @@ mod tests {
     fn choose(settings: &str, finished: Finished, successors: &[Successor]) -> ReuseVerdict {
         let asks = ["map", "map", "reduce"].map(|kind| FakeAsk::of("app").with_tag("kind", kind));
         let policy: LocalReuse = configure(settings).unwrap();
-        let cluster = Cluster { asks: asks.into(), ..Cluster::default() };
+        let mut cluster = Cluster::default();
+        cluster.asks = asks.into();
         cluster.run(|| policy.choose_successor(&finished, successors))
     }
 

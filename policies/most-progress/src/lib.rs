@@ -36,7 +36,8 @@ mod tests {
     use super::*;
 
     fn rank(candidates: &[Candidate]) -> Vec<f64> {
-        let cluster = Cluster { progress: [(0, 0.2), (1, 0.9)].into(), ..Cluster::of([]) };
+        let mut cluster = Cluster::of([]);
+        cluster.progress = [(0, 0.2), (1, 0.9)].into();
         cluster.run(|| MostProgress.rank(0, &[], candidates))
     }
 

@@ -12,6 +12,7 @@ pub struct Nodes<'a> {
 
 /// One node of a batch.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Node<'a> {
     /// What [`cluster`](crate::cluster) knows it by.
     pub id: NodeId,

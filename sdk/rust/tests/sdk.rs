@@ -95,7 +95,8 @@ fn the_fake_cluster_catches_a_read_out_of_scope() {
 
 #[test]
 fn priorities_reorder_an_apps_own_places_and_no_others() {
-    let cluster = Cluster { asks: ["b", "a", "b"].map(FakeAsk::of).into(), ..Cluster::default() };
+    let mut cluster = Cluster::default();
+    cluster.asks = ["b", "a", "b"].map(FakeAsk::of).into();
     let candidates = [(0, 5, 40), (1, -9, 30), (2, 1, 20), (1, -9, 10)]
         .map(|(ask, priority, ms)| Candidate { ask, priority, ..candidate(0, Some(ms)) });
     let ranks = cluster.run(|| rank_by(&candidates, |candidate| candidate.running_ms));

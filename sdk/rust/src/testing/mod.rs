@@ -23,7 +23,9 @@ pub fn configure<P: Policy>(settings: &str) -> Result<P, String> {
 /// What [`cluster`](crate::cluster) and [`asks`](crate::asks) answer from.
 ///
 /// Resources are `cpu`, `memory` and, if the nodes have a third, the device resource `gpu`.
+/// Start from [`Cluster::of`], and then set any field.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Cluster {
     /// The nodes, all with the same number of resources.
     pub nodes: Vec<FakeNode>,
