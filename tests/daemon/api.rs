@@ -162,3 +162,18 @@ fn the_client_says_what_is_wrong() {
     daemon.kill();
     assert_mentions(&daemon.error(&["status"]), &["cannot reach the daemon"]);
 }
+
+#[test]
+fn a_permit_has_its_ids_as_text() {
+    let daemon = Daemon::new("");
+    daemon.node("n1", 8);
+    let ask = json!({"ask": {"ask": u64::MAX, "count": 1, "size": {"memory": GIB}}});
+    let granted = daemon.app("a", "default").send(ask).remove(0);
+    let token = loomyard_server::wire::decode_token(granted["token"].as_str().unwrap()).unwrap();
+    let permit: Value = serde_json::from_slice(&token.permit.signed_bytes()).unwrap();
+    for key in ["container", "deadline_ms"] {
+        assert_eq!(permit[key], granted[key]);
+    }
+    assert_eq!(permit["incarnation"], "0");
+    assert_eq!(permit["purpose"]["launch"]["origin"]["ask"], u64::MAX.to_string());
+}

@@ -14,6 +14,7 @@ mod catalog;
 mod class;
 mod config;
 mod event;
+mod id_text;
 mod ids;
 pub mod ledger;
 mod lifecycle;

@@ -29,18 +29,21 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Permit {
     /// The container.
+    #[serde(with = "crate::id_text")]
     pub container: ContainerId,
     /// The version that using this gives it.
     pub version: Version,
     /// The size that using this gives it.
     pub size: Resources,
     /// It is refused from this time on.
+    #[serde(rename = "deadline_ms")]
     pub deadline: Millis,
     /// It is refused in any other epoch.
     pub epoch: Epoch,
     /// The node.
     pub node: Name,
     /// It is refused once the node has restarted, since the node then forgets what was revoked.
+    #[serde(with = "crate::id_text")]
     pub incarnation: u64,
     /// What it is for.
     pub purpose: Purpose,

@@ -61,6 +61,7 @@ pub struct Origin {
     /// The path of the app's queue.
     pub queue: Name,
     /// The ask that it answers.
+    #[serde(with = "crate::id_text")]
     pub ask: AskKey,
     /// That ask's priority.
     pub priority: i32,
