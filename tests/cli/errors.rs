@@ -76,6 +76,8 @@ fn bad_scenario_files() {
         ("node n1 1GiB", &["line 1", "scenario NAME"]),
         ("scenario x\nnode n1 1GiB", &["checks nothing"]),
         ("", &["no scenario"]),
+        ("# new\nversion 2\nnovelty", &["line 2", "of version 1", "upgrade"]),
+        ("scenario x\nversion 1", &["line 2", "above the first scenario"]),
     ] {
         assert_fails(&["scenario", &files.write("s.scenario", text)], 1, parts);
     }

@@ -16,11 +16,19 @@ pub struct ParseError {
 pub fn parse(text: &str) -> Result<Vec<Scenario>, ParseError> {
     let mut scenarios: Vec<(usize, Scenario)> = Vec::new();
     let lines = text.lines().flat_map(|line| line.split('\r'));
+    let mut at_start = true;
     for (line, text) in (1..).zip(lines) {
         let text = text.split('#').next().unwrap_or_default().trim();
         let (verb, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let error = |cause| Err(ParseError { line, cause });
-        if verb.eq_ignore_ascii_case("scenario") {
+        if verb.eq_ignore_ascii_case("version") {
+            if !at_start {
+                return error("give `version` once, above the first scenario".into());
+            }
+            if rest.trim() != "1" {
+                return error("this Loomyard reads scenarios of version 1. Write `version 1`, or upgrade it".into());
+            }
+        } else if verb.eq_ignore_ascii_case("scenario") {
             scenarios.push((line, Scenario { name: rest.trim().into(), steps: Vec::new() }));
         } else if !verb.is_empty() {
             let shown = &verb[..verb.floor_char_boundary(40)];
@@ -30,6 +38,7 @@ pub fn parse(text: &str) -> Result<Vec<Scenario>, ParseError> {
                 (_, Some((_, scenario))) => scenario.steps.push((line, text.into())),
             }
         }
+        at_start &= verb.is_empty();
     }
     let checks = |(_, step): &(usize, String)| {
         ["expect", "refused"].iter().any(|verb| step.to_lowercase().starts_with(verb))
