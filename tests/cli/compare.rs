@@ -60,10 +60,12 @@ fn identical_runs_are_not_evidence() {
     let files = Files::new();
     let trace = files.trace(NO_TIES);
     let result = json(&["compare", &trace, "no-delay", "timed-delay"]);
+    assert_eq!(result["version"], 1);
     let found = difference(&result, "timed-delay", "task_wait_ms.mean");
     assert!(
         found["mean"] == 6000.0
             && found["varied"] == false
+            && [found.get("low"), found.get("high")] == [Some(&Value::Null); 2]
             && found["verdict"] == "no-clear-difference"
     );
     assert_mentions(
@@ -121,6 +123,7 @@ fn room_is_stranded_where_the_usual_ask_does_not_fit() {
     );
     let report = files.write("report.html", "");
     let result = json(&["simulate", &trace, "--fill", "2", "--report", &report]);
+    assert_eq!([number(&result, "version"), number(&result, "fill")], [1.0, 2.0]);
     assert_eq!([&result["stranded_pct"]["cpu"], &result["stranded_pct"]["memory"]], [25.0, 75.0]);
     assert_mentions(
         &std::fs::read_to_string(report).unwrap(),
@@ -137,6 +140,7 @@ fn a_shadow_changes_no_decision_even_if_it_loops() {
         let result = flawless(&["simulate", &trace, "--shadow", set]);
         assert_eq!(&result["decision_digest"], digest);
         let hooks = result["shadow"].as_object().unwrap().values();
+        assert!(hooks.clone().all(|hook| number(hook, "mean_fuel") + number(hook, "mean_micros") >= 0.0));
         ["questions", "disagreements", "faults"]
             .map(|key| hooks.clone().map(|hook| number(hook, key)).sum::<f64>())
     };

@@ -52,8 +52,9 @@ pub struct Difference {
     pub set: String,
     pub metric: String,
     pub mean: f64,
-    pub low: f64,
-    pub high: f64,
+    /// None where there is no interval.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
     pub verdict: Verdict,
     /// Whether the seeds gave more than one value. If not, there is no interval.
     pub varied: bool,
@@ -195,11 +196,18 @@ fn differences(arms: &[Arm], metrics: &[Metric]) -> Vec<Difference> {
     let difference = |(arm, metric, moments): (usize, &Metric, Moments)| {
         let (mean, varied) = (moments.mean, moments.varies());
         let interval = varied.then(|| moments.interval(ERROR_RATE / judged as f64)).flatten();
-        let Interval { low, high } = interval.unwrap_or(Interval { low: mean, high: mean });
+        let (low, high) = interval.map(|Interval { low, high }| (low, high)).unzip();
         let (set, verdict) = (arms[arm].set.clone(), metric.judge(interval));
         Difference { set, metric: metric.name.clone(), mean, low, high, verdict, varied, arm }
     };
     pairs.into_iter().map(difference).collect()
+}
+
+impl Difference {
+    /// The low end, the mean and the high end. With no interval, all are the mean.
+    pub fn span(&self) -> [f64; 3] {
+        [self.low, None, self.high].map(|end| end.unwrap_or(self.mean))
+    }
 }
 
 impl Comparison {
@@ -208,8 +216,7 @@ impl Comparison {
         let Metric { title, unit, .. } = Metric::named(&found.metric).expect("it was compared");
         let [first, own] =
             [0, found.arm].map(|arm| unit.show(self.arms[arm].metrics[&found.metric].mean));
-        let [change, low, high] =
-            [found.mean, found.low, found.high].map(|value| unit.show_change(value));
+        let [low, change, high] = found.span().map(|value| unit.show_change(value));
         let interval =
             if found.varied { format!("{low} to {high}") } else { "same for every seed".into() };
         [title, first, own, change, interval]

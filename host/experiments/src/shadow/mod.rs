@@ -48,6 +48,18 @@ pub struct HookAgreement {
     pub micros: u64,
 }
 
+impl HookAgreement {
+    /// The fuel for one question.
+    pub fn mean_fuel(&self) -> f64 {
+        self.fuel as f64 / self.questions as f64
+    }
+
+    /// The time for one question.
+    pub fn mean_micros(&self) -> f64 {
+        self.micros as f64 / self.questions as f64
+    }
+}
+
 /// One question that a shadow would have decided otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Disagreement {

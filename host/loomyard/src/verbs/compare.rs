@@ -10,7 +10,7 @@ use loomyard_sim::{Setup, printable, report};
 use rayon::prelude::*;
 
 use super::replay::{Run, Source, write_report};
-use super::{Common, require_clean_audit};
+use super::{Common, require_clean_audit, versioned};
 use crate::show::{differences, labelled};
 
 #[derive(clap::Args)]
@@ -58,7 +58,7 @@ pub fn present(
     title: &str,
     report: Option<&Path>,
 ) -> Result<()> {
-    common.print(comparison, || text(comparison))?;
+    common.print(&versioned(comparison), || text(comparison))?;
     report
         .iter()
         .try_for_each(|path| write_report(path, &report::of_comparison(title, comparison)))?;

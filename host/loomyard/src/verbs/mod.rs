@@ -36,6 +36,18 @@ pub struct Common {
     json: bool,
 }
 
+/// A result that is kept in files, and so says which format it has.
+#[derive(Serialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    result: T,
+}
+
+fn versioned<T>(result: T) -> Versioned<T> {
+    Versioned { version: 1, result }
+}
+
 impl Common {
     fn config(&self) -> Result<Config> {
         Config::read(self.config.as_deref())

@@ -11,7 +11,7 @@ use loomyard_sim::{Rehearsal, report};
 use serde::Serialize;
 
 use super::replay::{Run, Source, write_report};
-use super::{Common, require_clean_audit};
+use super::{Common, require_clean_audit, versioned};
 use crate::progress::Progress;
 use crate::show;
 
@@ -33,11 +33,29 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Simulated {
+struct Simulated<'a> {
     #[serde(flatten)]
-    summary: Summary,
+    summary: &'a Summary,
+    fill: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    shadow: Option<BTreeMap<Hook, HookAgreement>>,
+    shadow: Option<BTreeMap<Hook, Agreement>>,
+}
+
+/// With the keys that the daemon gives it.
+#[derive(Serialize)]
+struct Agreement {
+    questions: u64,
+    disagreements: u64,
+    faults: u64,
+    mean_fuel: f64,
+    mean_micros: f64,
+}
+
+impl Agreement {
+    fn of(own: &HookAgreement) -> Self {
+        let HookAgreement { questions, disagreements, faults, .. } = *own;
+        Self { questions, disagreements, faults, mean_fuel: own.mean_fuel(), mean_micros: own.mean_micros() }
+    }
 }
 
 impl Args {
@@ -49,26 +67,26 @@ impl Args {
             self.shadow.as_ref().map(|set| sandbox.load_set(set, Path::new(""))).transpose()?;
         let workload = self.source.read(&config)?;
         let setup = self.source.set_up(&workload, config)?;
-        let simulated = if let Some(shadow) = shadow {
+        let (summary, hooks) = if let Some(shadow) = shadow {
             let (plan, candidates) = (Plan::new(Kind::Shadow, setup.names()), shadow.instantiate());
             let rehearsal = Rehearsal { plan, share: 1.0, candidates };
             let (summary, record) = setup.rehearse(self.seed, policies, rehearsal, |_| {})?;
-            Simulated { summary, shadow: Some(record.shadow.hooks) }
+            (summary, Some(record.shadow.hooks))
         } else {
             let mut bar = Progress::new(1024);
             let summary =
                 setup.run(*fill, self.seed, policies, |done, total| bar.show(done, total))?;
-            Simulated { summary, shadow: None }
+            (summary, None)
         };
-        let Simulated { summary, shadow } = &simulated;
-        common.print(&simulated, || {
-            show::summary(summary, fill.is_some(), shadow.iter().flatten())
+        let shadow = hooks.as_ref().map(|hooks| hooks.iter().map(|(hook, own)| (*hook, Agreement::of(own))).collect());
+        common.print(&versioned(Simulated { summary: &summary, fill: *fill, shadow }), || {
+            show::summary(&summary, fill.is_some(), hooks.iter().flatten())
         })?;
         if let Some(path) = report {
             let set = self.policy.as_deref().unwrap_or("The default set");
             write_report(
                 path,
-                &report::of_run(&self.source.title(), set, summary, fill.is_some()),
+                &report::of_run(&self.source.title(), set, &summary, fill.is_some()),
             )?;
         }
         require_clean_audit(summary.audit_violations)

@@ -121,8 +121,8 @@ fn agreements(record: &Record) -> Vec<Agreement> {
         questions: counts.questions,
         disagreements: counts.disagreements,
         faults: counts.faults,
-        mean_fuel: counts.fuel as f64 / counts.questions as f64,
-        mean_micros: counts.micros as f64 / counts.questions as f64,
+        mean_fuel: counts.mean_fuel(),
+        mean_micros: counts.mean_micros(),
     });
     agreements.collect()
 }

@@ -95,7 +95,7 @@ impl<'a> Table<'a> {
         let relative = |found: &Difference| {
             let first = comparison.arms[0].metrics[&found.metric].mean;
             (first > 0.0)
-                .then(|| [found.low, found.mean, found.high].map(|value| 100.0 * value / first))
+                .then(|| found.span().map(|value| 100.0 * value / first))
         };
         let widest = comparison
             .shown(arm)
