@@ -105,7 +105,7 @@ fn a_guardrail_on_a_metric_frees_the_apps_of_an_arm_that_starves_them() {
         &daemon,
         "slow",
         &slow,
-        "--kind split --window 2s --metric task_wait --guardrail task_wait>+50%",
+        "--kind split --window 2s --metric task_wait_ms.mean --guardrail task_wait_ms.mean>+50%",
     );
     let app = |index: u32| {
         let task = json!({"duration_ms": 100, "hosts": ["gone"]});
@@ -210,8 +210,9 @@ fn what_cannot_be_measured_is_refused_with_the_remedy() {
         ("x best-fit --kind split --metric allocated_pct.cpu", "need a switchback"),
         ("x most-progress --kind split", "Run a switchback"),
         ("x best-fit --kind split --share 1", "promote it"),
-        ("x best-fit --kind split --guardrail locality>5", "`locality.node_pct<-20%`"),
-        ("x best-fit --kind shadow --guardrail task_wait", "no metrics"),
+        ("x best-fit --kind split --guardrail locality.node_pct>5", "`locality.node_pct<-20%`"),
+        ("x best-fit --kind shadow --guardrail task_wait_ms.mean", "no metrics"),
+        ("x best-fit --kind split --metric task_wait", "task_wait_ms.mean, "),
         ("x best-fit --kind switchback --queue a", "whole cluster"),
         ("x best-fit --kind switchback --window 1m --washout 1m", "shorter than the window"),
         ("x best-fat --kind split", "Did you mean"),

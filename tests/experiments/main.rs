@@ -44,7 +44,7 @@ fn false_alarms(kind: Kind) {
         let setup = setup(&workload);
         let (mut plan, share) = (plan(kind, &setup, 10_000), [0.5, 0.5, 0.2][seed as usize % 3]);
         if seed % 5 == 0 {
-            plan.focus("task_wait").unwrap();
+            plan.focus("task_wait_ms.mean").unwrap();
         }
         let (mut claimed, mut warned, mut looks) = (false, false, 0);
         let look = |record: &Record| {

@@ -29,7 +29,7 @@ async function clickThrough(page) {
   await field("kind").selectOption("switchback");
   await field("set").fill("");
   await field("component").setInputFiles(component);
-  await field("guardrails").fill("faults>0, task_wait>+20%");
+  await field("guardrails").fill("faults>0, task_wait_ms.mean>+20%");
   await field("window").fill("0.1");
   await press("Start");
   await shown("no clear difference from the control");

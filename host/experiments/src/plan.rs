@@ -125,13 +125,9 @@ impl Plan {
         Ok(())
     }
 
-    /// Any start of a name will do, if only one metric has it.
+    /// Only a whole name will do, since a new metric could make part of one ambiguous.
     fn resolve(&self, given: &str) -> Result<Metric, BadPlan> {
-        let starts = |name: &&String| name.to_lowercase().starts_with(&given.trim().to_lowercase());
-        let found = match Vec::from_iter(self.metrics.iter().filter(starts))[..] {
-            [only] => Some(only),
-            _ => self.metrics.iter().find(|name| *name == given),
-        };
+        let found = self.metrics.iter().find(|name| *name == given.trim());
         found.and_then(|name| Metric::named(name)).ok_or_else(|| {
             let all = self.metrics.join(", ");
             BadPlan(match self.kind {
