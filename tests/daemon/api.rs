@@ -177,3 +177,16 @@ fn a_permit_has_its_ids_as_text() {
     assert_eq!(permit["incarnation"], "0");
     assert_eq!(permit["purpose"]["launch"]["origin"]["ask"], u64::MAX.to_string());
 }
+
+#[test]
+fn progress_outside_0_to_1_is_refused_by_itself() {
+    let daemon = Daemon::new("");
+    let (mut node, mut app) = (daemon.node("n1", 8), daemon.app("a", "default"));
+    let container = app.ask(1, GIB)[0]["container"].clone();
+    node.runs(&container, 0, GIB);
+    let requests = [-0.0001, 0.0, 1.0, 1.0001]
+        .map(|done| json!({"progress": {"container": container, "done": done}}));
+    let answer = app.exchange(json!({"sequence": 2, "seen": 1, "requests": requests})).unwrap();
+    let codes = Value::from_iter((0..4).map(|index| answer["answers"][index]["code"].clone()));
+    assert_eq!(codes, json!(["bad-progress", null, null, "bad-progress"]));
+}

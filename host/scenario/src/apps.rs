@@ -81,7 +81,7 @@ fn successor(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
 fn progress(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     about(stage, words, |id, words| {
         let share: f64 = words::value("share", words.next("a share from 0 to 1")?)?;
-        Ok(Request::Progress(id, (share * 1000.0).round() as u16))
+        Ok(Request::progress(id, share))
     })
 }
 

@@ -119,7 +119,8 @@ impl Ledger {
             Request::Successor(container, key) => self.name_successor(id, container, key),
             Request::Progress(container, done) => {
                 self.container_in_use(id, container)?;
-                self.edit_container(container, |own| own.progress = Some(done.min(1000)));
+                require!(done <= 1000, Refusal::BadProgress);
+                self.edit_container(container, |own| own.progress = Some(done));
                 Ok(())
             }
             Request::Blacklist(places) => self.set_blacklist(id, places),

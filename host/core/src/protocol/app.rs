@@ -158,3 +158,11 @@ pub enum Notice {
     /// After the host lost its books, this node turned out to have a container of the app's.
     Recovered(AskKey, ContainerId, Name),
 }
+
+impl Request {
+    /// Progress as a share. One outside 0 to 1 stays out of range, for the books to refuse.
+    pub fn progress(container: ContainerId, share: f64) -> Self {
+        let in_range = (0.0..=1.0).contains(&share);
+        Self::Progress(container, if in_range { (share * 1000.0).round() as u16 } else { u16::MAX })
+    }
+}

@@ -45,7 +45,8 @@ pub struct Exchange {
     /// Needed with requests: one more than the last batch's, or the same to repeat it.
     #[serde(default)]
     pub sequence: u64,
-    /// Applied in order. Each is refused or not by itself.
+    /// Applied in order. Each is refused or not by itself, except that a resource which the
+    /// cluster does not declare, or a batch over its limits, fails the whole exchange with 422.
     #[serde(default)]
     pub requests: Vec<Request>,
     /// How long to wait for a notice, if there is none yet.
@@ -235,7 +236,7 @@ impl Request {
                 Core::Successor(ContainerId(container.0), AskKey(ask))
             }
             Self::Progress { container, done } => {
-                Core::Progress(ContainerId(container.0), (done * 1000.0).round() as u16)
+                Core::progress(ContainerId(container.0), done)
             }
             Self::Blacklist { places } => Core::Blacklist(places),
         })
