@@ -54,6 +54,7 @@ fn bad_requests_get_typed_errors_that_name_the_field() {
     let id = daemon.app("a", "default").id;
     let batch =
         |requests: Value| json!({"id": id, "sequence": 1, "requests": requests}).to_string();
+    let ask = |count: u32| json!({"ask": {"ask": 1, "count": count, "size": {"cpu": 1}}});
     let exchange = "/v1/apps/a/exchange";
     for (path, body, status, code, mention) in [
         (exchange, "{".into(), 400, "bad-request", "EOF"),
@@ -74,13 +75,13 @@ fn bad_requests_get_typed_errors_that_name_the_field() {
         ),
         (
             exchange,
-            batch(json!([{"ask": {"size": {"tpu": 1}}}])),
+            batch(json!([{"ask": {"ask": 1, "count": 1, "size": {"tpu": 1}}}])),
             422,
             "unknown-resource",
             "resource",
         ),
-        (exchange, batch(json!([{"ask": {"count": 250_001}}])), 422, "too-many", "250000"),
-        (exchange, batch(json!(vec![json!({"ask": {}}); 10_001])), 422, "too-many", "10000"),
+        (exchange, batch(json!([ask(250_001)])), 422, "too-many", "250000"),
+        (exchange, batch(json!(vec![ask(0); 10_001])), 422, "too-many", "10000"),
         (exchange, " ".repeat((16 << 20) + 1), 413, "payload-too-large", "limit"),
         ("/v1/apps/b/exchange", batch(json!([])), 404, "unknown-app", "`b`"),
         ("/v1/nothing", String::new(), 404, "not-found", "not found"),
@@ -189,4 +190,16 @@ fn progress_outside_0_to_1_is_refused_by_itself() {
     let answer = app.exchange(json!({"sequence": 2, "seen": 1, "requests": requests})).unwrap();
     let codes = Value::from_iter((0..4).map(|index| answer["answers"][index]["code"].clone()));
     assert_eq!(codes, json!(["bad-progress", null, null, "bad-progress"]));
+}
+
+#[test]
+fn an_ask_needs_its_key_its_size_and_its_count() {
+    let daemon = Daemon::new("");
+    let app = daemon.app("a", "default");
+    for key in ["ask", "size", "count"] {
+        let mut ask = json!({"ask": 1, "size": {"cpu": 1}, "count": 1});
+        ask.as_object_mut().unwrap().remove(key);
+        let answer = app.exchange(json!({"sequence": 1, "requests": [{"ask": ask}]}));
+        assert_mentions(&answer.unwrap_err().to_string(), &[&format!("missing field `{key}`")]);
+    }
 }

@@ -178,8 +178,8 @@ fn a_data_folder_of_format_1_opens_whole() {
     );
 
     let app = daemon.app("web-1", "prod.web");
-    let repeat =
-        app.exchange(json!({"sequence": 2, "seen": 5, "requests": [{"ask": {}}]})).unwrap();
+    let any = json!({"blacklist": {"places": []}});
+    let repeat = app.exchange(json!({"sequence": 2, "seen": 5, "requests": [any]})).unwrap();
     assert_eq!(repeat["answers"][3]["code"], "not-smaller");
     assert_eq!(
         [&repeat["notices"][0]["exit"], &repeat["notices"][1]["kind"]],

@@ -69,7 +69,7 @@ pub struct Exchanged {
 
 /// Makes or replaces an ask.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct Ask {
     /// A number of the app's choosing.
     pub ask: u64,
@@ -78,29 +78,38 @@ pub struct Ask {
     /// How many more it wants, going by the notices up to `seen`.
     pub count: u32,
     /// How many of those could use each host.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, u32>)]
     pub hosts: BTreeMap<Name, u32>,
     /// The same for racks. Those of its hosts are added unless they are listed.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, u32>)]
     pub racks: BTreeMap<Name, u32>,
     /// How far locality may relax: `node`, `rack` or `any`.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub widest: Locality,
     /// Lower goes first within the app.
+    #[serde(default)]
     pub priority: i32,
     /// `guaranteed` or `opportunistic`.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub execution: Execution,
     /// Whether the host may promote its containers into room that is left over.
+    #[serde(default)]
     pub promotable: bool,
     /// `named`: it inherits room where it is named as successor. `allowed`: wherever the policy
     /// picks. `only`: as `named`, and it gets containers in no other way.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub reuse: Reuse,
     /// `requires`, `prefers` and `tolerates`, as in a trace's stage.
+    #[serde(default)]
     #[schema(value_type = Object)]
     pub constraints: Class,
     /// For policies to read.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
     pub tags: Tags,
 }
