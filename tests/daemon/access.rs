@@ -62,6 +62,17 @@ fn every_reference_in_the_openapi_document_resolves() {
 }
 
 #[test]
+fn every_operation_in_the_openapi_document_has_its_own_id() {
+    let document: Value = Daemon::new("").admin().get(&["openapi.json"], &[]).unwrap();
+    let paths = document["paths"].as_object().unwrap().values();
+    let mut seen = std::collections::BTreeSet::new();
+    for operation in paths.flat_map(|path| path.as_object().unwrap().values()) {
+        let id = operation["operationId"].as_str().unwrap();
+        assert!(seen.insert(id), "`{id}` names two operations");
+    }
+}
+
+#[test]
 fn an_app_or_a_node_touches_only_its_own_things() {
     let daemon = Daemon::new("");
     let mut node = daemon.node("other-1", 8);

@@ -26,13 +26,13 @@ pub async fn start(
 }
 
 /// Lists the latest experiments.
-#[utoipa::path(get, path = "/v1/experiments", responses((status = OK, body = Experiments)))]
+#[utoipa::path(get, path = "/v1/experiments", operation_id = "list_experiments", responses((status = OK, body = Experiments)))]
 pub async fn list(_: Reader, State(api): Shared) -> Answer<Experiments> {
     api.engine.view(|state| Json(state.list_trials())).await
 }
 
 /// Shows the latest experiment of a name.
-#[utoipa::path(get, path = "/v1/experiments/{name}", params(("name" = String, Path)),
+#[utoipa::path(get, path = "/v1/experiments/{name}", operation_id = "experiment_status", params(("name" = String, Path)),
     responses((status = OK, body = Experiment)))]
 pub async fn status(_: Reader, State(api): Shared, Path(name): Path<String>) -> Answer<Experiment> {
     api.engine.view(move |state| state.show_trial(&name).map(Json)).await?

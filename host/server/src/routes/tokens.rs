@@ -27,7 +27,7 @@ pub async fn issue(
 }
 
 /// Lists the tokens.
-#[utoipa::path(get, path = "/v1/tokens", responses((status = OK, body = Credentials)))]
+#[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", responses((status = OK, body = Credentials)))]
 pub async fn list(_: Admin, State(api): Shared) -> Json<Credentials> {
     Json(Credentials { tokens: api.directory.list() })
 }
