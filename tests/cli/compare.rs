@@ -13,7 +13,7 @@ fn difference<'a>(result: &'a Value, set: &str, metric: &str) -> &'a Value {
 #[test]
 fn it_finds_a_real_effect_and_none_between_equals() {
     let files = Files::new();
-    let trace = files.generate("--apps 30 --cluster-size 40 --load 0.9");
+    let trace = files.generate("--apps 30 --cluster-size 40 --utilisation 0.9");
     let result = json(&["compare", &trace, "timed-delay", "no-delay", "native", "--seeds", "4"]);
     let found = difference(&result, "no-delay", "locality.node_pct");
     assert!(

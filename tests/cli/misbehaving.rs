@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::harness::{json, loomyard};
 use crate::{Files, assert_mentions, stdout};
 
-const WORK: &str = "--mix lifecycle --cluster-size 10 --apps 14 --tasks 12 --load 1.5";
+const WORK: &str = "--mix lifecycle --cluster-size 10 --apps 14 --tasks 12 --utilisation 1.5";
 /// Little fuel, so that endless loops end soon.
 const SETTINGS: &str = "[sandbox]\nfuel = 5_000_000\n[scheduler]\nstarvation_ms = 10_000";
 

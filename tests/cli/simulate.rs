@@ -36,7 +36,7 @@ fn times_follow_from_the_delay_the_slowdown_and_the_order_of_stages() {
 #[test]
 fn a_seed_fixes_the_decisions_and_native_decides_as_the_default_set() {
     let files = Files::new();
-    let trace = files.generate("--mix lifecycle --cluster-size 25 --apps 70 --load 1.1");
+    let trace = files.generate("--mix lifecycle --cluster-size 25 --apps 70 --utilisation 1.1");
     for settings in ["", "[scheduler]\nmode = 'heartbeat'\napp_order = 'fair'"] {
         let config = files.write("mode.toml", settings);
         let digest = |seed, set| {
@@ -61,7 +61,7 @@ fn a_seed_fixes_the_decisions_and_native_decides_as_the_default_set() {
 #[test]
 fn every_shipped_policy_runs_the_whole_lifecycle_without_a_fault() {
     let files = Files::new();
-    let trace = files.generate("--mix lifecycle --cluster-size 20 --apps 28 --load 1.2");
+    let trace = files.generate("--mix lifecycle --cluster-size 20 --apps 28 --utilisation 1.2");
     for policy in json(&["policy", "list"])["policies"].as_array().unwrap() {
         let (name, hook) = (policy["name"].as_str().unwrap(), policy["hooks"][0].as_str().unwrap());
         assert_eq!(flawless(&["simulate", &trace, "--policy", name])["policies"][hook], name);

@@ -132,7 +132,7 @@ fn workload(folder: &Path) -> String {
         "35",
         "--tasks",
         "24",
-        "--load",
+        "--utilisation",
         "1",
     ])
     .unwrap();

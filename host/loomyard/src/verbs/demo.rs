@@ -31,7 +31,7 @@ impl Args {
             Setup::new(&workload, config.scheduler, SimConfig { jitter: 0.1, ..config.simulator })?;
         eprintln!(
             "Should a task wait for a node that has its data? Two WebAssembly policies differ. This is:\n  \
-             loomyard generate --load 0.9 --seed {seed} --output demo.jsonl\n  \
+             loomyard generate --utilisation 0.9 --seed {seed} --output demo.jsonl\n  \
              loomyard compare demo.jsonl {} --jitter 0.1 --report loomyard-demo.html\n",
             SETS.join(" ")
         );

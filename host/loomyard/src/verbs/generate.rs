@@ -28,7 +28,7 @@ pub struct Args {
     tasks: usize,
     /// The CPU time that arrives, as a share of what the cluster has
     #[arg(long, value_name = "SHARE", default_value_t = Recipe::default().load)]
-    load: f64,
+    utilisation: f64,
     /// The same options and seed always give the same trace
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -39,7 +39,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let Self { mix, cluster_size: nodes, apps, tasks, load, seed, output } = self;
+        let Self { mix, cluster_size: nodes, apps, tasks, utilisation: load, seed, output } = self;
         let workload = generate(&Recipe { seed, mix, nodes, apps, tasks, load })?;
         match output {
             Some(path) => save(common, &workload, &path),
