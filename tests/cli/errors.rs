@@ -87,5 +87,7 @@ fn bad_scenario_files() {
 fn wrong_usage() {
     assert_fails(&["simulate"], 2, &["<TRACE>"]);
     assert_fails(&["simulate", "x", "--fill", "lots"], 2, &["such as 1.3"]);
+    assert_fails(&["generate", "--load", "1"], 2, &["--load"]);
+    assert_fails(&["policy", "rollback", "--unchecked"], 2, &["--unchecked"]);
     assert_fails(&["bench", "--shapes", "0"], 2, &["--shapes"]);
 }

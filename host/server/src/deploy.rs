@@ -249,7 +249,7 @@ impl Terms {
         {
             if let Some(failure) = loomyard_check::check(&ready.loaded).failure {
                 let message = format!(
-                    "policy `{}` fails its check, so nothing was changed. {}. `loomyard policy check` gives the input; --unchecked goes ahead anyway",
+                    "policy `{}` fails its check, so nothing was changed. {}. `loomyard policy check` gives the input; `policy push --unchecked` goes ahead anyway",
                     ready.policy.label, failure.flaw
                 );
                 return Err(Failure::new(

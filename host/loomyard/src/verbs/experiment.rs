@@ -42,9 +42,6 @@ enum Verb {
         /// Why, for the history
         #[arg(long, short, value_name = "TEXT", default_value = "")]
         message: String,
-        /// Go ahead even if `policy check` would fail
-        #[arg(long)]
-        unchecked: bool,
     },
     /// End one, and give every decision back to the running policies
     Stop { name: String },
@@ -99,8 +96,8 @@ impl Args {
                 let all = client.get(&["experiments", &name, "disagreements"], &[])?;
                 return common.print(&all, || disagreements(&all));
             }
-            Verb::Promote { name, message, unchecked } => {
-                let terms = Terms { message, unchecked, ..Terms::default() };
+            Verb::Promote { name, message } => {
+                let terms = Terms { message, ..Terms::default() };
                 let swap = waiting(|| client.post(&["experiments", &name, "promote"], &terms))?;
                 return common.print(&swap, || swapped(&swap));
             }

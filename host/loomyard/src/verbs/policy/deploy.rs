@@ -18,6 +18,9 @@ pub enum Verb {
     Push {
         /// Policies joined by `+`
         set: String,
+        /// Go ahead even if `policy check` would fail
+        #[arg(long)]
+        unchecked: bool,
         #[command(flatten)]
         terms: Terms,
     },
@@ -54,9 +57,6 @@ pub struct Terms {
     /// Why, for the history
     #[arg(long, short, value_name = "TEXT", default_value = "")]
     message: String,
-    /// Go ahead even if `policy check` would fail
-    #[arg(long)]
-    unchecked: bool,
     #[command(flatten)]
     daemon: Daemon,
 }
@@ -68,9 +68,9 @@ impl Terms {
         route: &str,
         body: impl FnOnce(wire::Terms) -> T,
     ) -> Result<()> {
-        let Self { dry_run, expect, message, unchecked, daemon } = self;
+        let Self { dry_run, expect, message, daemon } = self;
         let (client, body) =
-            (daemon.connect()?, body(wire::Terms { dry_run, expect, message, unchecked }));
+            (daemon.connect()?, body(wire::Terms { dry_run, expect, message, unchecked: false }));
         let swap = waiting(|| client.post(&["policies", route], &body))?;
         common.print(&swap, || swapped(&swap))
     }
@@ -79,9 +79,9 @@ impl Terms {
 impl Verb {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
-            Self::Push { set, terms } => {
+            Self::Push { set, unchecked, terms } => {
                 let policies = pushed(&set)?;
-                terms.send(common, "push", |terms| Push { policies, terms })
+                terms.send(common, "push", |terms| Push { policies, terms: wire::Terms { unchecked, ..terms } })
             }
             Self::Rollback { to, terms } => {
                 terms.send(common, "rollback", |terms| Rollback { to, terms })
