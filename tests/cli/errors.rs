@@ -84,6 +84,16 @@ fn bad_scenario_files() {
 }
 
 #[test]
+fn a_newer_file_is_refused_for_its_version() {
+    let files = Files::new();
+    files.write("policy.toml", "novelty = true\nversion = 2\nlanguage = 'zig'");
+    let input = files.write("input.json", r#"{"novelty": true, "version": 2}"#);
+    let project = files.0.path().to_str().unwrap();
+    assert_fails(&["policy", "build", project], 1, &["reads version 1"]);
+    assert_fails(&["policy", "eval", "native", &input], 1, &["reads version 1"]);
+}
+
+#[test]
 fn wrong_usage() {
     assert_fails(&["simulate"], 2, &["<TRACE>"]);
     assert_fails(&["simulate", "x", "--fill", "lots"], 2, &["such as 1.3"]);

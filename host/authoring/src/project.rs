@@ -48,10 +48,17 @@ impl fmt::Display for Export {
     }
 }
 
+/// Read first, so that a newer file is not refused for its new keys.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Manifest {
-    version: u32,
+    #[serde(rename = "version")]
+    _version: u32,
     language: Language,
     #[serde(default)]
     hooks: std::collections::BTreeSet<Export>,
@@ -77,10 +84,13 @@ impl Project {
         file.and_then(|file| file.take(MANIFEST_BYTES).read_to_string(&mut text))
             .map_err(Error::io(&path))?;
         let bad = |cause: &str| Error::Manifest(path.clone(), cause.into());
-        let Manifest { version, language, hooks } =
-            toml::from_str(&text).map_err(|error| bad(&error.to_string()))?;
+        let unreadable = |error: toml::de::Error| bad(&error.to_string());
+        let Versioned { version } = toml::from_str(&text).map_err(unreadable)?;
+        if version != VERSION {
+            return Err(bad("this Loomyard reads version 1. Upgrade it"));
+        }
+        let Manifest { language, hooks, .. } = toml::from_str(&text).map_err(unreadable)?;
         let problems = [
-            (version != VERSION, "this Loomyard reads version 1. Upgrade it"),
             (
                 language == Language::Rust && !hooks.is_empty(),
                 "in Rust, `export!` names the hooks. Remove `hooks`",

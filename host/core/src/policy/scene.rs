@@ -90,7 +90,8 @@ pub enum ReplayError {
 }
 
 impl Replay {
-    pub(crate) const VERSION: u32 = 1;
+    /// The version that is written and read.
+    pub const VERSION: u32 = 1;
 
     /// Asks the question, and checks the answer as the scheduler would.
     pub fn ask(&self, policy: &mut dyn Policy) -> Result<Answer, ReplayError> {

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use loomyard_check::{Failure, Report, probe};
 use loomyard_core::policy::{Info, Replay};
 use loomyard_sandbox::{Loaded, PolicyRef};
 use loomyard_sim::printable;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::read_text;
@@ -103,13 +103,25 @@ impl Checked<'_> {
     }
 }
 
+fn read_replay(path: &Path) -> Result<Replay> {
+    /// Read first, so that a newer file is not refused for its new keys.
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let (text, path) = (read_text(path)?, path.display());
+    let foreign = || format!("{path} is not an input that `policy check` or `policy faults --save` wrote");
+    let Versioned { version } = serde_json::from_str(&text).with_context(foreign)?;
+    ensure!(
+        version == Replay::VERSION,
+        "{path} has version {version}, and this Loomyard reads version {}. Upgrade it",
+        Replay::VERSION
+    );
+    serde_json::from_str(&text).with_context(foreign)
+}
+
 pub fn eval(common: &Common, policy: &str, input: &Path) -> Result<()> {
-    let replay: Replay = serde_json::from_str(&read_text(input)?).with_context(|| {
-        format!(
-            "{} is not an input that `policy check` or `policy faults --save` wrote",
-            input.display()
-        )
-    })?;
+    let replay = read_replay(input)?;
     let loaded = load(common, policy)?;
     // The probe asks several times, and what one call prints is enough.
     let _ = replay.ask(&mut *loaded.instantiate());
