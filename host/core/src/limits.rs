@@ -13,7 +13,7 @@ pub const RESOURCES: usize = 16;
 pub const DEVICES: u64 = 1024;
 /// Containers on one node.
 pub const CONTAINERS_ON_NODE: usize = 65_536;
-/// Queues.
+/// Queues below the root. None is ever removed.
 pub const QUEUES: usize = 10_000;
 /// Levels of queues below the root.
 pub const QUEUE_DEPTH: usize = 16;

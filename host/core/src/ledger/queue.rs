@@ -124,7 +124,9 @@ impl Queues {
         name.split('.').try_for_each(|part| limits::check_name("a level of a queue", part))?;
         let depth = name.split('.').count();
         limits::check_count("levels of queues", depth, limits::QUEUE_DEPTH)?;
-        limits::check_count("queues", self.all.len() + depth, limits::QUEUES)
+        let levels = name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]);
+        let new = levels.filter(|level| !self.ids.contains_key(*level)).count();
+        limits::check_count("queues", self.all.len() - 1 + new, limits::QUEUES)
     }
 
     /// The queue of this name, made if need be. Where it cannot be, the root takes the charge.
@@ -223,5 +225,21 @@ impl Index<QueueId> for Queues {
 
     fn index(&self, id: QueueId) -> &Queue {
         &self.all[id.index()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_each_queue_below_the_root_once() {
+        let mut queues = Queues::new(&Config::default()).unwrap();
+        for index in 2..limits::QUEUES {
+            queues.make(&format!("a.{index}"), AppOrder::Fifo);
+        }
+        assert!(queues.check_new("a.last").is_ok() && queues.check_new("b.last").is_err());
+        queues.make("a.last", AppOrder::Fifo);
+        assert!(queues.check_new("b").is_err());
     }
 }
