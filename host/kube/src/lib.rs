@@ -99,12 +99,8 @@ pub fn run(
     runtime.spawn(async move { fatal(election.hold().await) });
     runtime.block_on(declare_resources(&client, &mut options.server))?;
 
-    let usual = loomyard_core::Config::default();
-    let settings = &mut options.scheduler;
-    // Requests count exactly, nodes send no heartbeats, and pods may never end to fill a reservation.
-    (settings.min_size, settings.size_step, settings.mode) =
-        (usual.min_size, usual.size_step, usual.mode);
-    (settings.reserved_share, options.custodian) = (0.0, Custodian::Kubernetes);
+    // Pods may never end to fill a reservation.
+    (options.scheduler.reserved_share, options.custodian) = (0.0, Custodian::Kubernetes);
     Ok(loomyard_server::serve(options, |url, relay| {
         runtime.spawn(async move {
             if let Err(error) = drive::drive(client, relay, mapping, identity, pulse).await {

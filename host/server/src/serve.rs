@@ -153,6 +153,25 @@ fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
     )))
 }
 
+/// Another custodian's sizes must count exactly, or the two ledgers would differ. Its nodes send no
+/// reports here, so heartbeat mode would never grant.
+fn scheduler_config(Options { scheduler: given, custodian, .. }: &Options) -> Config {
+    if *custodian == Custodian::Host {
+        return Config { custody: Custody::Host, ..given.clone() };
+    }
+    let Config { min_size, size_step, mode, .. } = Config::default();
+    for (setting, differs) in [
+        ("min_size", given.min_size != min_size),
+        ("size_step", given.size_step != size_step),
+        ("mode", given.mode != mode),
+    ] {
+        if differs {
+            tracing::warn!("the scheduler setting `{setting}` is ignored under `{custodian}`");
+        }
+    }
+    Config { custody: Custody::Cluster, min_size, size_step, mode, ..given.clone() }
+}
+
 fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
     let ServerConfig { resources, devices, .. } = &options.server;
     let devices =
@@ -163,9 +182,7 @@ fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
             .declare(name, is_device)
             .map_err(|cause| start_error(format!("[server]: {cause}")))?;
     }
-    let custody =
-        if options.custodian == Custodian::Host { Custody::Host } else { Custody::Cluster };
-    let (config, now) = (Config { custody, ..options.scheduler.clone() }, wall_clock());
+    let (config, now) = (scheduler_config(options), wall_clock());
     let mut ledger = if store.is_new() {
         let mut ledger =
             Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
