@@ -140,7 +140,11 @@ fn a_shadow_changes_no_decision_even_if_it_loops() {
         let result = flawless(&["simulate", &trace, "--shadow", set]);
         assert_eq!(&result["decision_digest"], digest);
         let hooks = result["shadow"].as_object().unwrap().values();
-        assert!(hooks.clone().all(|hook| number(hook, "mean_fuel") + number(hook, "mean_micros") >= 0.0));
+        assert!(
+            hooks
+                .clone()
+                .all(|hook| number(hook, "mean_fuel") + number(hook, "mean_micros") >= 0.0)
+        );
         ["questions", "disagreements", "faults"]
             .map(|key| hooks.clone().map(|hook| number(hook, key)).sum::<f64>())
     };

@@ -109,7 +109,8 @@ fn promotion_policies_lose_different_amounts_of_work() {
 #[test]
 fn declining_buys_locality() {
     let trace = |files: &Files, seed| {
-        let made = files.generate(&format!("--apps 60 --cluster-size 40 --utilisation 0.9 --seed {seed}"));
+        let made =
+            files.generate(&format!("--apps 60 --cluster-size 40 --utilisation 0.9 --seed {seed}"));
         let choosy = r#""name":"map","decline_beyond":"node""#;
         files.write(
             "choosy.jsonl",

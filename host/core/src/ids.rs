@@ -11,6 +11,11 @@ pub type Millis = u64;
 /// The name of a node, rack, queue or app. Cheap to clone.
 pub type Name = Arc<str>;
 
+/// The queue of an app that names none.
+pub const DEFAULT_QUEUE: &str = "default";
+/// The rack of a node whose rack is not known.
+pub const DEFAULT_RACK: &str = "default-rack";
+
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
         $(#[$doc])*

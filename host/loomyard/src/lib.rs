@@ -33,8 +33,8 @@
 use std::path::Path;
 
 use loomyard_core::{
-    AppSpec, AskKey, AskSpec, Custody, Demand, Epoch, Event, Exit, GPU, Ledger, NodeSpec, Refusal,
-    Report, Request, ResourceNames, Resources,
+    AppSpec, AskKey, AskSpec, Custody, DEFAULT_QUEUE, Demand, Epoch, Event, Exit, GPU, Ledger,
+    NodeSpec, Refusal, Report, Request, ResourceNames, Resources,
 };
 use loomyard_sandbox::{Sandbox, SandboxConfig};
 use serde::Deserialize;
@@ -114,7 +114,7 @@ pub struct Ask {
 impl Ask {
     /// One container for an app in the queue `default`. `id` names the ask within the app.
     pub fn new(app: &str, id: u64, size: Size) -> Self {
-        let (app, demand) = (AppSpec::new(app, "default"), Demand::anywhere(1));
+        let (app, demand) = (AppSpec::new(app, DEFAULT_QUEUE), Demand::anywhere(1));
         Self { app, id: AskKey(id), spec: AskSpec::of(size.0), demand }
     }
 
@@ -261,7 +261,7 @@ impl Scheduler {
                 container: container.0,
                 app: ledger.app(app)?.spec.name.to_string(),
                 ask: ask.0,
-                node: ledger.nodes()[node.0 as usize].name.to_string(),
+                node: ledger.node(node).name.to_string(),
                 gpus: ledger.container(container)?.devices.iter().map(|d| d.index.into()).collect(),
             })
         });

@@ -3,17 +3,14 @@
 use std::str::FromStr;
 
 use loomyard_core::{
-    AppSpec, CPU, Class, Demand, GPU, Name, NodeSpec, ResourceNames, Resources, WHOLE_DEVICE,
-    limits,
+    AppSpec, CPU, Class, DEFAULT_QUEUE, DEFAULT_RACK, Demand, GPU, Name, NodeSpec, ResourceNames,
+    Resources, WHOLE_DEVICE, limits,
 };
 
 use crate::Quantity;
 use crate::node_rules::Rules;
 use crate::objects::{Amounts, Node, NodeSelector, Pod, Taint};
 use crate::selectors::{CORDON_FIELD, NAME_FIELD};
-
-const DEFAULT_QUEUE: &str = "default";
-const DEFAULT_RACK: &str = "default-rack";
 
 /// What names a pod's queue.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

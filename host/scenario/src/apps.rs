@@ -1,8 +1,8 @@
 //! Steps that an app takes at the host.
 
 use loomyard_core::{
-    AppSpec, AskSpec, Batch, Change, Class, ContainerId, Demand, Execution, LabelRule, Locality,
-    Mode, Name, Notice, Preference, Request,
+    AppSpec, AskSpec, Batch, Change, Class, ContainerId, DEFAULT_QUEUE, Demand, Execution,
+    LabelRule, Locality, Mode, Name, Notice, Preference, Request,
 };
 
 use crate::stage::{Client, Named, Stage};
@@ -31,7 +31,8 @@ pub const STEPS: &[(&str, Step)] = &[
 fn app(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     let name = words.next("an app")?;
     let limit = words.option("limit").map(words::size).transpose()?.unwrap_or_default();
-    let spec = AppSpec { limit, ..AppSpec::new(name, words.option("queue").unwrap_or("default")) };
+    let spec =
+        AppSpec { limit, ..AppSpec::new(name, words.option("queue").unwrap_or(DEFAULT_QUEUE)) };
     let id = stage.ledger()?.register_app(spec)?;
     let seen = stage.clients.get(name).filter(|known| known.id == id).map_or(0, |known| known.seen);
     stage.clients.insert(name.into(), Client { id, seen });
@@ -169,8 +170,7 @@ fn bind(stage: &mut Stage<'_>, app: &str, names: &[&str]) -> Done {
     let known: Vec<_> = stage.containers.values().map(|named| named.id).collect();
     let ledger = stage.ledger()?;
     let new = ledger.containers().filter(|own| own.app == id && !known.contains(&own.id));
-    let mut new: Vec<_> =
-        new.map(|own| (own.id, ledger.nodes()[own.node.0 as usize].name.to_string())).collect();
+    let mut new: Vec<_> = new.map(|own| (own.id, ledger.node(own.node).name.to_string())).collect();
     new.sort();
     if new.len() != names.len() {
         let nodes: Vec<_> = new.iter().map(|(_, node)| node.as_str()).collect();

@@ -1,7 +1,7 @@
 //! Steps that an operator, the clock or a surrounding cluster takes.
 
 use loomyard_core::{
-    Adoption, Config, Custody, Epoch, Execution, Exit, Ledger, Origin, QueueConfig,
+    Adoption, Config, Custody, DEFAULT_QUEUE, Epoch, Execution, Exit, Ledger, Origin, QueueConfig,
 };
 use serde_json::Value;
 
@@ -116,7 +116,7 @@ fn adopt(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     let (size, node) = (words.size()?, words.option("on").unwrap_or_default());
     let origin = Origin {
         app: app.into(),
-        queue: words.option("queue").unwrap_or("default").into(),
+        queue: words.option("queue").unwrap_or(DEFAULT_QUEUE).into(),
         ask: stage.ask_key(name),
         priority: 0,
         devices: Default::default(),

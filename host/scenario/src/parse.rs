@@ -26,7 +26,10 @@ pub fn parse(text: &str) -> Result<Vec<Scenario>, ParseError> {
                 return error("give `version` once, above the first scenario".into());
             }
             if rest.trim() != "1" {
-                return error("this Loomyard reads scenarios of version 1. Write `version 1`, or upgrade it".into());
+                return error(
+                    "this Loomyard reads scenarios of version 1. Write `version 1`, or upgrade it"
+                        .into(),
+                );
             }
         } else if verb.eq_ignore_ascii_case("scenario") {
             scenarios.push((line, Scenario { name: rest.trim().into(), steps: Vec::new() }));

@@ -112,10 +112,7 @@ impl State {
                     self.wake(app);
                 }
                 Event::NodeLost(node) => {
-                    tracing::warn!(
-                        node = &*ledger.nodes()[node.0 as usize].name,
-                        "a node was lost"
-                    );
+                    tracing::warn!(node = &*ledger.node(node).name, "a node was lost");
                 }
                 other => tracing::trace!(event = ?other),
             }

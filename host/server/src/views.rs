@@ -62,7 +62,7 @@ impl State {
             version: env!("CARGO_PKG_VERSION").into(),
             epoch: ledger.epoch().0,
             now_ms: ledger.now(),
-            nodes: ledger.nodes().iter().filter(|node| node.live).count(),
+            nodes: ledger.live_nodes().count(),
             apps: ledger.apps().len(),
             containers: Containers {
                 live: ledger.containers().len(),
@@ -123,7 +123,7 @@ impl State {
             let found = self.scheduler.explain(id)?;
             let (ledger, ask) = (self.scheduler.ledger(), self.scheduler.ledger().ask(app, key)?);
             let verdict = |id: NodeId| {
-                let node = &ledger.nodes()[id.0 as usize];
+                let node = ledger.node(id);
                 let score =
                     found.usable.iter().find(|usable| usable.0 == id).map(|usable| usable.2);
                 Verdict {
@@ -200,7 +200,7 @@ fn container(ledger: &Ledger, container: &Container) -> ContainerView {
     ContainerView {
         container: Id(container.id.0),
         app: app_spec(ledger, container.app).name.clone(),
-        node: ledger.nodes()[container.node.0 as usize].name.clone(),
+        node: ledger.node(container.node).name.clone(),
         stage: container.stage.to_string(),
         size: Amounts::of(&container.status.size, ledger.names()),
         charge: Amounts::of(&container.charge(), ledger.names()),

@@ -5,8 +5,8 @@ use std::iter::repeat_n;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppSpec, AskKey, AskSpec, CPU, Config, Custody, Demand, Event, Execution, GPU, Ledger,
-    Locality, MEMORY, Mode, Report, Request, Resources,
+    AppSpec, AskKey, AskSpec, CPU, Config, Custody, DEFAULT_QUEUE, Demand, Event, Execution, GPU,
+    Ledger, Locality, MEMORY, Mode, Report, Request, Resources,
 };
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -52,7 +52,7 @@ impl Setup<'_> {
         let stages = || self.workload.apps().iter().flat_map(|app| &app.stages);
         ledger.pin_demand_mix(stages().map(|stage| (as_pod(stage), stage.tasks.len() as u64)));
         let app =
-            ledger.register_app(AppSpec::new("fill", "default")).expect("the names are valid");
+            ledger.register_app(AppSpec::new("fill", DEFAULT_QUEUE)).expect("the names are valid");
 
         let capacity = ledger.capacity().clone();
         let pods: Vec<_> = stages().flat_map(|stage| repeat_n(stage, stage.tasks.len())).collect();

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AskSpec, BadConfig, Config, Epoch, Ledger, Locality, Millis, Name, NodeSpec, Refusal,
-    ResourceNames, Reuse, Scheduler, Size,
+    AskSpec, BadConfig, Config, DEFAULT_RACK, Epoch, Ledger, Locality, Millis, Name, NodeSpec,
+    Refusal, ResourceNames, Reuse, Scheduler, Size,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
 use crate::summary::{Summary, Trace};
-use crate::workload::{DEFAULT_RACK, Node, Promotion, Stage, Totals, Workload};
+use crate::workload::{Node, Promotion, Stage, Totals, Workload};
 
 /// How many nodes there are when nothing says.
 const NODES: usize = 100;

@@ -109,7 +109,11 @@ impl Recipe {
         for (name, count, most) in counts {
             require!((1..=most).contains(&count), "{name} is {count}. Give 1 to {most}");
         }
-        require!((0.01..=100.0).contains(&self.load), "utilisation is {}. Give 0.01 to 100", self.load);
+        require!(
+            (0.01..=100.0).contains(&self.load),
+            "utilisation is {}. Give 0.01 to 100",
+            self.load
+        );
         Workload::default().check_room(self.apps as u64 * self.tasks as u64, 0)
     }
 }

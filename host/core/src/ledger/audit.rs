@@ -49,7 +49,7 @@ impl Ledger {
         self.nodes().iter().for_each(|node| self.audit_node(node, &mut found));
         let listed: usize = self.nodes().iter().map(|node| node.books.containers.len()).sum();
         found.agree(format_args!("the count of containers"), listed, self.containers.len());
-        let capacity = self.nodes().iter().filter(|node| node.live).map(|node| &node.spec.capacity);
+        let capacity = self.live_nodes().map(|node| &node.spec.capacity);
         found.agree(format_args!("the capacity"), self.capacity(), &capacity.sum());
         self.containers().for_each(|container| self.audit_container(container, &mut found));
         self.audit_apps_and_queues(&mut found);

@@ -209,6 +209,16 @@ impl Ledger {
         self.nodes.all()
     }
 
+    /// Those that are registered now.
+    pub fn live_nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes().iter().filter(|node| node.live)
+    }
+
+    /// The node of an id that these books gave out.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+
     /// The node of this name.
     pub fn find_node(&self, name: &str) -> Option<&Node> {
         self.nodes.find(name)

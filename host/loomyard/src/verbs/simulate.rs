@@ -54,7 +54,13 @@ struct Agreement {
 impl Agreement {
     fn of(own: &HookAgreement) -> Self {
         let HookAgreement { questions, disagreements, faults, .. } = *own;
-        Self { questions, disagreements, faults, mean_fuel: own.mean_fuel(), mean_micros: own.mean_micros() }
+        Self {
+            questions,
+            disagreements,
+            faults,
+            mean_fuel: own.mean_fuel(),
+            mean_micros: own.mean_micros(),
+        }
     }
 }
 
@@ -78,7 +84,9 @@ impl Args {
                 setup.run(*fill, self.seed, policies, |done, total| bar.show(done, total))?;
             (summary, None)
         };
-        let shadow = hooks.as_ref().map(|hooks| hooks.iter().map(|(hook, own)| (*hook, Agreement::of(own))).collect());
+        let shadow = hooks
+            .as_ref()
+            .map(|hooks| hooks.iter().map(|(hook, own)| (*hook, Agreement::of(own))).collect());
         common.print(&versioned(Simulated { summary: &summary, fill: *fill, shadow }), || {
             show::summary(&summary, fill.is_some(), hooks.iter().flatten())
         })?;

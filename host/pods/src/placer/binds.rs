@@ -54,7 +54,7 @@ impl Placer {
             let mut world = self.world.lock();
             let (pod, rules) = world.asking.remove(&ask).expect("every ask is a waiting pod's");
             let known = self.pods.get_mut(&pod.metadata.uid).expect("a waiting pod is tracked");
-            let node = ledger.nodes()[node.0 as usize].name.clone();
+            let node = ledger.node(node).name.clone();
             world.place(&node, &known.pod);
             let revision = ledger.container(container).map_or(0, |granted| granted.revision);
             let arm = ledger.arm_of(app);

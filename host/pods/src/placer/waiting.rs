@@ -177,7 +177,7 @@ impl Placer {
         let rules = world.asking[&key].1.clone();
         let (mut objections, mut nodes, mut gated, mut usable) =
             (BTreeMap::<String, usize>::new(), 0, false, false);
-        for node in ledger.nodes().iter().filter(|node| node.live) {
+        for node in ledger.live_nodes() {
             let objection = rules
                 .objection(&node.spec)
                 .map(String::from)

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use loomyard_core::ledger::App;
 use loomyard_core::{
-    AppId, AppSpec, Batch, ContainerId, Ledger, Notice, Refusal, Request, Resources,
+    AppId, AppSpec, Batch, ContainerId, DEFAULT_QUEUE, Ledger, Notice, Refusal, Request, Resources,
 };
 use serde::Deserialize;
 use tokio::sync::oneshot;
@@ -45,7 +45,7 @@ pub async fn register(
     Path(name): Path<String>,
     Body(Registration { queue, limit }): Body<Registration>,
 ) -> Answer<Session> {
-    let queue = queue.or(caller.0.queue.clone()).unwrap_or_else(|| "default".into());
+    let queue = queue.or(caller.0.queue.clone()).unwrap_or_else(|| DEFAULT_QUEUE.into());
     caller.check_owns(&name).and(caller.check_queue(&queue))?;
     let spec = AppSpec { limit: limit.resolve(&api.names)?, ..AppSpec::new(name.as_str(), queue) };
     let session = api.engine.apply(move |state| {

@@ -244,9 +244,7 @@ impl Request {
             Self::Successor { container, ask } => {
                 Core::Successor(ContainerId(container.0), AskKey(ask))
             }
-            Self::Progress { container, done } => {
-                Core::progress(ContainerId(container.0), done)
-            }
+            Self::Progress { container, done } => Core::progress(ContainerId(container.0), done),
             Self::Blacklist { places } => Core::Blacklist(places),
         })
     }

@@ -197,11 +197,7 @@ impl Mirror {
             ours != theirs
         };
         let counts = [
-            (
-                "nodes",
-                ledger.nodes().iter().filter(|node| node.live).count() as u64,
-                totals.nodes.len() as u64,
-            ),
+            ("nodes", ledger.live_nodes().count() as u64, totals.nodes.len() as u64),
             ("apps", ledger.apps().filter(|app| !app.finished).count() as u64, totals.apps as u64),
             ("pending containers", ledger.pending(), totals.pending),
         ];

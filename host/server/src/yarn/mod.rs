@@ -123,7 +123,7 @@ fn propose(
 ) -> Option<(Option<ContainerId>, Proposal)> {
     match event {
         Event::Granted { container, ask, node, .. } => {
-            let node = ledger.nodes()[node.0 as usize].name.clone();
+            let node = ledger.node(node).name.clone();
             Some((Some(container), Proposal::Grant { ask: ask.0, node }))
         }
         Event::IncreaseGranted(id) | Event::Promoted(id) => {

@@ -94,8 +94,7 @@ impl<'a> Table<'a> {
     fn new(comparison: &'a Comparison, arm: usize) -> Self {
         let relative = |found: &Difference| {
             let first = comparison.arms[0].metrics[&found.metric].mean;
-            (first > 0.0)
-                .then(|| found.span().map(|value| 100.0 * value / first))
+            (first > 0.0).then(|| found.span().map(|value| 100.0 * value / first))
         };
         let widest = comparison
             .shown(arm)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loomyard_core::{GPU, Millis, limits};
+use loomyard_core::{DEFAULT_QUEUE, GPU, Millis, limits};
 use loomyard_pods::objects::{Node as KubeNode, Pod};
 use serde::Deserialize;
 
@@ -105,7 +105,7 @@ fn add_pods(mut pods: Vec<Pod>, workload: &mut Workload) -> Result<(), Invalid> 
             stages[index].tasks.push(end - submit_ms, &[])?;
         }
         let namespace = &group[0].metadata.namespace;
-        let queue = if namespace.is_empty() { crate::workload::DEFAULT_QUEUE } else { namespace };
+        let queue = if namespace.is_empty() { DEFAULT_QUEUE } else { namespace };
         workload.add_app(App::new(group[0].workload(), queue, submit_ms, stages))?;
     }
     if !pods.is_empty() {

@@ -1,12 +1,14 @@
 //! The pod and node lists of Alibaba's 2023 GPU cluster trace.
 
 use bytesize::MIB;
-use loomyard_core::{GPU, LabelRule, Millis, Name, Resources, WHOLE_DEVICE};
+use loomyard_core::{
+    DEFAULT_QUEUE, DEFAULT_RACK, GPU, LabelRule, Millis, Name, Resources, WHOLE_DEVICE,
+};
 
 use super::table::{Header, Row};
 use super::{Failure, Format, Input, Problem};
 use crate::limits;
-use crate::workload::{App, DEFAULT_QUEUE, DEFAULT_RACK, Invalid, Node, Stage, Workload, require};
+use crate::workload::{App, Invalid, Node, Stage, Workload, require};
 
 /// Every column that is read, of either list.
 pub(super) const COLUMNS: &[&str] = &[

@@ -1,14 +1,12 @@
 //! Hadoop job traces and cluster topologies, as Rumen's TraceBuilder writes them.
 
 use bytesize::MIB;
-use loomyard_core::{Millis, Resources};
+use loomyard_core::{DEFAULT_QUEUE, DEFAULT_RACK, Millis, Resources};
 use serde::Deserialize;
 
 use super::{Failure, Input, json};
 use crate::limits;
-use crate::workload::{
-    App, DEFAULT_QUEUE, DEFAULT_RACK, HostId, Invalid, Node, Stage, Workload, require,
-};
+use crate::workload::{App, HostId, Invalid, Node, Stage, Workload, require};
 
 // The size that MapReduce gives its containers by default.
 const TASK_MILLICORES: u64 = 1000;

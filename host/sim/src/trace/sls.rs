@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use bytesize::MIB;
-use loomyard_core::{CPU, Execution, GPU, LabelRule, MEMORY, Millis, Resources, WHOLE_DEVICE};
+use loomyard_core::{
+    CPU, DEFAULT_QUEUE, Execution, GPU, LabelRule, MEMORY, Millis, Resources, WHOLE_DEVICE,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Failure, Input, json};
 use crate::limits;
-use crate::workload::{App, DEFAULT_QUEUE, Invalid, MAP_PRIORITY, Node, Stage, Workload, require};
+use crate::workload::{App, Invalid, MAP_PRIORITY, Node, Stage, Workload, require};
 
 /// The keys of a task, after `container.`, that name no resource.
 const TASK_KEYS: [&str; 9] = [

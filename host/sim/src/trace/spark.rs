@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bytesize::MIB;
-use loomyard_core::{GPU, Millis, Resources, WHOLE_DEVICE};
+use loomyard_core::{DEFAULT_QUEUE, DEFAULT_RACK, GPU, Millis, Resources, WHOLE_DEVICE};
 use serde::Deserialize;
 
 use super::{Failure, Input, json};
 use crate::limits;
 use crate::workload::{
-    App, DEFAULT_QUEUE, DEFAULT_RACK, HostId, Invalid, Node, Recorded, Stage, Tasks, Workload,
-    check_time, link_by_times, require,
+    App, HostId, Invalid, Node, Recorded, Stage, Tasks, Workload, check_time, link_by_times,
+    require,
 };
 
 /// Every field that is read, of any event. Most of a log is neither, and is skipped unparsed.

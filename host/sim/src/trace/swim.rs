@@ -1,7 +1,7 @@
 //! SWIM workloads: one row for each MapReduce job, with its bytes and nothing of its tasks.
 
 use bytesize::{GIB, MIB};
-use loomyard_core::{Millis, Name, Resources};
+use loomyard_core::{DEFAULT_QUEUE, Millis, Name, Resources};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -9,7 +9,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::table::Header;
 use super::{Failure, Input, Problem};
 use crate::limits;
-use crate::workload::{App, DEFAULT_QUEUE, Invalid, Node, Stage, Workload, require};
+use crate::workload::{App, Invalid, Node, Stage, Workload, require};
 
 const COLUMNS: [&str; 6] =
     ["job", "submit second", "gap", "input bytes", "shuffle bytes", "output bytes"];

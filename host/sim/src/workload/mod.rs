@@ -18,11 +18,6 @@ pub use timing::{Recorded, link_by_times};
 
 use crate::limits;
 
-/// The rack of a node whose rack is not known.
-pub const DEFAULT_RACK: &str = "default-rack";
-/// The queue of an app that names none.
-pub const DEFAULT_QUEUE: &str = "default";
-
 const NODES_IN_RACK: usize = 20;
 const ASSUMPTIONS: usize = 100;
 

@@ -110,7 +110,8 @@ fn read_replay(path: &Path) -> Result<Replay> {
         version: u32,
     }
     let (text, path) = (read_text(path)?, path.display());
-    let foreign = || format!("{path} is not an input that `policy check` or `policy faults --save` wrote");
+    let foreign =
+        || format!("{path} is not an input that `policy check` or `policy faults --save` wrote");
     let Versioned { version } = serde_json::from_str(&text).with_context(foreign)?;
     ensure!(
         version == Replay::VERSION,

@@ -81,7 +81,10 @@ impl Verb {
         match self {
             Self::Push { set, unchecked, terms } => {
                 let policies = pushed(&set)?;
-                terms.send(common, "push", |terms| Push { policies, terms: wire::Terms { unchecked, ..terms } })
+                terms.send(common, "push", |terms| Push {
+                    policies,
+                    terms: wire::Terms { unchecked, ..terms },
+                })
             }
             Self::Rollback { to, terms } => {
                 terms.send(common, "rollback", |terms| Rollback { to, terms })

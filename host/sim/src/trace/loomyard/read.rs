@@ -1,13 +1,11 @@
 //! From records to a workload.
 
-use loomyard_core::{Class, Name};
+use loomyard_core::{Class, DEFAULT_QUEUE, DEFAULT_RACK, Name};
 use serde_json::Value;
 
 use super::{AppRecord, Header, NodeRecord, Record, StageRecord, VERSION};
 use crate::trace::{Failure, Input, json};
-use crate::workload::{
-    App, DEFAULT_QUEUE, DEFAULT_RACK, Invalid, Node, Resize, Stage, Tasks, Workload, require,
-};
+use crate::workload::{App, Invalid, Node, Resize, Stage, Tasks, Workload, require};
 
 /// Which records of a file are used.
 #[derive(Clone, Copy, PartialEq, Eq)]
