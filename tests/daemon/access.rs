@@ -106,7 +106,7 @@ fn an_app_or_a_node_touches_only_its_own_things() {
     mine.client = client;
     mine.send(json!({"containers": [{"state": "gone", "container": container, "exit": "failed"}]}));
     let origin =
-        json!({"app": "theirs", "queue": "default", "ask": 0, "priority": 0, "devices": []});
+        json!({"app": "theirs", "queue": "default", "ask": "0", "priority": 0, "devices": []});
     let planted =
         json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
     let rejoin = json!({"node": "mine", "epoch": mine.epoch, "incarnation": 1, "complete": true,
@@ -190,7 +190,7 @@ fn hostile_names_stay_text_in_metrics_logs_and_the_terminal() {
 fn a_node_is_believed_about_its_containers_only_while_the_books_are_new() {
     let daemon = Daemon::new("[scheduler]\nnode_expiry_ms = 1");
     let origin =
-        json!({"app": "web", "queue": "elsewhere", "ask": 0, "priority": 0, "devices": []});
+        json!({"app": "web", "queue": "elsewhere", "ask": "0", "priority": 0, "devices": []});
     let planted =
         json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
     let report = json!({"node": "n1", "epoch": daemon.status()["epoch"], "complete": true,
