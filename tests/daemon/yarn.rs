@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::assert_mentions;
 use crate::daemon::{Daemon, code};
 
-fn start() -> Daemon {
-    let mut daemon = Daemon::prepare("");
+fn start(config: &str) -> Daemon {
+    let mut daemon = Daemon::prepare(config);
     daemon.flags.push("--yarn".into());
     daemon.start();
     daemon
@@ -23,7 +24,7 @@ fn snapshot(resource: &str) -> Value {
 
 #[test]
 fn a_gap_a_stale_manager_and_an_unknown_resource_end_the_stream() {
-    let daemon = start();
+    let daemon = start("");
     for (numbers, facts, status, said) in [
         ([5, 1, 0], json!([]), 200, "proposals"),
         ([5, 1, 1], snapshot("fpga"), 409, "`fpga`"),
@@ -49,7 +50,7 @@ fn a_gap_a_stale_manager_and_an_unknown_resource_end_the_stream() {
 
 #[test]
 fn the_link_and_the_books_are_the_managers_alone() {
-    let mut daemon = start();
+    let mut daemon = start("");
     let reader = daemon.text(&["token", "issue", "read-only", "me"]);
     for (token, status) in [(None, 401), (Some(reader.trim()), 403)] {
         assert_eq!(daemon.raw("POST", "/v1/yarn/exchange", token, "").0, status);
@@ -58,4 +59,22 @@ fn the_link_and_the_books_are_the_managers_alone() {
     daemon.kill();
     daemon.flags.clear();
     assert!(daemon.refusal_to_start().contains("belongs to `loomyard serve --yarn`"));
+}
+
+#[test]
+fn rounding_and_heartbeat_mode_are_overridden_with_a_warning() {
+    let daemon = start(
+        "[scheduler]\nmode = 'heartbeat'\nmin_size = {memory = '1GiB'}\nsize_step = {memory = '512MiB'}",
+    );
+    assert_mentions(&daemon.log(), &["`mode`", "`min_size`", "`size_step`"]);
+    let facts = json!([
+        snapshot("memory-mb")[0],
+        {"node": {"name": "n1", "rack": "r1", "capacity": [8192], "partition": "", "leaving": false}},
+        {"app": {"app": "a", "queue": "default"}},
+        {"ask": {"app": "a", "ask": 1, "priority": 0, "size": [100], "count": 1, "hosts": {},
+                 "racks": {}, "widest": "any", "partition": "", "master": false}},
+    ]);
+    call(&daemon, [5, 1, 0], json!([]));
+    assert_mentions(&call(&daemon, [5, 1, 1], facts).1, &[r#""node":"n1""#]);
+    assert_eq!(daemon.status()["charge"]["memory"], 100 << 20);
 }
