@@ -1,10 +1,9 @@
 use std::fs;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::assert_mentions;
-use crate::daemon::{Daemon, GIB, eventually, root};
+use crate::daemon::{Daemon, GIB, eventually};
 
 #[test]
 fn a_crash_in_mid_increase_keeps_the_token_the_hold_and_the_timer() {
@@ -149,40 +148,4 @@ fn without_its_store_the_daemon_rebuilds_from_the_nodes() {
         json!([{"kind": "recovered", "container": granted["container"], "ask": 0, "node": "n1"}])
     );
     assert_eq!(daemon.status()["charge"]["memory"], GIB);
-}
-
-fn copy_folder(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if from.is_dir() { copy_folder(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
-    }
-}
-
-/// `tests/stored/README.md` says what the folder holds.
-#[test]
-fn a_data_folder_of_format_1_opens_whole() {
-    let daemon = Daemon::prepare("");
-    copy_folder(&root().join("tests/stored/format-1"), daemon.path("data").as_ref());
-    daemon.start();
-    let status = daemon.status();
-    assert_eq!(status["containers"], json!({"live": 4, "pending": 3, "granted_total": 5}));
-    assert_eq!(status["charge"], json!({"cpu": 500, "gpu": 250, "memory": 11 * GIB}));
-    assert_eq!([&status["nodes"], &status["revision"], &status["audit_violations"]], [2, 2, 0]);
-    assert_eq!(status["policies"]["locality-delay"]["settings"], json!({"node-ms": 5}));
-    assert_eq!(status["warnings"], json!([]));
-    assert_mentions(&daemon.text(&["token", "list"]), &["web-*"]);
-    assert_mentions(
-        &daemon.text(&["explain", "web-1"]),
-        &["cordoned 1", "; increase", "decrease sent"],
-    );
-
-    let app = daemon.app("web-1", "prod.web");
-    let any = json!({"blacklist": {"places": []}});
-    let repeat = app.exchange(json!({"sequence": 2, "seen": 5, "requests": [any]})).unwrap();
-    assert_eq!(repeat["answers"][3]["code"], "not-smaller");
-    assert_eq!(
-        [&repeat["notices"][0]["exit"], &repeat["notices"][1]["kind"]],
-        ["failed", "increase"]
-    );
 }

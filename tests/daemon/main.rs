@@ -8,6 +8,7 @@ mod experiments;
 mod export;
 mod load;
 mod policies;
+mod stored;
 mod yarn;
 
 use daemon::harness::assert_mentions;
