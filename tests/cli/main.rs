@@ -8,6 +8,7 @@ mod harness;
 mod hooks;
 mod misbehaving;
 mod simulate;
+mod stored;
 mod verbs;
 
 use harness::{assert_mentions, loomyard};

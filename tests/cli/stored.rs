@@ -1,0 +1,25 @@
+//! Policies as a release compiled them. `tests/stored/README.md` says what they are.
+
+use crate::Files;
+use crate::harness::{flawless, number};
+
+const SHARED_GPUS: &str = r#"{"node": {"name": "gpus", "capacity": {"cpu": 16, "gpu": 4}}}
+{"app": {"name": "shares", "stages": [{"name": "s", "size": {"cpu": 1, "gpu": 0.3}, "tasks": [{"duration_ms": 5000, "count": 20}]}]}}"#;
+
+#[test]
+fn policies_compiled_for_1_0_run_without_a_fault_and_decide_as_they_did() {
+    let files = Files::new();
+    let made = files.generate("--mix lifecycle --cluster-size 20 --apps 28 --utilisation 1.2");
+    let trace = files.write("gpus.jsonl", std::fs::read_to_string(made).unwrap() + SHARED_GPUS);
+    let run = |set: &str| flawless(&["simulate", &trace, "--policy", set]);
+    let stored = |name: &str| format!("tests/stored/policies-1.0/{name}.wasm");
+
+    let defaults = ["timed-delay", "local-reuse", "oldest-first"].map(stored).join("+");
+    assert_eq!(run(&defaults)["decision_digest"], run("native")["decision_digest"]);
+
+    let result = run(&format!("{defaults}+{}", stored("fgd")));
+    assert_eq!(result["policies"]["placement"], "fgd");
+    for key in ["locality.rack", "lifecycle.reuses", "lifecycle.promotions"] {
+        assert!(number(&result, key) > 0.0, "{key}");
+    }
+}
