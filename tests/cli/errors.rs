@@ -76,14 +76,28 @@ fn bad_scenario_files() {
         ("node n1 1GiB", &["line 1", "scenario NAME"]),
         ("scenario x\nnode n1 1GiB", &["checks nothing"]),
         ("", &["no scenario"]),
+        ("# new\nversion 2\nnovelty", &["line 2", "of version 1", "upgrade"]),
+        ("scenario x\nversion 1", &["line 2", "above the first scenario"]),
     ] {
         assert_fails(&["scenario", &files.write("s.scenario", text)], 1, parts);
     }
 }
 
 #[test]
+fn a_newer_file_is_refused_for_its_version() {
+    let files = Files::new();
+    files.write("policy.toml", "novelty = true\nversion = 2\nlanguage = 'zig'");
+    let input = files.write("input.json", r#"{"novelty": true, "version": 2}"#);
+    let project = files.0.path().to_str().unwrap();
+    assert_fails(&["policy", "build", project], 1, &["reads version 1"]);
+    assert_fails(&["policy", "eval", "native", &input], 1, &["reads version 1"]);
+}
+
+#[test]
 fn wrong_usage() {
     assert_fails(&["simulate"], 2, &["<TRACE>"]);
     assert_fails(&["simulate", "x", "--fill", "lots"], 2, &["such as 1.3"]);
+    assert_fails(&["generate", "--load", "1"], 2, &["--load"]);
+    assert_fails(&["policy", "rollback", "--unchecked"], 2, &["--unchecked"]);
     assert_fails(&["bench", "--shapes", "0"], 2, &["--shapes"]);
 }

@@ -62,6 +62,17 @@ fn every_reference_in_the_openapi_document_resolves() {
 }
 
 #[test]
+fn every_operation_in_the_openapi_document_has_its_own_id() {
+    let document: Value = Daemon::new("").admin().get(&["openapi.json"], &[]).unwrap();
+    let paths = document["paths"].as_object().unwrap().values();
+    let mut seen = std::collections::BTreeSet::new();
+    for operation in paths.flat_map(|path| path.as_object().unwrap().values()) {
+        let id = operation["operationId"].as_str().unwrap();
+        assert!(seen.insert(id), "`{id}` names two operations");
+    }
+}
+
+#[test]
 fn an_app_or_a_node_touches_only_its_own_things() {
     let daemon = Daemon::new("");
     let mut node = daemon.node("other-1", 8);
@@ -95,7 +106,7 @@ fn an_app_or_a_node_touches_only_its_own_things() {
     mine.client = client;
     mine.send(json!({"containers": [{"state": "gone", "container": container, "exit": "failed"}]}));
     let origin =
-        json!({"app": "theirs", "queue": "default", "ask": 0, "priority": 0, "devices": []});
+        json!({"app": "theirs", "queue": "default", "ask": "0", "priority": 0, "devices": []});
     let planted =
         json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
     let rejoin = json!({"node": "mine", "epoch": mine.epoch, "incarnation": 1, "complete": true,
@@ -179,7 +190,7 @@ fn hostile_names_stay_text_in_metrics_logs_and_the_terminal() {
 fn a_node_is_believed_about_its_containers_only_while_the_books_are_new() {
     let daemon = Daemon::new("[scheduler]\nnode_expiry_ms = 1");
     let origin =
-        json!({"app": "web", "queue": "elsewhere", "ask": 0, "priority": 0, "devices": []});
+        json!({"app": "web", "queue": "elsewhere", "ask": "0", "priority": 0, "devices": []});
     let planted =
         json!({"state": "running", "container": "5", "size": {"memory": GIB}, "origin": origin});
     let report = json!({"node": "n1", "epoch": daemon.status()["epoch"], "complete": true,

@@ -45,7 +45,8 @@ pub struct Exchange {
     /// Needed with requests: one more than the last batch's, or the same to repeat it.
     #[serde(default)]
     pub sequence: u64,
-    /// Applied in order. Each is refused or not by itself.
+    /// Applied in order. Each is refused or not by itself, except that a resource which the
+    /// cluster does not declare, or a batch over its limits, fails the whole exchange with 422.
     #[serde(default)]
     pub requests: Vec<Request>,
     /// How long to wait for a notice, if there is none yet.
@@ -68,7 +69,7 @@ pub struct Exchanged {
 
 /// Makes or replaces an ask.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct Ask {
     /// A number of the app's choosing.
     pub ask: u64,
@@ -77,29 +78,38 @@ pub struct Ask {
     /// How many more it wants, going by the notices up to `seen`.
     pub count: u32,
     /// How many of those could use each host.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, u32>)]
     pub hosts: BTreeMap<Name, u32>,
     /// The same for racks. Those of its hosts are added unless they are listed.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, u32>)]
     pub racks: BTreeMap<Name, u32>,
     /// How far locality may relax: `node`, `rack` or `any`.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub widest: Locality,
     /// Lower goes first within the app.
+    #[serde(default)]
     pub priority: i32,
     /// `guaranteed` or `opportunistic`.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub execution: Execution,
     /// Whether the host may promote its containers into room that is left over.
+    #[serde(default)]
     pub promotable: bool,
     /// `named`: it inherits room where it is named as successor. `allowed`: wherever the policy
     /// picks. `only`: as `named`, and it gets containers in no other way.
+    #[serde(default)]
     #[schema(value_type = String)]
     pub reuse: Reuse,
     /// `requires`, `prefers` and `tolerates`, as in a trace's stage.
+    #[serde(default)]
     #[schema(value_type = Object)]
     pub constraints: Class,
     /// For policies to read.
+    #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
     pub tags: Tags,
 }
@@ -234,9 +244,7 @@ impl Request {
             Self::Successor { container, ask } => {
                 Core::Successor(ContainerId(container.0), AskKey(ask))
             }
-            Self::Progress { container, done } => {
-                Core::Progress(ContainerId(container.0), (done * 1000.0).round() as u16)
-            }
+            Self::Progress { container, done } => Core::progress(ContainerId(container.0), done),
             Self::Blacklist { places } => Core::Blacklist(places),
         })
     }
