@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache=${LOOMYARD_CI_CACHE:-$HOME/.cache/loomyard}
-export CARGO_TARGET_DIR=${LOOMYARD_CI_TARGET:-$cache/target}
+export CARGO_TARGET_DIR=$cache/target
 # Incremental builds are slower from nothing, and make slower code.
 export CARGO_INCREMENTAL=0
 export LOOMYARD_DATA=${LOOMYARD_DATA:-$PWD/../shared/data}

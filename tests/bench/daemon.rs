@@ -37,7 +37,7 @@ struct Load {
 }
 
 impl Load {
-    fn new(daemon: &Daemon, shrink: u64) -> Self {
+    fn new(daemon: &Daemon, nodes: usize, shrink: u64) -> Self {
         let (client, epoch) = (daemon.admin(), daemon.status()["epoch"].as_u64().unwrap() as u32);
         let session: Session = client.put(&["apps", "load"], &json!({})).unwrap();
         let exchange = Exchange { id: session.id, ..Exchange::default() };
@@ -54,7 +54,8 @@ impl Load {
                 ..load.report(format!("node-{index}").into(), None)
             }
         };
-        load.send((0..NODES).map(node).collect());
+        let reports = Vec::from_iter((0..nodes).map(node));
+        reports.chunks(NODES).for_each(|some| load.send(some.to_vec()));
         load
     }
 
@@ -201,10 +202,11 @@ fn latency(daemon: &Daemon, load: &Load) {
 
 fn recovery() {
     let daemon = Daemon::new("");
-    let mut load = Load::new(&daemon, 25);
+    let mut load = Load::new(&daemon, 50_000, 2);
     while load.running.len() < 1_000_000 {
         load.batch(false);
     }
+    println!("50,000 nodes and {} containers: {}", load.running.len(), daemon.memory());
     daemon.kill();
     let start = Instant::now();
     daemon.start();
@@ -221,7 +223,7 @@ fn recovery() {
 
 fn main() {
     let daemon = Daemon::new("");
-    let mut load = Load::new(&daemon, 1);
+    let mut load = Load::new(&daemon, NODES, 1);
     // The mean shape has 2.5 of a node's 32 CPU.
     while (load.running.len() as f64) < 0.7 * NODES as f64 * 32.0 / 2.5 {
         load.batch(false);

@@ -76,6 +76,14 @@ fn the_benchmark_runs_every_arm_with_a_clean_audit() {
 }
 
 #[test]
+fn the_scaling_benchmark_runs_every_load_with_a_clean_audit() {
+    let mut result = json(&["bench", "--scaling", "--cluster-size", "20", "--seconds", "1"]);
+    let rates = result.as_object_mut().unwrap();
+    assert_eq!(rates.remove("audit_violations").unwrap(), 0);
+    assert_eq!(rates.values().filter(|rate| rate.as_f64().unwrap() > 0.0).count(), 7);
+}
+
+#[test]
 fn policies_are_listed_and_inspected() {
     assert_mentions(
         &stdout(&["policy", "list"]),

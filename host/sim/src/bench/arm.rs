@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use bytesize::GIB;
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppId, AppSpec, AskKey, AskSpec, CPU, Config, ContainerId, Demand, Epoch, Event, Exit, Ledger,
-    Name, NodeSpec, Notice, Report, Request, ResourceNames, Resources, Row, Scheduler, Sighting,
-    Status,
+    AppId, AppSpec, AskKey, AskSpec, CPU, Config, ContainerId, DEFAULT_QUEUE, Demand, Epoch, Event,
+    Exit, Ledger, Name, NodeSpec, Notice, Report, Request, ResourceNames, Resources, Row,
+    Scheduler, Sighting, Status,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -47,7 +47,7 @@ impl Arm {
                 ..Report::default()
             })?;
         }
-        let app = ledger.register_app(AppSpec::new("bench", "default"))?;
+        let app = ledger.register_app(AppSpec::new("bench", DEFAULT_QUEUE))?;
         let mut arm = Self::new(ledger, app, shapes);
         let target = FULL * arm.ledger().capacity().get(CPU) as f64;
         while (arm.ledger().charge().get(CPU) as f64) < target {

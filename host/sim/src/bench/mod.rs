@@ -8,7 +8,7 @@ mod arm;
 use std::time::Duration;
 
 use loomyard_core::policy::Policy;
-use loomyard_core::{AppSpec, Config, Refusal};
+use loomyard_core::{AppSpec, Config, DEFAULT_QUEUE, Refusal};
 use loomyard_experiments::{Experiment, Kind, Plan};
 use serde::Serialize;
 
@@ -104,7 +104,7 @@ impl Bench {
             filled.fork(Config::default(), policies()),
         ];
         for index in 0..IDLE_TIMERS {
-            arms[3].ledger().register_app(AppSpec::new(format!("idle-{index}"), "default"))?;
+            arms[3].ledger().register_app(AppSpec::new(format!("idle-{index}"), DEFAULT_QUEUE))?;
         }
         let mut shadowed =
             shadow.map(|shadow| (filled.fork(Config::default(), policies()), shadow, 0));
