@@ -118,3 +118,10 @@ fn a_missing_tool_gets_the_command_that_installs_it() {
         assert_mentions(&error(&["policy", "new", &folder, "--lang", "c"]), &["is not empty"]);
     }
 }
+
+#[test]
+fn the_policy_in_the_readme_is_the_one_that_a_new_project_starts_with() {
+    let template = include_str!("../../sdk/templates/rust/placement/src/lib.rs");
+    let (policy, _) = template.split_once("\n#[test]").unwrap();
+    assert!(include_str!("../../README.md").contains(policy));
+}

@@ -15,9 +15,9 @@ mod fragmentation;
 use std::cell::RefMut;
 
 use fragmentation::Typical;
+use loomyard_policies_common::{MixCache, best_fit, gpu_resource};
 use loomyard_sdk::scoring::roominess;
 use loomyard_sdk::{CPU, DeviceChoice, Execution, NodeId, Nodes, Placement, Policy, Shape};
-use policies_common::{MixCache, best_fit, gpu_resource};
 
 loomyard_sdk::settings! {
     /// The steepest fall in fragmentation wins.

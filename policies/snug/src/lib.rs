@@ -15,12 +15,12 @@ mod tests;
 
 use std::cell::RefMut;
 
+use loomyard_policies_common::{MixCache, best_fit, gpu_resource};
 use loomyard_sdk::scoring::roominess;
 use loomyard_sdk::{
     CPU, DeviceChoice, Execution, MEMORY, NodeId, Nodes, Placement, Policy, Shape, cluster,
 };
 use outlook::{Outlook, Room};
-use policies_common::{MixCache, best_fit, gpu_resource};
 
 loomyard_sdk::settings! {
     /// The least rise in likely waste wins.

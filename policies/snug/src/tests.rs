@@ -1,5 +1,5 @@
+use loomyard_policies_common::testing::{cluster, node};
 use loomyard_sdk::testing::{Cluster, configure, shape};
-use policies_common::testing::{cluster, node};
 
 use super::*;
 
