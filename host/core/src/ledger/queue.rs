@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Index;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::refusal::require;
 use crate::{AppOrder, BadConfig, Config, Name, QueueId, Refusal, Resources, limits};
@@ -76,10 +76,10 @@ impl Queues {
     pub fn new(config: &Config) -> Result<Self, BadConfig> {
         let mut queues = Self { all: Vec::new(), ids: FxHashMap::default() };
         queues.push("", Vec::new(), config.app_order);
-        for (index, listed) in config.queues.iter().enumerate() {
+        let mut names = FxHashSet::default();
+        for listed in &config.queues {
             let bad = |cause: &str| BadConfig::new("queues", format!("`{}`: {cause}", listed.name));
-            let repeated = config.queues[..index].iter().any(|other| other.name == listed.name);
-            require!(!repeated, bad("it is listed twice. Remove one"));
+            require!(names.insert(&listed.name), bad("it is listed twice. Remove one"));
             let mut shares = listed.guaranteed.iter().chain(&listed.max);
             require!(
                 shares.all(|share| (0.0..=1.0).contains(share)),
