@@ -9,6 +9,7 @@ use loomyard_core::{
 
 use super::agenda::Happening;
 use super::backlog::Backlog;
+use super::stages::{Phase, StageRun, Stages};
 use super::{Host, World};
 use crate::summary::Unplaced;
 use crate::workload::App;
@@ -19,43 +20,10 @@ pub struct AppRun<'a> {
     arrived_at: Millis,
     /// Its place among the arrivals, which no policy changes.
     pub number: u64,
-    pub stages: Vec<Phase<'a>>,
+    pub stages: Stages<'a>,
     /// The number of the last notice that it has seen.
     pub seen: u64,
     collecting: bool,
-}
-
-pub enum Phase<'a> {
-    Blocked,
-    /// The stages before it are done, and its delay is not.
-    Delayed,
-    Ready,
-    Open(Box<StageRun<'a>>),
-    Done,
-}
-
-pub struct StageRun<'a> {
-    pub backlog: Backlog<'a>,
-    /// Tasks that have been given a container and have not finished.
-    pub running: u32,
-    pub opened_at: Millis,
-    /// Which tasks have started before, so that only a first wait is counted.
-    pub started: Vec<bool>,
-    /// While its tasks come only as successors: the nodes where one has been named.
-    pub heirs: Option<BTreeSet<usize>>,
-}
-
-impl<'a> AppRun<'a> {
-    pub fn stage(&mut self, index: usize) -> Option<&mut StageRun<'a>> {
-        match &mut self.stages[index] {
-            Phase::Open(stage) => Some(stage),
-            _ => None,
-        }
-    }
-
-    fn is_done(&self, stage: usize) -> bool {
-        matches!(self.stages[stage], Phase::Done)
-    }
 }
 
 impl<'a> World<'a> {
@@ -82,7 +50,7 @@ impl<'a> World<'a> {
         match host.register_app(AppSpec::new(name.clone(), plan.queue.clone())) {
             Ok(id) => {
                 self.app_names.insert(name.clone());
-                let stages = plan.stages.iter().map(|_| Phase::Blocked).collect();
+                let stages = Stages::new(&plan.stages);
                 self.apps.insert(
                     id,
                     AppRun {
@@ -116,19 +84,19 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn end_delay(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
-        self.app(id).stages[stage] = Phase::Ready;
+        self.app(id).stages.end_delay(stage);
         self.open_stages(host, id);
     }
 
     /// Asks for every stage that can now go, and ends the app after its last.
     fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
         let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).plan);
-        for (index, stage) in plan.stages.iter().enumerate() {
-            let app = self.app(id);
-            let unblocked = matches!(app.stages[index], Phase::Blocked)
-                && stage.after.iter().all(|earlier| app.is_done(*earlier));
-            let inherits = stage.successor_of.is_some_and(|earlier| !app.is_done(earlier));
-            match &mut app.stages[index] {
+        while let Some(index) = self.app(id).stages.pop_due() {
+            let (stage, stages) = (&plan.stages[index], &mut self.app(id).stages);
+            let unblocked = matches!(stages.phases[index], Phase::Blocked)
+                && stage.after.iter().all(|earlier| stages.is_done(*earlier));
+            let inherits = stage.successor_of.is_some_and(|earlier| !stages.is_done(earlier));
+            match &mut stages.phases[index] {
                 Phase::Open(run) if run.heirs.is_some() && !inherits => run.heirs = None,
                 phase if unblocked && stage.delay_ms > 0 => {
                     *phase = Phase::Delayed;
@@ -147,9 +115,9 @@ impl<'a> World<'a> {
                 _ => continue,
             }
             self.ask(host, id, index);
-            self.close_if_settled(id, index);
+            self.app(id).stages.close_if_settled(index);
         }
-        if (0..plan.stages.len()).all(|stage| self.app(id).is_done(stage))
+        if self.app(id).stages.all_done()
             && let Some(app) = self.apps.remove(&id)
         {
             self.app_names.remove(&app.name);
@@ -159,20 +127,11 @@ impl<'a> World<'a> {
         }
     }
 
-    fn close_if_settled(&mut self, id: AppId, stage: usize) -> bool {
-        let app = self.app(id);
-        let settled = app.stage(stage).is_some_and(|run| run.running + run.backlog.len() == 0);
-        if settled {
-            app.stages[stage] = Phase::Done;
-        }
-        settled
-    }
-
     /// Sends a stage's whole ask.
     fn ask(&mut self, host: &mut impl Host, id: AppId, index: usize) {
         let (setup, app) = (self.setup, self.app(id));
         let spec = app.plan.stages[index].ask_spec();
-        let Some(run) = app.stage(index) else { return };
+        let Some(run) = app.stages.open(index) else { return };
         let holds = |node: &NodeSpec| spec.size.fits_in(&node.capacity) && spec.class.allows(node);
         if !setup.nodes.iter().any(|(_, node)| holds(node)) {
             let size = setup.names.describe(&spec.size);
@@ -187,7 +146,7 @@ impl<'a> World<'a> {
 
     fn abandon(&mut self, id: AppId, index: usize, reason: String) {
         let app = self.app(id);
-        let (plan, Some(run)) = (app.plan, app.stage(index)) else { return };
+        let (plan, Some(run)) = (app.plan, app.stages.open(index)) else { return };
         let tasks = run.backlog.len() as usize;
         while let Some(task) = run.backlog.find((Locality::Any, &plan.name)) {
             run.backlog.take(task);
@@ -201,14 +160,14 @@ impl<'a> World<'a> {
         let mut ids: Vec<_> = self.apps.keys().copied().collect();
         ids.sort_unstable();
         for id in ids {
-            for index in 0..self.app(id).stages.len() {
+            for index in 0..self.app(id).plan.stages.len() {
                 // Successors get their turn once the stage before them is given up.
-                if self.app(id).stage(index).is_some_and(|run| run.heirs.is_none()) {
+                if self.app(id).stages.open(index).is_some_and(|run| run.heirs.is_none()) {
                     let reason = "its queue's maximum, its hosts or lost nodes left it no room";
                     self.abandon(id, index, reason.into());
                     let cancel = Request::Recount(AskKey(index as u64), Demand::default());
                     let _ = self.request(host, id, cancel);
-                    self.close_if_settled(id, index);
+                    self.app(id).stages.close_if_settled(index);
                 }
             }
             self.open_stages(host, id);
@@ -249,7 +208,8 @@ impl<'a> World<'a> {
         recounted.extend(grants.iter().map(|(stage, _)| *stage));
         self.assign(host, id, grants);
         recounted.into_iter().for_each(|stage| self.recount(host, id, stage));
-        if touched.into_iter().filter(|stage| self.close_if_settled(id, *stage)).count() > 0 {
+        let closed = touched.iter().filter(|stage| self.app(id).stages.close_if_settled(**stage));
+        if closed.count() > 0 {
             self.open_stages(host, id);
         }
     }
@@ -266,7 +226,7 @@ impl<'a> World<'a> {
     }
 
     fn recount(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
-        let demand = self.app(id).stage(stage).map(|run| run.backlog.demand(false));
+        let demand = self.app(id).stages.open(stage).map(|run| run.backlog.demand(false));
         let recount = Request::Recount(AskKey(stage as u64), demand.unwrap_or_default());
         if self.request(host, id, recount).is_err() {
             self.ask(host, id, stage);

@@ -10,6 +10,7 @@ mod drive;
 mod host;
 mod nodes;
 mod rehearsal;
+mod stages;
 mod tally;
 mod tasks;
 mod timeline;

@@ -52,7 +52,7 @@ impl<'a> World<'a> {
             return false;
         };
         let (at, plan) = (&self.setup.nodes[node].0, &self.app(app).plan.stages[stage]);
-        let Some(run) = self.app(app).stage(stage) else { return false };
+        let Some(run) = self.app(app).stages.open(stage) else { return false };
         let place = (locality, if locality == Locality::Node { &at.name } else { &at.rack });
         if locality == Locality::Node {
             // The host counted these down, whichever task gets the container.
@@ -76,7 +76,7 @@ impl<'a> World<'a> {
             let _ = self.request(host, app, Request::Release(id));
             return true;
         }
-        if let Some(run) = self.app(app).stage(stage) {
+        if let Some(run) = self.app(app).stages.open(stage) {
             run.backlog.take(task);
             run.running += 1;
         }
@@ -90,9 +90,10 @@ impl<'a> World<'a> {
     /// Names a successor for a container, if a stage wants one on its node.
     fn name_heir(&mut self, host: &mut impl Host, id: ContainerId) {
         let Attempt { app, stage, node, .. } = self.attempts[&id];
-        let plans = self.app(app).plan.stages.iter().enumerate();
+        let (plans, later) = (&self.app(app).plan.stages, self.app(app).stages.followers(stage));
+        let plans = later.into_iter().map(|index| (index, &plans[index]));
         for (index, plan) in plans.filter(|(_, plan)| plan.successor_of == Some(stage)) {
-            let heirs = self.app(app).stage(index).and_then(|run| run.heirs.as_mut());
+            let heirs = self.app(app).stages.open(index).and_then(|run| run.heirs.as_mut());
             if heirs.is_some_and(|nodes| nodes.len() < plan.tasks.len() && nodes.insert(node)) {
                 let _ = self.request(host, app, Request::Successor(id, AskKey(index as u64)));
                 return;
@@ -125,7 +126,7 @@ impl<'a> World<'a> {
         }
 
         let queue = &self.app(app).plan.queue;
-        if let Some(run) = self.app(app).stage(stage)
+        if let Some(run) = self.app(app).stages.open(stage)
             && !std::mem::replace(&mut run.started[task as usize], true)
         {
             let waited = now - run.opened_at;
@@ -202,7 +203,7 @@ impl<'a> World<'a> {
         let attempt = self.attempts.remove(&id)?;
         let plan = self.plan_of(&attempt);
         let work = plan.tasks.get(attempt.task as usize);
-        let run = self.app(attempt.app).stage(attempt.stage)?;
+        let run = self.app(attempt.app).stages.open(attempt.stage)?;
         run.running -= 1;
         if exit != Exit::Succeeded {
             run.backlog.put(attempt.task);
