@@ -94,6 +94,18 @@ fn a_newer_file_is_refused_for_its_version() {
 }
 
 #[test]
+fn a_file_past_its_limit_is_refused_and_not_cut() {
+    let files = Files::new();
+    // The limit falls inside a character.
+    let comment = |bytes: usize| format!("# {}", "é".repeat(bytes / 2));
+    files.write("policy.toml", comment(1 << 20));
+    let project = files.0.path().to_str().unwrap();
+    assert_fails(&["policy", "build", project], 1, &["over the limit of 1 MiB"]);
+    let scenario = files.write("s.scenario", comment(16 << 20));
+    assert_fails(&["scenario", &scenario], 1, &["over the limit of 16 MiB"]);
+}
+
+#[test]
 fn wrong_usage() {
     assert_fails(&["simulate"], 2, &["<TRACE>"]);
     assert_fails(&["simulate", "x", "--fill", "lots"], 2, &["such as 1.3"]);

@@ -80,10 +80,15 @@ impl Project {
         if !path.exists() {
             return Err(Error::NotAProject(folder.into()));
         }
-        let file = std::fs::File::open(&path).map(encoding_rs_io::DecodeReaderBytes::new);
-        file.and_then(|file| file.take(MANIFEST_BYTES).read_to_string(&mut text))
-            .map_err(Error::io(&path))?;
         let bad = |cause: &str| Error::Manifest(path.clone(), cause.into());
+        let file = std::fs::File::open(&path).map_err(Error::io(&path))?;
+        let mut file = encoding_rs_io::DecodeReaderBytes::new(file).take(MANIFEST_BYTES + 1);
+        let read = file.read_to_string(&mut text);
+        // This comes first, since the cut may have split a character.
+        if file.limit() == 0 {
+            return Err(bad("it is over the limit of 1 MiB. Make it smaller"));
+        }
+        read.map_err(Error::io(&path))?;
         let unreadable = |error: toml::de::Error| bad(&error.to_string());
         let Versioned { version } = toml::from_str(&text).map_err(unreadable)?;
         if version != VERSION {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::progress::Wait;
 
-/// Bytes in a configuration or a scenario.
+/// Bytes in a configuration, a scenario or an input of `policy eval`.
 const TEXT_BYTES: u64 = 16 << 20;
 
 #[derive(Default, Deserialize)]
@@ -48,11 +48,12 @@ impl Config {
 /// Reads a file that a person wrote.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
-    File::open(path)
-        .and_then(|file| {
-            DecodeReaderBytes::new(file).take(TEXT_BYTES + 1).read_to_string(&mut text)
-        })
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(text.len() as u64 <= TEXT_BYTES, "{} is over the limit of 16 MiB", path.display());
+    let unreadable = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(unreadable)?;
+    let mut file = DecodeReaderBytes::new(file).take(TEXT_BYTES + 1);
+    let read = file.read_to_string(&mut text);
+    // This comes first, since the cut may have split a character.
+    ensure!(file.limit() > 0, "{} is over the limit of 16 MiB", path.display());
+    read.with_context(unreadable)?;
     Ok(text)
 }
