@@ -34,6 +34,59 @@ fn patched(name: &str, from: &str, to: &str) -> Vec<u8> {
     bytes
 }
 
+/// A component with no hook, whose name, version and summary are this many bytes long.
+fn described_in([name, version, summary]: [usize; 3]) -> Problem {
+    component(&format!(
+        r#"(core module $m
+             (memory (export "memory") 65)
+             (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 64))
+             (func (export "configure") (param i32 i32) (result i32) (i32.const 0))
+             (func (export "describe") (result i32)
+               (memory.fill (i32.const 128) (i32.const 97) (i32.const 2048))
+               (i32.store (i32.const 16) (i32.const 128))
+               (i32.store (i32.const 20) (i32.const {name}))
+               (i32.store (i32.const 24) (i32.const 128))
+               (i32.store (i32.const 28) (i32.const {version}))
+               (i32.store (i32.const 32) (i32.const 128))
+               (i32.store (i32.const 36) (i32.const {summary}))
+               (i32.const 16)))
+           (core instance $i (instantiate $m))
+           (alias core export $i "memory" (core memory $memory))
+           (alias core export $i "realloc" (core func $realloc))
+           (type $own-scope (enum "shape" "ask"))
+           (export $scope "score-scope" (type $own-scope))
+           (type $own-info (record
+             (field "name" string) (field "version" string) (field "summary" string)
+             (field "score-scope" $scope) (field "settings" string)))
+           (export $info "info" (type $own-info))
+           (func $configure (param "settings" string) (result (result (error string)))
+             (canon lift (core func $i "configure") (memory $memory) (realloc $realloc)))
+           (func $describe (result $info) (canon lift (core func $i "describe") (memory $memory)))
+           (instance $manifest
+             (export "configure" (func $configure)) (export "describe" (func $describe)))
+           (export "loomyard:policy/manifest@1.0.0" (instance $manifest))"#
+    ))
+}
+
+#[test]
+fn a_manifests_texts_may_reach_their_limits_and_not_pass_them() {
+    // Hooks are looked for only once the manifest has passed.
+    let problem = described_in([64, 64, 1024]);
+    assert!(matches!(problem, Problem::MissingExport("any hook")), "{problem}");
+    for lengths in [[65, 64, 1024], [64, 65, 1024], [64, 64, 1025]] {
+        let problem = described_in(lengths);
+        assert!(matches!(problem, Problem::BadManifest(_)), "{lengths:?}: {problem}");
+    }
+}
+
+#[test]
+fn an_answer_may_have_4_mib() {
+    let taken = described_in([0, 0, 4 << 20]);
+    assert!(matches!(taken, Problem::BadManifest(_)), "{taken}");
+    let over = described_in([1, 0, 4 << 20]);
+    assert!(matches!(&over, Problem::Faulted(f) if f.kind == FaultKind::InvalidAnswer), "{over}");
+}
+
 #[test]
 fn another_major_version_is_refused_and_a_later_minor_one_is_not() {
     let problem = load(&patched("no-delay", "@1.0.0", "@2.0.0")).unwrap_err();
