@@ -11,28 +11,31 @@ use loomyard_server::ServerConfig;
 use crate::watch::Watched;
 use crate::{KubeError, cannot};
 
-/// The books' resources are fixed at the start. If there are too many, the commonest are taken.
+/// The books' resources are fixed at the start.
 pub async fn declare_resources(
     client: &Client,
     server: &mut ServerConfig,
 ) -> Result<(), KubeError> {
     let (api, mut page) =
         (Api::<Watched<Node>>::all(client.clone()), ListParams::default().limit(500));
-    let mut counts =
-        BTreeMap::from([("pods".to_owned(), usize::MAX), ("ephemeral-storage".into(), usize::MAX)]);
+    let mut counts = BTreeMap::new();
     loop {
         let nodes = api.list(&page).await.map_err(cannot("list nodes"))?;
         for name in nodes.items.iter().flat_map(|node| node.object.extra_resources()) {
-            counts
-                .entry(name.into())
-                .and_modify(|count| *count = count.saturating_add(1))
-                .or_insert(1);
+            *counts.entry(name.into()).or_default() += 1;
         }
         page.continue_token = nodes.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {
             break;
         }
     }
+    declare_commonest(counts, server);
+    Ok(())
+}
+
+/// `counts` says how many nodes have each.
+fn declare_commonest(mut counts: BTreeMap<String, usize>, server: &mut ServerConfig) {
+    counts.extend(["pods", "ephemeral-storage"].map(|name| (name.into(), usize::MAX)));
     counts.retain(|name, _| {
         name != GPU && !server.resources.contains(name) && !server.devices.contains(name)
     });
@@ -46,5 +49,22 @@ pub async fn declare_resources(
         );
     }
     server.resources.extend(found.into_iter().map(|(name, _)| name));
-    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eleven_extended_resources_fit_and_the_rarest_is_left_out() {
+        for (found, rarest_kept) in [(11, 1), (12, 2)] {
+            let name = |nodes| format!("example.com/on-{nodes}");
+            let counts = (1..=found).map(|nodes| (name(nodes), nodes));
+            let mut server = ServerConfig::default();
+            declare_commonest(counts.chain([(GPU.into(), 1)]).collect(), &mut server);
+            assert_eq!(server.resources[..2], ["ephemeral-storage", "pods"]);
+            let kept = (rarest_kept..=found).rev().map(name);
+            assert_eq!(server.resources[2..], Vec::from_iter(kept));
+        }
+    }
 }
