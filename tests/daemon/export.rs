@@ -53,7 +53,7 @@ fn it_keeps_tags_labels_and_running_containers_within_the_span() {
     let mut node = daemon.node("n1", 64);
     node.send(json!({"spec": {"rack": "r1", "capacity": {"memory": 64 * GIB}, "labels": {"disk": "ssd"}}}));
     let mut run = |name: &str| {
-        let ask = json!({"count": 1, "size": {"memory": GIB}, "tags": {"tier": name}, "constraints": {"requires": [{"key": "disk"}]}});
+        let ask = json!({"ask": 0, "count": 1, "size": {"memory": GIB}, "tags": {"tier": name}, "constraints": {"requires": [{"key": "disk"}]}});
         node.runs(&daemon.app(name, "prod").send(json!({"ask": ask}))[0]["container"], 0, GIB);
         std::thread::sleep(std::time::Duration::from_millis(5));
         jiff::Timestamp::from_millisecond(daemon.status()["now_ms"].as_i64().unwrap())
