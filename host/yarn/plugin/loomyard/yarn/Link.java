@@ -6,10 +6,10 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.locks.Lock;
-import java.util.function.BooleanSupplier;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.ha.HAServiceProtocol.HAServiceState;
 import org.apache.hadoop.util.Time;
+import org.apache.hadoop.yarn.server.resourcemanager.RMContext;
 import org.apache.hadoop.yarn.server.resourcemanager.ResourceManager;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -35,23 +35,24 @@ final class Link extends Thread {
 
   private final Daemon daemon;
   private final Mirror mirror;
-  private final Lock lock;
-  private final BooleanSupplier ready;
+  private final SchedulerLock lock;
+  private final RMContext context;
   private final long checkIntervalMs;
   private volatile boolean stopping;
   private volatile String state = "not connected yet";
+  private long epoch;
   private long stream;
   private long sequence;
   private long pauseMs = IDLE_MS;
 
-  Link(Configuration conf, Mirror mirror, Lock lock, BooleanSupplier ready)
+  Link(Configuration conf, Mirror mirror, SchedulerLock lock, RMContext context)
       throws IOException, GeneralSecurityException {
     super("Loomyard link");
     this.daemon = new Daemon(conf);
     this.checkIntervalMs = Daemon.checkIntervalMs(conf);
     this.mirror = mirror;
     this.lock = lock;
-    this.ready = ready;
+    this.context = context;
     setDaemon(true);
   }
 
@@ -59,6 +60,13 @@ final class Link extends Thread {
     return daemon + ": " + state;
   }
 
+  /** The ResourceManager is becoming active, and has just noted the time. */
+  void open() {
+    epoch = ResourceManager.getClusterTimeStamp();
+    start();
+  }
+
+  /** A call on its way is not waited for, so that a daemon that hangs cannot delay a failover. */
   void close() {
     stopping = true;
     interrupt();
@@ -69,19 +77,26 @@ final class Link extends Thread {
     try {
       while (!stopping) {
         try {
-          if (ready.getAsBoolean()) {
+          if (isActive() && context.isSchedulerReadyForAllocatingContainers()) {
             converse();
           }
         } catch (IOException | RuntimeException failure) {
-          noteFailure(failure);
+          if (isActive()) {
+            noteFailure(failure);
+          }
         } finally {
-          locked(mirror::close);
+          lock.run(mirror::close);
         }
         sleep(pauseMs);
       }
     } catch (InterruptedException stopped) {
       interrupt();
     }
+  }
+
+  /** The scheduler starts before its ResourceManager is active, and stops after it no longer is. */
+  private boolean isActive() {
+    return !stopping && context.getHAServiceState() == HAServiceState.ACTIVE;
   }
 
   private void noteFailure(Exception failure) {
@@ -100,27 +115,21 @@ final class Link extends Thread {
     daemon.readToken();
     // An empty call first, so that no snapshot is made for a daemon that is away.
     send(List.of(), List.of());
-    List<Wire.Fact> facts = new ArrayList<>();
-    locked(() -> facts.addAll(mirror.open()));
-    Wire.Answer answer = send(List.of(), facts);
+    Wire.Answer answer = send(List.of(), lock.call(mirror::open));
     state = "connected";
     pauseMs = IDLE_MS;
     LOG.info("{}: connected, and its books are rebuilt", daemon);
     long checkedAt = Time.monotonicNow();
-    while (!answer.rebuild() && !stopping) {
+    while (!answer.rebuild() && isActive()) {
       List<Long> verdicts = judge(answer.proposals());
       if (verdicts.size() < PROPOSALS_PER_LOCK) {
         sleep(LINGER_MS);
       }
       boolean check = Time.monotonicNow() - checkedAt >= checkIntervalMs;
       checkedAt = check ? Time.monotonicNow() : checkedAt;
-      Optional<List<Wire.Fact>> news;
-      lock.lock();
-      try {
-        news = mirror.take(verdicts.isEmpty() ? IDLE_MS : 0, answer.heartbeats(), check);
-      } finally {
-        lock.unlock();
-      }
+      boolean heartbeats = answer.heartbeats();
+      Optional<List<Wire.Fact>> news =
+          lock.call(() -> mirror.take(verdicts.isEmpty() ? IDLE_MS : 0, heartbeats, check));
       if (news.isEmpty()) {
         return;
       }
@@ -133,20 +142,23 @@ final class Link extends Thread {
     for (int from = 0; from < proposals.size(); from += PROPOSALS_PER_LOCK) {
       List<Wire.Proposal> part =
           proposals.subList(from, Math.min(proposals.size(), from + PROPOSALS_PER_LOCK));
-      locked(() -> part.forEach(proposal -> verdicts.add(mirror.judge(proposal))));
+      lock.run(() -> part.forEach(proposal -> verdicts.add(mirror.judge(proposal))));
     }
     return verdicts;
   }
 
   private Wire.Answer send(List<Long> verdicts, List<Wire.Fact> facts) throws IOException {
     for (int from = 0; ; from += FACTS_PER_CALL) {
+      if (!isActive()) {
+        throw new IOException("the ResourceManager is no longer active");
+      }
       int to = Math.min(facts.size(), from + FACTS_PER_CALL);
       boolean more = to < facts.size();
       Wire.Answer answer =
           daemon.call(
               new Wire.Exchange(
                   Wire.VERSION,
-                  ResourceManager.getClusterTimeStamp(),
+                  epoch,
                   stream,
                   sequence++,
                   more,
@@ -155,15 +167,6 @@ final class Link extends Thread {
       if (!more) {
         return answer;
       }
-    }
-  }
-
-  private void locked(Runnable work) {
-    lock.lock();
-    try {
-      work.run();
-    } finally {
-      lock.unlock();
     }
   }
 }

@@ -5,9 +5,7 @@ import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.security.AccessControlException;
@@ -19,7 +17,6 @@ import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.ContainerUpdateType;
-import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.QueueACL;
 import org.apache.hadoop.yarn.api.records.QueueInfo;
@@ -34,7 +31,6 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.ipc.RPCUtil;
 import org.apache.hadoop.yarn.proto.YarnServiceProtos.SchedulerResourceTypes;
 import org.apache.hadoop.yarn.server.resourcemanager.RMContext;
-import org.apache.hadoop.yarn.server.resourcemanager.nodelabels.RMNodeLabelsManager;
 import org.apache.hadoop.yarn.server.resourcemanager.recovery.RMStateStore;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainer;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainerEventType;
@@ -70,9 +66,11 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
   private static final Logger LOG = LoggerFactory.getLogger(LoomyardScheduler.class);
   private static final long METRICS_EVERY_MS = 500;
 
+  private final SchedulerLock lock = new SchedulerLock(writeLock);
   private QueueTree queues;
   private Mirror mirror;
   private Applications apps;
+  private Nodes nodes;
   private Link link;
 
   /** Called by the ResourceManager. */
@@ -100,7 +98,8 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
         new Mirror(
             queues.units(), new Outbox(writeLock.newCondition()), queues, applications.values());
     apps = new Applications(this, queues, mirror, rmContext);
-    link = new Link(conf, mirror, writeLock, rmContext::isSchedulerReadyForAllocatingContainers);
+    nodes = new Nodes(this, mirror, lock, rmContext);
+    link = new Link(conf, mirror, lock, rmContext);
     updateInterval = METRICS_EVERY_MS;
     super.serviceInit(conf);
   }
@@ -108,7 +107,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
   @Override
   protected void serviceStart() throws Exception {
     super.serviceStart();
-    link.start();
+    link.open();
   }
 
   @Override
@@ -135,7 +134,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
 
   @Override
   public void update() {
-    locked(
+    lock.run(
         () -> {
           queues.admitMasters();
           queues.updateMetrics();
@@ -150,7 +149,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
   @Override
   public void handle(SchedulerEvent event) {
     try {
-      locked(() -> dispatch(event));
+      lock.run(() -> dispatch(event));
     } catch (RuntimeException bug) {
       // If this escaped, the ResourceManager would exit.
       LOG.error("Could not handle {}", event, bug);
@@ -160,13 +159,11 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
   private void dispatch(SchedulerEvent event) {
     switch (event.getType()) {
       case NODE_UPDATE -> hear(((NodeUpdateSchedulerEvent) event).getRMNode());
-      case NODE_ADDED -> addNode((NodeAddedSchedulerEvent) event);
-      case NODE_REMOVED ->
-          withNode(
-              ((NodeRemovedSchedulerEvent) event).getRemovedRMNode().getNodeID(), this::removeNode);
-      case NODE_RESOURCE_UPDATE -> resizeNode((NodeResourceUpdateSchedulerEvent) event);
+      case NODE_ADDED -> nodes.add((NodeAddedSchedulerEvent) event);
+      case NODE_REMOVED -> nodes.remove(((NodeRemovedSchedulerEvent) event).getRemovedRMNode());
+      case NODE_RESOURCE_UPDATE -> nodes.resize((NodeResourceUpdateSchedulerEvent) event);
       case NODE_LABELS_UPDATE ->
-          ((NodeLabelsUpdateSchedulerEvent) event).getUpdatedNodeToLabels().forEach(this::relabel);
+          ((NodeLabelsUpdateSchedulerEvent) event).getUpdatedNodeToLabels().forEach(nodes::relabel);
       case APP_ADDED -> apps.add((AppAddedSchedulerEvent) event);
       case APP_REMOVED -> apps.remove((AppRemovedSchedulerEvent) event);
       case APP_ATTEMPT_ADDED -> apps.addAttempt((AppAttemptAddedSchedulerEvent) event);
@@ -183,53 +180,10 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
     }
   }
 
-  private void addNode(NodeAddedSchedulerEvent event) {
-    RMNode added = event.getAddedRMNode();
-    withNode(added.getNodeID(), this::removeNode);
-    RMNodeLabelsManager labels = rmContext.getNodeLabelManager();
-    labels.activateNode(added.getNodeID(), added.getTotalCapability());
-    boolean usePort =
-        getConfig().getBoolean(YarnConfiguration.RM_SCHEDULER_INCLUDE_PORT_IN_NODE_NAME, false);
-    Node node =
-        new Node(
-            added,
-            usePort,
-            labels.getLabelsOnNode(added.getNodeID()),
-            mirror,
-            writeLock,
-            applications);
-    nodeTracker.addNode(node);
-    node.announce();
-    recoverContainersOnNode(event.getContainerReports(), added);
-  }
-
-  private void removeNode(Node node) {
-    for (RMContainer container : node.getCopiedListOfRunningContainers()) {
-      abort(container, SchedulerUtils.LOST_CONTAINER, RMContainerEventType.KILL);
-    }
-    node.lose();
-    nodeTracker.removeNode(node.getNodeID());
-    rmContext.getNodeLabelManager().deactivateNode(node.getNodeID());
-  }
-
   private void hear(RMNode node) {
     setLastNodeUpdateTime(System.currentTimeMillis());
     nodeUpdate(node);
-    withNode(node.getNodeID(), Node::heard);
-  }
-
-  private void resizeNode(NodeResourceUpdateSchedulerEvent event) {
-    updateNodeResource(event.getRMNode(), event.getResourceOption());
-    withNode(event.getRMNode().getNodeID(), Node::announce);
-  }
-
-  private void relabel(NodeId id, Set<String> labels) {
-    withNode(
-        id,
-        node -> {
-          node.updateLabels(labels);
-          node.announce();
-        });
+    nodes.heard(node);
   }
 
   private void expire(ContainerExpiredSchedulerEvent event) {
@@ -300,7 +254,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
   @Override
   public void completedContainer(
       RMContainer container, ContainerStatus status, RMContainerEventType event) {
-    locked(() -> super.completedContainer(container, status, event));
+    lock.run(() -> super.completedContainer(container, status, event));
   }
 
   @Override
@@ -442,21 +396,5 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
     RMContainer container = getRMContainer(id);
     Node node = container == null ? null : getSchedulerNode(container.getNodeId());
     return node == null ? null : node.held(id);
-  }
-
-  private void withNode(NodeId id, Consumer<Node> work) {
-    Node node = getSchedulerNode(id);
-    if (node != null) {
-      work.accept(node);
-    }
-  }
-
-  private void locked(Runnable work) {
-    writeLock.lock();
-    try {
-      work.run();
-    } finally {
-      writeLock.unlock();
-    }
   }
 }

@@ -5,7 +5,6 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.concurrent.locks.Lock;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerId;
@@ -29,7 +28,7 @@ final class Node extends SchedulerNode implements Outbox.Source {
   boolean known;
 
   private final Mirror mirror;
-  private final Lock lock;
+  private final SchedulerLock lock;
   private final Map<ApplicationId, SchedulerApplication<Attempt>> applications;
   private final Map<ContainerId, Held> held = new HashMap<>();
   private boolean leaving;
@@ -41,7 +40,7 @@ final class Node extends SchedulerNode implements Outbox.Source {
       boolean usePort,
       Set<String> labels,
       Mirror mirror,
-      Lock lock,
+      SchedulerLock lock,
       Map<ApplicationId, SchedulerApplication<Attempt>> applications) {
     super(node, usePort, labels);
     this.mirror = mirror;
@@ -125,15 +124,13 @@ final class Node extends SchedulerNode implements Outbox.Source {
   /** YARN places opportunistic containers by itself, on a thread that has no lock. */
   @Override
   public void allocateContainer(RMContainer container) {
-    lock.lock();
-    try {
-      if (!lost
-          && applications.containsKey(container.getApplicationAttemptId().getApplicationId())) {
-        place(container).announce();
-      }
-    } finally {
-      lock.unlock();
-    }
+    lock.run(
+        () -> {
+          if (!lost
+              && applications.containsKey(container.getApplicationAttemptId().getApplicationId())) {
+            place(container).announce();
+          }
+        });
   }
 
   @Override
