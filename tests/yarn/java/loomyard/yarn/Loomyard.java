@@ -9,10 +9,11 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.Callable;
-import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.util.Time;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -21,10 +22,17 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
 final class Loomyard implements AutoCloseable {
   private final Path folder;
   private final String address = "127.0.0.1:" + freePort();
+  private final Path certificate;
   private Process process;
 
   Loomyard(Path folder) throws Exception {
+    this(folder, null);
+  }
+
+  /** It serves HTTPS, unless the certificate is null. */
+  Loomyard(Path folder, Path certificate) throws Exception {
     this.folder = Files.createDirectories(folder);
+    this.certificate = certificate;
     start();
     // A test whose cluster fails to start never closes this.
     Runtime.getRuntime().addShutdownHook(new Thread(this::close));
@@ -45,25 +53,53 @@ final class Loomyard implements AutoCloseable {
     }
   }
 
+  /** Writes a self-signed certificate for loopback, and its key beside it. */
+  static Path certify(Path file) throws Exception {
+    String words =
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loomyard"
+            + " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    ProcessBuilder request = new ProcessBuilder(words.split(" ")).redirectErrorStream(true);
+    request.command().addAll(List.of("-out", file.toString(), "-keyout", keyOf(file)));
+    Process run = request.start();
+    String output = new String(run.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
+    assertEquals(0, run.waitFor(), output);
+    return file;
+  }
+
+  private static String keyOf(Path certificate) {
+    return certificate + ".key";
+  }
+
+  private String url() {
+    return (certificate == null ? "http://" : "https://") + address;
+  }
+
   void plugInto(Configuration conf) {
     conf.set(YarnConfiguration.RM_SCHEDULER, "loomyard.yarn.LoomyardScheduler");
-    conf.set("yarn.scheduler.loomyard.server", "http://" + address);
+    conf.set("yarn.scheduler.loomyard.server", url());
     conf.set("yarn.scheduler.loomyard.token-file", folder.resolve("yarn.token").toString());
     conf.setIfUnset("yarn.scheduler.loomyard.check-interval-ms", "100");
   }
 
   private ProcessBuilder command(String... arguments) {
-    ProcessBuilder builder =
-        new ProcessBuilder(
-            Stream.concat(Stream.of(System.getenv("LOOMYARD")), Stream.of(arguments)).toList());
-    builder.environment().put("LOOMYARD_SERVER", "http://" + address);
+    ProcessBuilder builder = new ProcessBuilder(System.getenv("LOOMYARD"));
+    builder.command().addAll(List.of(arguments));
+    builder.environment().put("LOOMYARD_SERVER", url());
     builder.environment().put("LOOMYARD_TOKEN_FILE", folder.resolve("admin.token").toString());
+    if (certificate != null) {
+      builder.environment().put("LOOMYARD_CA_FILE", certificate.toString());
+    }
     return builder.redirectError(ProcessBuilder.Redirect.INHERIT);
   }
 
   void start() throws IOException {
     ProcessBuilder serve =
         command("serve", "--yarn", "--data", folder.toString(), "--listen", address);
+    if (certificate != null) {
+      serve
+          .command()
+          .addAll(List.of("--tls-cert", certificate.toString(), "--tls-key", keyOf(certificate)));
+    }
     serve.environment().putIfAbsent("LOOMYARD_LOG", "warn");
     process = serve.start();
     assertNotNull(process.inputReader().readLine(), "the daemon did not start");
