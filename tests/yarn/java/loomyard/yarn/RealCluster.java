@@ -6,6 +6,7 @@ import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.mapreduce.MRJobConfig;
 import org.apache.hadoop.yarn.client.api.YarnClient;
+import org.apache.hadoop.yarn.conf.HAUtil;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainer;
@@ -35,6 +36,7 @@ final class RealCluster implements AutoCloseable {
     yarn.nodemanager.opportunistic-containers-max-queue-length=10
     yarn.nodemanager.disk-health-checker.enable=false
     yarn.nodemanager.vmem-check-enabled=false
+    yarn.nodemanager.log.retain-seconds=0
     yarn.nodemanager.aux-services=mapreduce_shuffle
     yarn.nodemanager.aux-services.mapreduce_shuffle.class=org.apache.hadoop.mapred.ShuffleHandler
     mapreduce.shuffle.port=0
@@ -47,7 +49,7 @@ final class RealCluster implements AutoCloseable {
     site.set(MRJobConfig.MR_AM_STAGING_DIR, folder.resolve("staging").toString());
     settings.forEach(site::set);
     QueueMetrics.clearQueueMetrics();
-    yarn = new MiniYARNCluster("loomyard", 1, 3, 1, 1);
+    yarn = new MiniYARNCluster("loomyard", Math.max(1, HAUtil.getRMHAIds(site).size()), 3, 1, 1);
     yarn.init(site);
     yarn.start();
     conf = yarn.getConfig();
@@ -56,7 +58,7 @@ final class RealCluster implements AutoCloseable {
     Loomyard.eventually("nodes", () -> daemon.status("/nodes") == 3);
   }
 
-  /** Every container that the ResourceManager has on a node. */
+  /** Every container that the active ResourceManager has on a node. */
   List<RMContainer> containers() {
     LoomyardScheduler scheduler =
         (LoomyardScheduler) yarn.getResourceManager().getResourceScheduler();
