@@ -39,6 +39,7 @@ final class Attempt extends SchedulerApplicationAttempt implements Outbox.Source
 
   private final Mirror mirror;
   private final String app;
+  private final RMContext containerContext;
 
   /** Where the ResourceManager does not want the application master. */
   private final Set<String> masterBlacklist = new HashSet<>();
@@ -51,6 +52,7 @@ final class Attempt extends SchedulerApplicationAttempt implements Outbox.Source
     super(id, user, queue, queue.getAbstractUsersManager(), context);
     this.mirror = mirror;
     this.app = id.getApplicationId().toString();
+    this.containerContext = mirror.events.contextFor(this);
     this.resizes = new Resizes(this, context, mirror.units);
   }
 
@@ -185,7 +187,13 @@ final class Attempt extends SchedulerApplicationAttempt implements Outbox.Source
             key.getAllocationRequestId());
     RMContainerImpl granted =
         new RMContainerImpl(
-            container, key, attemptId, node.getNodeID(), getUser(), rmContext, node.getPartition());
+            container,
+            key,
+            attemptId,
+            node.getNodeID(),
+            getUser(),
+            containerContext,
+            node.getPartition());
     granted.setQueueName(getQueueName());
     updateAMContainerDiagnostics(AMState.ASSIGNED, null);
     Held held = node.place(granted);

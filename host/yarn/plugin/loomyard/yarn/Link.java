@@ -142,7 +142,7 @@ final class Link extends Thread {
     for (int from = 0; from < proposals.size(); from += PROPOSALS_PER_LOCK) {
       List<Wire.Proposal> part =
           proposals.subList(from, Math.min(proposals.size(), from + PROPOSALS_PER_LOCK));
-      lock.run(() -> part.forEach(proposal -> verdicts.add(mirror.judge(proposal))));
+      verdicts.addAll(lock.call(() -> mirror.judge(part)));
     }
     return verdicts;
   }

@@ -96,7 +96,11 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
     queues.load(file, conf);
     mirror =
         new Mirror(
-            queues.units(), new Outbox(writeLock.newCondition()), queues, applications.values());
+            queues.units(),
+            new Outbox(writeLock.newCondition()),
+            new ContainerEvents(rmContext),
+            queues,
+            applications.values());
     apps = new Applications(this, queues, mirror, rmContext);
     nodes = new Nodes(this, mirror, lock, rmContext);
     link = new Link(conf, mirror, lock, rmContext);
@@ -214,7 +218,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
       }
       normalizeResourceRequests(asks, attempt.getQueueName());
       attempt.resizes.request(updates, this::live);
-      releaseContainers(releases, attempt);
+      mirror.events.batch(() -> releaseContainers(releases, attempt));
       attempt.updateBlacklist(blacklisted, unblacklisted);
       attempt.ask(asks, this::getSchedulerNode);
       attempt.setHeadroom(attempt.leaf().headroom());
@@ -226,7 +230,7 @@ public final class LoomyardScheduler extends AbstractYarnScheduler<Attempt, Node
     attempt.recordContainerRequestTime(System.currentTimeMillis());
     attempt.setApplicationHeadroomForMetrics(attempt.getHeadroom());
     changed.values().forEach(attempt::updateNMTokens);
-    List<Container> granted = attempt.pullNewlyAllocatedContainers();
+    List<Container> granted = mirror.events.batched(attempt::pullNewlyAllocatedContainers);
     List<Container> inherited = attempt.pullPreviousAttemptContainers();
     List<RejectedSchedulingRequest> rejected =
         Stream.ofNullable(constrained)

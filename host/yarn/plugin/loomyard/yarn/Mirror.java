@@ -20,6 +20,7 @@ final class Mirror {
   final Units units;
   final Outbox outbox;
   final Asks asks;
+  final ContainerEvents events;
   private final QueueTree queues;
   private final Collection<SchedulerApplication<Attempt>> applications;
   private final Map<String, Node> nodes = new HashMap<>();
@@ -38,10 +39,12 @@ final class Mirror {
   Mirror(
       Units units,
       Outbox outbox,
+      ContainerEvents events,
       QueueTree queues,
       Collection<SchedulerApplication<Attempt>> applications) {
     this.units = units;
     this.outbox = outbox;
+    this.events = events;
     this.queues = queues;
     this.applications = applications;
     this.asks = new Asks(this);
@@ -138,8 +141,12 @@ final class Mirror {
     return outbox.take();
   }
 
+  List<Long> judge(List<Wire.Proposal> proposals) {
+    return events.batched(() -> proposals.stream().map(this::judge).toList());
+  }
+
   /** Makes a proposal real if it still can be, and gives the container's number or why not. */
-  long judge(Wire.Proposal proposal) {
+  private long judge(Wire.Proposal proposal) {
     if (proposal.node() != null) {
       Node node = nodes.get(proposal.node());
       // A node that joined since the last call is not the one that the daemon meant.

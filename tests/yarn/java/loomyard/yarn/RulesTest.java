@@ -26,6 +26,7 @@ import org.apache.hadoop.yarn.FileSystemBasedConfigurationProvider;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
 import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerState;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.NodeLabel;
@@ -195,6 +196,30 @@ class RulesTest {
     early.await(1);
     assertGetsNothing(reuser);
     assertGetsNothing(early);
+    daemon.assertLedgersAgree();
+  }
+
+  @Test
+  void theResourceManagerHearsOfEveryGrantAndRelease() throws Exception {
+    start();
+    Simulated.Master master = cluster.master("default");
+    master.ask(Simulated.row(1, "*", 8, 3, true));
+    eventually("a full cluster", () -> master.ask() != null && master.granted.size() == 3);
+    RMApp app = cluster.manager.getRMContext().getRMApps().values().iterator().next();
+    eventually("the nodes to clean up later", () -> app.getRanNodes().size() == 3);
+    List<ContainerId> released = master.granted.stream().map(Container::getId).sorted().toList();
+    List<ContainerStatus> ended =
+        new ArrayList<>(
+            master
+                .send(AllocateRequest.newBuilder().releaseList(released))
+                .getCompletedContainersStatuses());
+    eventually(
+        "their ends",
+        () -> {
+          ended.addAll(master.ask().getCompletedContainersStatuses());
+          return ended.size() >= 3;
+        });
+    assertEquals(released, ended.stream().map(ContainerStatus::getContainerId).sorted().toList());
     daemon.assertLedgersAgree();
   }
 
