@@ -14,7 +14,7 @@ import org.junit.jupiter.api.io.TempDir;
 class HttpsTest {
   @TempDir Path folder;
 
-  private static Simulated trusting(Path certificate, Loomyard daemon) {
+  private static Simulated trusting(Path certificate, Loomyard daemon) throws Exception {
     Configuration conf = new YarnConfiguration();
     daemon.plugInto(conf);
     conf.set("yarn.scheduler.loomyard.ca-file", certificate.toString());

@@ -2,6 +2,7 @@ package loomyard.yarn;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
+import java.lang.reflect.Method;
 import java.security.PrivilegedExceptionAction;
 import java.util.ArrayList;
 import java.util.List;
@@ -45,6 +46,7 @@ import org.apache.hadoop.yarn.server.resourcemanager.rmapp.RMAppState;
 import org.apache.hadoop.yarn.server.resourcemanager.rmapp.attempt.RMAppAttempt;
 import org.apache.hadoop.yarn.server.resourcemanager.rmapp.attempt.RMAppAttemptState;
 import org.apache.hadoop.yarn.server.resourcemanager.scheduler.QueueMetrics;
+import org.apache.hadoop.yarn.util.RackResolver;
 import org.apache.hadoop.yarn.util.Records;
 import org.apache.hadoop.yarn.util.YarnVersionInfo;
 
@@ -55,13 +57,17 @@ final class Simulated implements AutoCloseable {
   final LinkedBlockingQueue<Event<?>> events = new LinkedBlockingQueue<>();
   final ResourceManager manager;
 
-  Simulated(Configuration conf) {
+  Simulated(Configuration conf) throws Exception {
     DefaultMetricsSystem.setMiniClusterMode(true);
     QueueMetrics.clearQueueMetrics();
     for (String address :
         List.of("address", "scheduler.address", "resource-tracker.address", "admin.address")) {
       conf.set(YarnConfiguration.RM_PREFIX + address, "127.0.0.1:0");
     }
+    // Hadoop would keep the racks of the first cluster in this process.
+    Method reset = RackResolver.class.getDeclaredMethod("reset");
+    reset.setAccessible(true);
+    reset.invoke(null);
     conf.setClass(
         CommonConfigurationKeysPublic.NET_TOPOLOGY_NODE_SWITCH_MAPPING_IMPL_KEY,
         Racks.class,
