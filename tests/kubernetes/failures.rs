@@ -108,7 +108,7 @@ fn an_outage_shows_in_the_status() {
 fn a_kill_and_a_change_of_leader_in_mid_stream() {
     let plane = Plane::start();
     plane.add_nodes(20, 8);
-    let flags = "--lease-seconds 6";
+    let flags = "--lease-seconds 15";
     let first = plane.leader(flags);
     let component = format!("{}/../../policies/built/best-fit.wasm", env!("CARGO_MANIFEST_DIR"));
     let revision = first.run(&format!("policy push {component}"))["revision"].to_string();
