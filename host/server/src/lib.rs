@@ -23,7 +23,8 @@ mod trials;
 mod views;
 mod watch;
 pub mod wire;
-mod yarn;
+#[doc(hidden)]
+pub mod yarn;
 
 pub use client::{Client, ClientError};
 pub use crypto::install_crypto;

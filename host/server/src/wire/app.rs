@@ -211,7 +211,8 @@ pub enum Notice {
 }
 
 impl Request {
-    pub(crate) fn resolve(self, names: &ResourceNames) -> Result<books::Request, Refusal> {
+    /// As the books take it.
+    pub fn resolve(self, names: &ResourceNames) -> Result<books::Request, Refusal> {
         use books::Request as Core;
         let change = |Id(id), version: Option<u32>, change| {
             Core::Change(ContainerId(id), version.map(Version), change)
@@ -313,7 +314,7 @@ impl Ask {
 
 impl Notice {
     /// Signs any permit in it.
-    pub(crate) fn of(notice: books::Notice, names: &ResourceNames, keyring: &Keyring) -> Self {
+    pub fn of(notice: books::Notice, names: &ResourceNames, keyring: &Keyring) -> Self {
         match notice {
             books::Notice::Granted(AskKey(ask), locality, permit) => Self::Granted {
                 container: Id(permit.container.0),

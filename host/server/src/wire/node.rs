@@ -150,7 +150,8 @@ pub enum Order {
 }
 
 impl Report {
-    pub(crate) fn resolve(self, names: &ResourceNames) -> Result<books::Report, Refusal> {
+    /// As the books take it.
+    pub fn resolve(self, names: &ResourceNames) -> Result<books::Report, Refusal> {
         let Self { node, epoch, incarnation, sequence, spec, complete, containers, usage } = self;
         let spec = spec.map(|Spec { rack, capacity, labels, taints, queue_limit }| {
             let queue_limit = queue_limit.unwrap_or(NodeSpec::QUEUE_LIMIT);
@@ -229,7 +230,8 @@ impl Row {
 }
 
 impl Reply {
-    pub(crate) fn of(answer: Result<books::Reply, Refusal>, names: &ResourceNames) -> Self {
+    /// The JSON form of the books' answer.
+    pub fn of(answer: Result<books::Reply, Refusal>, names: &ResourceNames) -> Self {
         let order = |order| match order {
             books::Order::Update { container, version, ceiling, execution } => {
                 let ceiling = ceiling.map(|ceiling| Amounts::of(&ceiling, names));

@@ -5,7 +5,7 @@ pub mod wire;
 
 use loomyard_core::{ContainerId, Event, Exit, Ledger};
 
-use crate::Desk;
+use crate::{Desk, Linkage};
 use facts::Mirror;
 use wire::{Exchange, Fact, Proposal, Reply, UNUSABLE, VERSION};
 
@@ -22,6 +22,27 @@ pub enum Broken {
     Setting(String),
 }
 
+/// What the bridge needs of a [`Desk`], so that it can be fuzzed without a store.
+pub trait Books {
+    fn ledger(&mut self) -> &mut Ledger;
+    fn linkage(&mut self) -> &mut Linkage;
+    fn pass(&mut self) -> Vec<Event>;
+}
+
+impl Books for Desk<'_> {
+    fn ledger(&mut self) -> &mut Ledger {
+        Desk::ledger(self)
+    }
+
+    fn linkage(&mut self) -> &mut Linkage {
+        Desk::linkage(self)
+    }
+
+    fn pass(&mut self) -> Vec<Event> {
+        self.decide(&mut |_| {})
+    }
+}
+
 #[derive(Default)]
 pub struct Bridge {
     epoch: u64,
@@ -33,7 +54,7 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    pub fn exchange(&mut self, desk: &mut Desk<'_>, exchange: Exchange) -> Result<Reply, Broken> {
+    pub fn exchange(&mut self, desk: &mut dyn Books, exchange: Exchange) -> Result<Reply, Broken> {
         let Exchange { version, epoch, stream, sequence, more, verdicts, facts } = exchange;
         let now = desk.ledger().now();
         if version != VERSION {
@@ -59,7 +80,7 @@ impl Bridge {
             return Ok(Reply { rebuild: differences > 0, ..Reply::default() });
         }
         mirror.drop_the_unmentioned(desk.ledger());
-        let events = desk.decide(&mut |_| {});
+        let events = desk.pass();
         let ledger = desk.ledger();
         let proposals;
         (self.proposed, proposals) =
@@ -70,7 +91,7 @@ impl Bridge {
     /// Returns how many differences there are between the ledgers, if the call compares them.
     fn take(
         &mut self,
-        desk: &mut Desk<'_>,
+        desk: &mut dyn Books,
         verdicts: &[i64],
         facts: Vec<Fact>,
     ) -> Result<u64, Broken> {
