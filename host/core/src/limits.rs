@@ -3,8 +3,13 @@
 use crate::Refusal;
 use crate::refusal::require;
 
+/// A fuzzer's build has low limits on whatever a few bytes can ask for millions of. It then reaches
+/// those limits, and an input that is still slow or large has got past them.
+#[allow(unexpected_cfgs)]
+pub const FUZZING: bool = cfg!(fuzzing);
+
 /// Nodes, lost ones included.
-pub const NODES: usize = 1_000_000;
+pub const NODES: usize = if FUZZING { 1000 } else { 1_000_000 };
 /// Any amount of a resource: 16 TiB of memory, say. A million nodes of it still sum within `u64`.
 pub const AMOUNT: u64 = 1 << 44;
 /// Resources, CPU and memory included.
@@ -12,7 +17,7 @@ pub const RESOURCES: usize = 16;
 /// Devices of one kind on one node.
 pub const DEVICES: u64 = 1024;
 /// Containers on one node.
-pub const CONTAINERS_ON_NODE: usize = 65_536;
+pub const CONTAINERS_ON_NODE: usize = if FUZZING { 64 } else { 65_536 };
 /// Queues.
 pub const QUEUES: usize = 10_000;
 /// Levels of queues below the root.

@@ -1,16 +1,17 @@
 //! How large a workload may be. `docs/traces.md` states these to users.
 
 use loomyard_core::Millis;
+use loomyard_core::limits::FUZZING;
 pub use loomyard_core::limits::{AMOUNT, NODES};
 
 /// Tasks in one workload.
-pub const TASKS: u64 = 50_000_000;
+pub const TASKS: u64 = if FUZZING { 5000 } else { 50_000_000 };
 /// Replicas of all tasks together.
-pub const REPLICAS: u64 = 200_000_000;
+pub const REPLICAS: u64 = if FUZZING { 20_000 } else { 200_000_000 };
 /// Replicas of one task.
 pub const REPLICAS_OF_TASK: usize = 1_000;
 /// Apps in one workload.
-pub const APPS: usize = 5_000_000;
+pub const APPS: usize = if FUZZING { 500 } else { 5_000_000 };
 /// Stages in one app.
 pub const STAGES: usize = 10_000;
 /// Any time or duration: 317 years, so that milliseconds since 1970 fit.
