@@ -1,0 +1,54 @@
+//! The small grammars. An input is the name of one, a space, and its text.
+
+use std::path::Path;
+
+use loomyard_core::{ResourceNames, Size};
+use loomyard_experiments::{Kind, Plan};
+use loomyard_pods::Quantity;
+use loomyard_sandbox::PolicyRef;
+use loomyard_server::wire::{decode_token, encode_token};
+
+pub fn read(input: &[u8]) -> bool {
+    let input = String::from_utf8_lossy(input);
+    match input.trim_end_matches('\n').split_once(' ') {
+        // With `@`, it would open whatever file the fuzzer named.
+        Some(("set", text)) if !text.contains('@') => {
+            PolicyRef::parse_set(text, Path::new("")).map_err(|error| error.to_string()).is_ok()
+        }
+        Some(("size", text)) => size(text).is_some(),
+        Some(("quantity", text)) => text.parse::<Quantity>().is_ok(),
+        Some(("guardrail", text)) => guardrail(text).is_some(),
+        Some(("metric", text)) => plan().focus(text).is_ok(),
+        Some(("duration", text)) => humantime::parse_duration(text).is_ok(),
+        Some(("token", text)) => token(text).is_some(),
+        _ => false,
+    }
+}
+
+fn size(text: &str) -> Option<()> {
+    let (size, mut names) = (serde_json::from_str::<Size>(text).ok()?, ResourceNames::default());
+    names.declare("licences", false).expect("it is a new name");
+    let read = names.amounts(&size).ok()?;
+    let written = names.write(&read);
+    assert_eq!(names.amounts(&written), Ok(read));
+    names.task_size(&size).and(names.capacity(&size)).ok().map(drop)
+}
+
+fn plan() -> Plan {
+    Plan::new(Kind::Switchback, &ResourceNames::default())
+}
+
+fn guardrail(text: &str) -> Option<()> {
+    let mut plan = plan();
+    plan.guard(text).ok()?;
+    let shown = plan.guardrails[0].to_string();
+    assert_eq!(plan.guard(&shown), Ok(()));
+    assert_eq!(plan.guardrails[1].to_string(), shown);
+    Some(())
+}
+
+fn token(text: &str) -> Option<()> {
+    let token = decode_token(text)?;
+    assert_eq!(decode_token(&encode_token(&token)), Some(token));
+    Some(())
+}
