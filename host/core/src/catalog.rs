@@ -154,7 +154,8 @@ impl ResourceNames {
             (1.0, "Give a whole number from 0 up")
         };
         let scaled = value.as_f64().map(|number| number * scale);
-        let whole = scaled.filter(|n| *n >= 0.0 && (n - n.round()).abs() < 1e-4);
+        // The error of scaling grows with the amount.
+        let whole = scaled.filter(|n| *n >= 0.0 && (n - n.round()).abs() < 1e-4 + n * f64::EPSILON);
         whole.map(|number| number.round() as u64).ok_or(remedy)
     }
 
