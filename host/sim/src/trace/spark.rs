@@ -224,14 +224,13 @@ impl Log {
         };
         let (size, task_cores) = self.task_size(workload)?;
         for (host, (_, cores)) in &self.cores {
-            let mut amounts = Vec::from_iter(
-                size.amounts().iter().map(|amount| amount * (cores / task_cores).max(1)),
-            );
+            let slots = (cores / task_cores).max(1);
+            let mut amounts =
+                Vec::from_iter(size.amounts().iter().map(|amount| amount.saturating_mul(slots)));
             workload.resources.devices().for_each(|device| {
-                amounts
-                    .get_mut(device)
-                    .into_iter()
-                    .for_each(|amount| *amount = amount.next_multiple_of(WHOLE_DEVICE));
+                amounts.get_mut(device).into_iter().for_each(|amount| {
+                    *amount = amount.div_ceil(WHOLE_DEVICE).saturating_mul(WHOLE_DEVICE)
+                });
             });
             let capacity = capacities.entry(*host).or_default();
             *capacity = capacity.max(&amounts.into());

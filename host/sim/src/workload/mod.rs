@@ -194,6 +194,12 @@ impl Workload {
     pub fn add_node(&mut self, node: Node) -> Result<(), Invalid> {
         check_name("a node", &node.name)?;
         check_name("a rack", &node.rack)?;
+        let mut amounts = node.capacity.iter().flat_map(Resources::amounts);
+        require!(
+            amounts.all(|amount| *amount <= limits::AMOUNT),
+            "the capacity of node `{}` is past the limit. Check its units",
+            node.name
+        );
         let mut up_since = Some(0);
         for outage in &node.outages {
             check_time("at_ms", outage.at_ms)?;
