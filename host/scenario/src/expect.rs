@@ -99,9 +99,10 @@ fn of_cluster(stage: &mut Stage<'_>, facts: &mut Facts) -> Done {
     let scheduler = stage.scheduler()?;
     let (ledger, policies) = (scheduler.ledger(), scheduler.policies());
     let root = &ledger.queues()[0];
-    let of_asks = ledger
-        .asks()
-        .flat_map(|ask| std::iter::repeat_n(ask.spec.size.clone(), ask.pending as usize));
+    let of_asks = ledger.asks().map(|ask| {
+        let amounts = ask.spec.size.amounts().iter();
+        amounts.map(|amount| amount.saturating_mul(ask.pending.into())).collect::<Resources>()
+    });
     let wishing =
         ledger.containers().filter(|own| own.wish.as_ref().is_some_and(|w| *w != Wish::Demote));
     let pending = of_asks.chain(wishing.map(|container| container.need()));
