@@ -15,13 +15,13 @@ fn inputs(kind: &str, target: &str) -> Vec<(PathBuf, Vec<u8>)> {
 /// A seed that a format has left behind would fuzz only the error path.
 #[test]
 fn every_seed_is_accepted() {
+    let mut refused = Vec::new();
     for (name, target) in TARGETS {
         let seeds = inputs("seeds", name);
         assert!(!seeds.is_empty(), "{name} has no seeds");
-        for (path, seed) in seeds {
-            assert!(target(&seed), "{} is refused", path.display());
-        }
+        refused.extend(seeds.into_iter().filter(|(_, seed)| !target(seed)).map(|(path, _)| path));
     }
+    assert!(refused.is_empty(), "these are refused: {refused:#?}");
 }
 
 #[test]
