@@ -136,7 +136,25 @@ impl World {
         if self.last.as_ref().is_none_or(|(of, _)| *of != (ask, self.version)) {
             self.last = Some(((ask, self.version), self.survey(ledger, pod, rules)));
         }
-        let (survey, spec, there) = (&self.last.as_ref()?.1, &node.spec, self.pods_on(&node.name));
+        self.judge(&self.last.as_ref()?.1, pod, node)
+    }
+
+    /// Whether a placed pod could be placed there now.
+    pub fn still_admits(
+        &mut self,
+        ledger: &Ledger,
+        pod: &Arc<Pod>,
+        rules: &Rules,
+        node: &Node,
+    ) -> bool {
+        self.remove(&node.name, &pod.metadata.uid);
+        let objection = self.judge(&self.survey(ledger, pod, rules), pod, node);
+        self.place(&node.name, pod);
+        objection.is_none()
+    }
+
+    fn judge(&self, survey: &Survey, pod: &Pod, node: &Node) -> Option<&'static str> {
+        let (spec, there) = (&node.spec, self.pods_on(&node.name));
         let joins = |term: &PodTerm| {
             survey.attracted.has(&term.topology_key, spec)
                 || survey.is_first && spec.labels.contains_key(&term.topology_key)

@@ -39,6 +39,8 @@ pub(super) struct Binding {
     rules: Arc<Rules>,
     revision: u64,
     arm: Arm,
+    /// The placer's count when the node was chosen.
+    strangers: u64,
     /// How often it has been sent.
     attempts: u32,
     in_flight: bool,
@@ -58,14 +60,16 @@ impl Placer {
             world.place(&node, &known.pod);
             let revision = ledger.container(container).map_or(0, |granted| granted.revision);
             let arm = ledger.arm_of(app);
-            let binding = Some(Binding { rules, revision, arm, attempts: 0, in_flight: false });
+            let strangers = self.strangers;
+            let binding =
+                Some(Binding { rules, revision, arm, strangers, attempts: 0, in_flight: false });
             known.standing = Standing::Placed { node, container: Some(container), binding };
             self.unsent.push_back(known.pod.metadata.uid.clone());
         }
     }
 
-    /// At most this many binds to send now. One whose node has changed for the worse while it
-    /// stood in line is decided again.
+    /// At most this many binds to send now. One whose node or neighbours have changed for the
+    /// worse while it stood in line is decided again.
     pub fn next_binds(&mut self, ledger: &mut Ledger, most: usize) -> Vec<Bind> {
         let mut binds = Vec::new();
         while binds.len() < most
@@ -80,11 +84,14 @@ impl Placer {
                 continue;
             };
             let stands = || {
-                let volumes = self.world.lock().storage.selectors(pod);
+                let mut world = self.world.lock();
+                let volumes = world.storage.selectors(pod);
                 let node = ledger.find_node(node).filter(|node| node.is_open());
                 node.zip(volumes.ok()).is_some_and(|(node, volumes)| {
                     binding.rules.objection(&node.spec).is_none()
                         && volumes.iter().all(|any| any.matches(&node.spec.labels))
+                        && (binding.strangers == self.strangers
+                            || world.still_admits(ledger, pod, &binding.rules, node))
                 })
             };
             if binding.in_flight {

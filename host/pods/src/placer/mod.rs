@@ -71,6 +71,8 @@ pub struct Placer {
     /// Apps that end once no room is held for them.
     emptied: FxHashSet<Name>,
     last_ask: u64,
+    /// How many pods have turned up on a node that we did not choose.
+    strangers: u64,
     /// When each waiting pod is next looked at, or each doubtful bind sent again.
     due: BTreeSet<(Millis, String)>,
     unsent: VecDeque<String>,
@@ -91,7 +93,18 @@ impl Placer {
         ledger.set_gate(Arc::new(world.clone()));
         let emptied = ledger.apps().map(|app| app.spec.name.clone()).collect();
         let (pods, apps, due, unsent, actions) = Default::default();
-        Self { mapping, world, pods, apps, emptied, last_ask: 0, due, unsent, actions }
+        Self {
+            mapping,
+            world,
+            pods,
+            apps,
+            emptied,
+            last_ask: 0,
+            strangers: 0,
+            due,
+            unsent,
+            actions,
+        }
     }
 
     /// Takes one thing that was watched. Kinds may come in any order.
@@ -211,6 +224,7 @@ impl Placer {
         }
         let node = Name::from(&*pod.spec.node_name);
         self.world.lock().place(&node, &pod);
+        self.strangers += 1;
         self.pods.insert(
             uid.clone(),
             Tracked {

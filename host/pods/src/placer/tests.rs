@@ -121,6 +121,31 @@ fn a_bind_that_waited_in_line_is_decided_again_after_a_resize() {
 }
 
 #[test]
+fn a_bind_that_waited_in_line_minds_what_another_scheduler_bound_meanwhile() {
+    let selector = json!({"matchLabels": {"app": "x"}});
+    let term = json!({"topologyKey": "host", "labelSelector": selector});
+    let shy = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let spread = json!({"topologySpreadConstraints": [{"topologyKey": "host", "labelSelector": selector, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]});
+    let port =
+        json!({"initContainers": [{"restartPolicy": "Always", "ports": [{"hostPort": 80}]}]});
+    for (ours, mut theirs, place) in [
+        (shy.clone(), json!({}), "p on b"),
+        (json!({}), shy, "p on b"),
+        (spread, json!({}), "p on b"),
+        (port.clone(), port.clone(), "p on b"),
+        (port, json!({}), "p on a"),
+    ] {
+        let mut cluster = Cluster::new(&["a"]);
+        cluster.pod("p", 1, ours);
+        cluster.step(0);
+        cluster.node("b", json!({}));
+        theirs["nodeName"] = json!("a");
+        cluster.pod("stranger", 1, theirs);
+        assert_eq!((0..2).flat_map(|_| cluster.places()).collect::<Vec<_>>(), [place]);
+    }
+}
+
+#[test]
 fn only_a_plain_refusal_or_the_watch_frees_a_charge() {
     let mut cluster = Cluster::new(&["a"]);
     cluster.pod("p", 3, json!({}));
