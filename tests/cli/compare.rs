@@ -140,18 +140,13 @@ fn a_shadow_changes_no_decision_even_if_it_loops() {
         let result = flawless(&["simulate", &trace, "--shadow", set]);
         assert_eq!(&result["decision_digest"], digest);
         let hooks = result["shadow"].as_object().unwrap().values();
-        assert!(
-            hooks
-                .clone()
-                .all(|hook| number(hook, "mean_fuel") + number(hook, "mean_micros") >= 0.0)
-        );
-        ["questions", "disagreements", "faults"]
+        ["questions", "disagreements", "faults", "mean_fuel"]
             .map(|key| hooks.clone().map(|hook| number(hook, key)).sum::<f64>())
     };
-    let [questions, disagreements, faults] = shadowed("native");
-    assert!(questions > 0.0 && disagreements + faults == 0.0);
-    let [questions, _, faults] = shadowed(&format!("{MISBEHAVING}:fault=endless-loop"));
+    let [questions, disagreements, faults, fuel] = shadowed("native");
+    assert!(questions > 0.0 && disagreements + faults + fuel == 0.0);
+    let [questions, _, faults, _] = shadowed(&format!("{MISBEHAVING}:fault=endless-loop"));
     assert!(questions > 0.0 && faults == questions);
-    let [questions, disagreements, _] = shadowed(&format!("{MISBEHAVING}:fault=refuse-all"));
-    assert!(questions > 0.0 && disagreements == questions);
+    let [questions, disagreements, _, fuel] = shadowed(&format!("{MISBEHAVING}:fault=refuse-all"));
+    assert!(questions > 0.0 && disagreements == questions && fuel > 0.0);
 }
