@@ -7,6 +7,7 @@ mod errors;
 mod harness;
 mod hooks;
 mod misbehaving;
+mod pins;
 mod simulate;
 mod stored;
 mod verbs;

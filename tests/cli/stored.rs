@@ -1,7 +1,8 @@
-//! Policies as a release compiled them. `tests/stored/README.md` says what they are.
+//! Decisions and policies as a release made them. `tests/stored/README.md` says what they are.
 
 use crate::Files;
 use crate::harness::{flawless, number};
+use crate::pins::{assert_pins_hold, pins};
 
 const SHARED_GPUS: &str = r#"{"node": {"name": "gpus", "capacity": {"cpu": 16, "gpu": 4}}}
 {"app": {"name": "shares", "stages": [{"name": "s", "size": {"cpu": 1, "gpu": 0.3}, "tasks": [{"duration_ms": 5000, "count": 20}]}]}}"#;
@@ -21,5 +22,34 @@ fn policies_compiled_for_1_0_run_without_a_fault_and_decide_as_they_did() {
     assert_eq!(result["policies"]["placement"], "fgd");
     for key in ["locality.rack", "lifecycle.reuses", "lifecycle.promotions"] {
         assert!(number(&result, key) > 0.0, "{key}");
+    }
+}
+
+const SHIPPED: &str = "decisions/shipped.txt";
+
+#[test]
+fn shipped_policies_decide_as_they_are_pinned() {
+    assert_pins_hold(&pins(SHIPPED), str::to_owned);
+}
+
+/// A pin is worth nothing if another policy would meet it too.
+#[test]
+fn every_shipped_policy_has_a_pin_that_tells_it_from_the_others() {
+    let pins = pins(SHIPPED);
+    let of = |name: &'static str| pins.iter().filter(move |pin| pin.policy == name);
+    let differ = |one, other| {
+        of(one).any(|a| {
+            of(other)
+                .any(|b| (&a.workload, &a.flags) == (&b.workload, &b.flags) && a.digest != b.digest)
+        })
+    };
+    let names = || loomyard_shipped::ALL.iter().map(|shipped| shipped.name);
+    // Naming any one default runs them all, so no workload can tell two of those apart.
+    let is_default = |name| loomyard_shipped::DEFAULTS.contains(&name);
+    for name in names() {
+        for rival in names().filter(|rival| *rival != name) {
+            let told = differ(name, rival) || (is_default(name) && is_default(rival));
+            assert!(told, "no workload in {SHIPPED} tells `{name}` from `{rival}`");
+        }
     }
 }
