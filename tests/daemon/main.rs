@@ -9,6 +9,7 @@ mod export;
 mod load;
 mod policies;
 mod stored;
+mod stored_answers;
 mod yarn;
 
 use daemon::harness::assert_mentions;

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::assert_mentions;
 use crate::daemon::{Daemon, GIB, root};
+use crate::stored_answers::differences;
 
-fn copy_folder(from: &Path, to: &Path) {
+pub fn copy_folder(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
@@ -55,18 +56,10 @@ fn get(daemon: &Daemon, path: &str) -> Value {
     serde_json::from_str(&text).unwrap()
 }
 
-/// Answers may gain fields, so only those that are expected are compared.
+#[track_caller]
 fn assert_has(found: &Value, expected: Value) {
-    match expected {
-        Value::Object(fields) => {
-            fields.into_iter().for_each(|(key, value)| assert_has(&found[key], value));
-        }
-        Value::Array(items) => {
-            assert_eq!(found.as_array().map(Vec::len), Some(items.len()), "{found}");
-            items.into_iter().enumerate().for_each(|(index, item)| assert_has(&found[index], item));
-        }
-        plain => assert_eq!(*found, plain),
-    }
+    let differences = differences("answer", found, &expected);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]

@@ -1,0 +1,101 @@
+//! Data folders with every stored variant, against what release 1 answered from them.
+
+use std::fs;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::daemon::{Daemon, root};
+use crate::stored::copy_folder;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    /// The method and the path.
+    call: String,
+    /// Without one, the admin's.
+    token: Option<String>,
+    body: Option<Value>,
+    status: u16,
+    answer: Value,
+}
+
+/// Answers may gain fields, so only those that are expected are compared.
+pub fn differences(at: &str, found: &Value, expected: &Value) -> Vec<String> {
+    match (found, expected) {
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .flat_map(|(key, value)| differences(&format!("{at}.{key}"), &found[key], value))
+            .collect(),
+        (Value::Array(found), Value::Array(items)) if found.len() == items.len() => (0..)
+            .zip(found.iter().zip(items))
+            .flat_map(|(index, (found, item))| differences(&format!("{at}[{index}]"), found, item))
+            .collect(),
+        _ if found == expected || nearly_equal(found, expected) => Vec::new(),
+        _ => vec![format!("{at} is {found}, and should be {expected}")],
+    }
+}
+
+/// The last digits of an interval depend on the system's maths library.
+fn nearly_equal(found: &Value, expected: &Value) -> bool {
+    let pair = found.as_f64().zip(expected.as_f64()).filter(|_| expected.is_f64());
+    pair.is_some_and(|(found, expected)| (found - expected).abs() <= expected.abs() * 1e-9)
+}
+
+/// The order of nodes is no part of what is stored.
+fn sort_nodes(answer: &mut Value) {
+    for list in ["/nodes", "/cluster/nodes"] {
+        if let Some(Value::Array(nodes)) = answer.pointer_mut(list) {
+            nodes.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+        }
+    }
+}
+
+fn assert_answers_as_it_did(name: &str, flags: &[&str], restarts: usize) {
+    let folder = root().join("tests/stored").join(name);
+    let read = |file| fs::read_to_string(folder.join(file)).unwrap();
+    let mut daemon = Daemon::prepare(&read("config.toml"));
+    daemon.flags = flags.iter().map(ToString::to_string).collect();
+    copy_folder(&folder.join("data"), daemon.path("data").as_ref());
+    daemon.start();
+    for _ in 0..restarts {
+        daemon.kill();
+        daemon.start();
+    }
+
+    let calls: Vec<Call> = serde_json::from_str(&read("answers.json")).unwrap();
+    assert!(!calls.is_empty());
+    let mut all = Vec::new();
+    for (index, Call { call, token, body, status, answer }) in calls.into_iter().enumerate() {
+        let (method, path) = call.split_once(' ').unwrap();
+        let token = token.unwrap_or_else(|| daemon.token());
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        let (found_status, text) = daemon.raw(method, path, Some(&token), &body);
+        let at = format!("call {index}, {call}: answer");
+        if found_status == status {
+            let mut found = if text.is_empty() { Value::Null } else { text.parse().unwrap() };
+            sort_nodes(&mut found);
+            all.extend(differences(&at, &found, &answer));
+        } else {
+            all.push(format!("{at} has status {found_status}, and should have {status}: {text}"));
+        }
+    }
+    assert!(all.is_empty(), "{name}, after {restarts} restarts:\n{}", all.join("\n"));
+}
+
+#[test]
+fn a_folder_in_the_hosts_custody_answers_as_it_did() {
+    assert_answers_as_it_did("format-1-host", &[], 0);
+}
+
+#[test]
+fn a_folder_in_yarns_custody_answers_as_it_did() {
+    assert_answers_as_it_did("format-1-yarn", &["--yarn"], 0);
+}
+
+/// The second start reads what the first wrote, which need not be in the folder's own format.
+#[test]
+fn both_answer_alike_after_a_crash() {
+    assert_answers_as_it_did("format-1-host", &[], 1);
+    assert_answers_as_it_did("format-1-yarn", &["--yarn"], 1);
+}
