@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::harness::{loomyard, root};
+use super::harness::{loomyard, root};
 
 pub struct Pin {
     pub digest: String,
@@ -22,6 +22,22 @@ pub fn pins(table: &str) -> Vec<Pin> {
         Pin { digest: next(), workload: next(), policy: next(), flags: words.collect() }
     };
     rows.map(pin).collect()
+}
+
+/// Replays the rows of these languages with the components that release 1 compiled.
+pub fn assert_compiled_policies_hold(languages: &[&str]) {
+    let folder = tempfile::tempdir().unwrap();
+    for language in languages {
+        let packed = root().join(format!("tests/stored/languages-1.0/{language}.wasm.zst"));
+        let component = zstd::decode_all(std::fs::File::open(packed).unwrap()).unwrap();
+        std::fs::write(folder.path().join(format!("{language}.wasm")), component).unwrap();
+        let mut pins = pins("decisions/languages.txt");
+        pins.retain(|pin| pin.policy.starts_with(&format!("{language}.wasm")));
+        let locate = |policy: &str| format!("{}/{policy}", folder.path().display());
+        // Compiled first, or each row would compile it at once.
+        loomyard(&["policy", "inspect", &locate(&format!("{language}.wasm"))]).assert().success();
+        assert_pins_hold(&pins, locate);
+    }
 }
 
 impl Pin {

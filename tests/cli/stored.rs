@@ -2,7 +2,7 @@
 
 use crate::Files;
 use crate::harness::{flawless, number};
-use crate::pins::{assert_pins_hold, pins};
+use crate::pins::{assert_compiled_policies_hold, assert_pins_hold, pins};
 
 const SHARED_GPUS: &str = r#"{"node": {"name": "gpus", "capacity": {"cpu": 16, "gpu": 4}}}
 {"app": {"name": "shares", "stages": [{"name": "s", "size": {"cpu": 1, "gpu": 0.3}, "tasks": [{"duration_ms": 5000, "count": 20}]}]}}"#;
@@ -23,6 +23,12 @@ fn policies_compiled_for_1_0_run_without_a_fault_and_decide_as_they_did() {
     for key in ["locality.rack", "lifecycle.reuses", "lifecycle.promotions"] {
         assert!(number(&result, key) > 0.0, "{key}");
     }
+}
+
+/// The other three languages take too long to compile, and are in `tests/sdks`.
+#[test]
+fn policies_compiled_from_rust_and_c_decide_as_they_are_pinned() {
+    assert_compiled_policies_hold(&["rust", "c"]);
 }
 
 const SHIPPED: &str = "decisions/shipped.txt";

@@ -4,13 +4,16 @@
 
 #[path = "../daemon/daemon.rs"]
 mod daemon;
+#[path = "../cli/pins.rs"]
+mod pins;
+mod stored;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use daemon::harness::{flawless, json, loomyard, root};
+use daemon::harness::{self, flawless, json, loomyard, root};
 use daemon::{Daemon, eventually};
 use serde_json::{Value, json};
 
