@@ -166,7 +166,7 @@ fn hostile_names_stay_text_in_metrics_logs_and_the_terminal() {
     let hostile = "x\"} 1\nloomyard_nodes 99\n\u{1b}[2J\\";
     for json_logs in [false, true] {
         let mut daemon = Daemon::prepare("");
-        daemon.prelude = "export LOOMYARD_LOG=loomyard_server=debug;";
+        daemon.prelude = "export LOOMYARD_LOG=loomyard_server=debug;".into();
         daemon.flags.extend(json_logs.then(|| "--log-json".into()));
         daemon.start();
         daemon.node(hostile, 8);

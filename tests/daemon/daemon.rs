@@ -46,7 +46,8 @@ pub struct Daemon {
     pub url: String,
     pub flags: Vec<String>,
     /// Run by a shell before it, to set limits.
-    pub prelude: &'static str,
+    pub prelude: String,
+    pub binary: String,
     process: std::sync::Mutex<Option<Child>>,
 }
 
@@ -55,7 +56,8 @@ impl Daemon {
         let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
         fs::write(folder.path().join("config.toml"), config).unwrap();
         let url = format!("http://{address}");
-        Self { folder, address, url, flags: Vec::new(), prelude: "", process: None.into() }
+        let (flags, prelude, process) = Default::default();
+        Self { folder, address, url, flags, prelude, binary: BINARY.into(), process }
     }
 
     pub fn new(config: &str) -> Self {
@@ -79,7 +81,7 @@ impl Daemon {
 
     pub fn serve(&self) -> Command {
         let mut command = self.program("sh");
-        command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude), BINARY]);
+        command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude), &self.binary]);
         command.args(["serve", "--data", &self.path("data"), "--listen", &self.address]);
         command.args(["--config", &self.path("config.toml")]).args(&self.flags);
         command
@@ -87,10 +89,15 @@ impl Daemon {
 
     pub fn start(&self) {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        assert!(self.try_start(log), "{}", self.log());
+    }
+
+    /// Says whether it got as far as serving.
+    pub fn try_start(&self, log: impl Into<Stdio>) -> bool {
         let mut process = self.serve().stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let first = BufReader::new(process.stdout.take().unwrap()).lines().next();
         *self.process.lock().unwrap() = Some(process);
-        assert!(first.is_some_and(|line| line.unwrap().starts_with("Serving")), "{}", self.log());
+        first.is_some_and(|line| line.unwrap().starts_with("Serving"))
     }
 
     /// What it says when it cannot start.
@@ -116,8 +123,12 @@ impl Daemon {
         }
     }
 
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap();
+    }
+
     pub fn terminate(&self) -> ExitStatus {
-        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.pid())]).status().unwrap();
+        self.signal("TERM");
         self.wait()
     }
 
@@ -197,6 +208,16 @@ impl Daemon {
 
     pub fn status(&self) -> Value {
         self.admin().get(&["status"], &[]).unwrap()
+    }
+
+    /// Writes a file in its scratch folder, and returns the path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    pub fn placement(&self) -> Value {
+        self.status()["policies"]["placement"]["name"].clone()
     }
 
     pub fn generate(&self, options: &str) -> String {

@@ -55,14 +55,14 @@ fn a_full_disk_stops_the_daemon_and_loses_nothing_acknowledged() {
     let mut daemon = Daemon::new("");
     daemon.node("n1", 1000);
     assert!(daemon.terminate().success());
-    daemon.prelude = "trap '' XFSZ; ulimit -f 2000;";
+    daemon.prelude = "trap '' XFSZ; ulimit -f 2000;".into();
     daemon.start();
     let app = daemon.app("a", "default");
     let ask = |n: &u64| json!({"sequence": n, "seen": n - 1, "requests": [{"ask": {"ask": n, "count": 1, "size": {"memory": 1}}}]});
     let acknowledged = (1..5000).take_while(|n| app.exchange(ask(n)).is_ok()).count();
     assert_eq!(daemon.wait().code(), Some(1));
     assert_mentions(&daemon.log(), &["books.sqlite", "that the disk has room"]);
-    daemon.prelude = "";
+    daemon.prelude.clear();
     daemon.start();
     assert!(acknowledged > 0);
     assert_eq!(daemon.status()["containers"]["live"], acknowledged);
@@ -89,7 +89,7 @@ fn a_damaged_store_is_an_error_and_never_a_silent_loss() {
         ("books.sqlite", |bytes| bytes.truncate(bytes.len() / 2), "is damaged"),
         ("books.sqlite", |bytes| bytes.fill(b'x'), "is damaged"),
         ("books.sqlite", Vec::clear, "it has 0 of"),
-        ("books.sqlite", |bytes| bytes[63] = 2, "format version 2"),
+        ("books.sqlite", |bytes| bytes[63] = 3, "format version 3"),
         ("books.sqlite-wal", |bytes| flip_in(bytes, "precious"), "commits"),
     ];
     for (file, damage, cause) in cases {

@@ -2,12 +2,16 @@
 
 mod access;
 mod api;
+mod clients;
 mod daemon;
 mod durability;
 mod experiments;
 mod export;
+mod handwritten;
+mod host_trouble;
 mod load;
 mod policies;
+mod slow_policies;
 mod stored;
 mod stored_answers;
 mod yarn;

@@ -1,13 +1,9 @@
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::assert_mentions;
 use crate::daemon::{Daemon, GIB, MISBEHAVING, code, eventually, root};
-
-fn placement(daemon: &Daemon) -> Value {
-    daemon.status()["policies"]["placement"]["name"].clone()
-}
 
 #[test]
 fn a_push_shows_what_changes_and_the_history_keeps_who_and_why() {
@@ -15,7 +11,7 @@ fn a_push_shows_what_changes_and_the_history_keeps_who_and_why() {
     let dry = daemon.text(&["policy", "push", "best-fit+timed-delay", "--dry-run"]);
     assert_mentions(&dry, &["placement  least-allocated (", "->  best-fit (", "--expect 1"]);
     assert!(!dry.contains("locality-delay"));
-    assert_eq!(placement(&daemon), "least-allocated");
+    assert_eq!(daemon.placement(), "least-allocated");
 
     assert_mentions(
         &daemon.error(&["policy", "push", "best-fit", "--expect", "7"]),
@@ -33,7 +29,7 @@ fn a_push_shows_what_changes_and_the_history_keeps_who_and_why() {
     assert_eq!(daemon.json(&push)["revision"], 2);
     assert_eq!(daemon.json(&push[..3])["changes"], json!([]));
     daemon.text(&["policy", "push", "no-delay"]);
-    assert_eq!(placement(&daemon), "best-fit");
+    assert_eq!(daemon.placement(), "best-fit");
 
     let second = &daemon.json(&["policy", "history"])["revisions"][1];
     assert_eq!([&second["who"], &second["message"]], ["admin", "pack tighter"]);
@@ -44,7 +40,7 @@ fn a_push_shows_what_changes_and_the_history_keeps_who_and_why() {
     assert_eq!(daemon.json(&["policy", "rollback"])["changes"][0]["to"]["name"], "timed-delay");
     daemon.text(&["policy", "push", "native"]);
     daemon.text(&["policy", "rollback", "--to", "1"]);
-    assert_eq!(placement(&daemon), "least-allocated");
+    assert_eq!(daemon.placement(), "least-allocated");
     assert_mentions(&daemon.text(&["policy", "history"]), &["pack tighter", "back to revision 1"]);
     assert_mentions(&daemon.error(&["policy", "rollback", "--to", "99"]), &["no such revision"]);
 }
@@ -109,9 +105,9 @@ fn a_faulty_policy_is_ejected_for_good_and_its_fault_can_be_replayed() {
 
     daemon.kill();
     daemon.start();
-    assert_eq!(placement(&daemon), "best-fit");
+    assert_eq!(daemon.placement(), "best-fit");
     daemon.text(&["policy", "rollback"]);
-    assert_eq!(placement(&daemon), "least-allocated");
+    assert_eq!(daemon.placement(), "least-allocated");
 }
 
 #[test]
@@ -124,7 +120,7 @@ fn a_watched_folder_deploys_what_changes_in_it() {
     fs::write(daemon.path("live/packer.wasm"), &component[..1000]).unwrap();
     let warning = eventually("a warning", || daemon.status()["warnings"].get(0).cloned());
     assert_mentions(warning.as_str().unwrap(), &["watched folder", "`packer`"]);
-    assert_eq!(placement(&daemon), "least-allocated");
+    assert_eq!(daemon.placement(), "least-allocated");
 
     fs::write(daemon.path("live/packer.json"), r#"{"coverage": 0.5}"#).unwrap();
     fs::write(daemon.path("live/packer.wasm"), &component).unwrap();
@@ -136,9 +132,9 @@ fn a_watched_folder_deploys_what_changes_in_it() {
     daemon.kill();
     daemon.start();
     std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_eq!(placement(&daemon), "native");
+    assert_eq!(daemon.placement(), "native");
     fs::remove_file(daemon.path("live/packer.json")).unwrap();
-    eventually("a deployment", || (placement(&daemon) == "fgd").then_some(()));
+    eventually("a deployment", || (daemon.placement() == "fgd").then_some(()));
     assert_mentions(&daemon.text(&["policy", "history"]), &["watched folder"]);
 }
 
@@ -151,5 +147,5 @@ fn a_rollback_does_not_bring_back_a_policy_that_was_ejected_revisions_later() {
     daemon.node("n1", 8);
     daemon.app("a", "default").ask(1, GIB);
     daemon.text(&["policy", "rollback"]);
-    assert_eq!(placement(&daemon), "least-allocated");
+    assert_eq!(daemon.placement(), "least-allocated");
 }

@@ -51,19 +51,31 @@ fn sort_nodes(answer: &mut Value) {
     }
 }
 
+fn fixture(name: &str, file: &str) -> std::path::PathBuf {
+    root().join("tests/stored").join(name).join(file)
+}
+
+/// Not yet started, and on a copy.
+fn prepared(name: &str) -> Daemon {
+    let daemon = Daemon::prepare(&fs::read_to_string(fixture(name, "config.toml")).unwrap());
+    copy_folder(&fixture(name, "data"), daemon.path("data").as_ref());
+    daemon
+}
+
 fn assert_answers_as_it_did(name: &str, flags: &[&str], restarts: usize) {
-    let folder = root().join("tests/stored").join(name);
-    let read = |file| fs::read_to_string(folder.join(file)).unwrap();
-    let mut daemon = Daemon::prepare(&read("config.toml"));
+    let mut daemon = prepared(name);
     daemon.flags = flags.iter().map(ToString::to_string).collect();
-    copy_folder(&folder.join("data"), daemon.path("data").as_ref());
     daemon.start();
     for _ in 0..restarts {
         daemon.kill();
         daemon.start();
     }
+    assert_answers(&daemon, name);
+}
 
-    let calls: Vec<Call> = serde_json::from_str(&read("answers.json")).unwrap();
+fn assert_answers(daemon: &Daemon, name: &str) {
+    let calls: Vec<Call> =
+        serde_json::from_slice(&fs::read(fixture(name, "answers.json")).unwrap()).unwrap();
     assert!(!calls.is_empty());
     let mut all = Vec::new();
     for (index, Call { call, token, body, status, answer }) in calls.into_iter().enumerate() {
@@ -80,7 +92,7 @@ fn assert_answers_as_it_did(name: &str, flags: &[&str], restarts: usize) {
             all.push(format!("{at} has status {found_status}, and should have {status}: {text}"));
         }
     }
-    assert!(all.is_empty(), "{name}, after {restarts} restarts:\n{}", all.join("\n"));
+    assert!(all.is_empty(), "{name}:\n{}", all.join("\n"));
 }
 
 #[test]
@@ -98,4 +110,33 @@ fn a_folder_in_yarns_custody_answers_as_it_did() {
 fn both_answer_alike_after_a_crash() {
     assert_answers_as_it_did("format-1-host", &[], 1);
     assert_answers_as_it_did("format-1-yarn", &["--yarn"], 1);
+}
+
+/// A limit on the size of files kills the process in the middle of a write, as `kill -9` might.
+/// Each start gets a little further: through the copy of the old store, and then the transaction.
+#[test]
+fn a_migration_that_is_killed_at_any_point_is_done_again() {
+    let mut daemon = prepared("format-1-host");
+    let (copy, mut deaths) = (daemon.path("data/books.format-1.sqlite"), [0, 0]);
+    for blocks in (1..).map(|round| round * 48) {
+        daemon.prelude = format!("ulimit -c 0; ulimit -f {blocks};");
+        let log = fs::File::create(daemon.path("log")).unwrap();
+        if daemon.try_start(log) {
+            daemon.kill();
+            break;
+        }
+        assert_eq!(daemon.wait().code(), None, "{}", daemon.log());
+        deaths[usize::from(fs::exists(&copy).unwrap())] += 1;
+    }
+    assert!(deaths.iter().all(|count| *count > 0), "{deaths:?}");
+    daemon.prelude.clear();
+    daemon.start();
+    assert_answers(&daemon, "format-1-host");
+
+    // The copy is a whole store of format 1, so it can be migrated in its turn.
+    let again = prepared("format-1-host");
+    fs::copy(copy, again.path("data/books.sqlite")).unwrap();
+    again.start();
+    assert!(fs::exists(again.path("data/books.format-1.sqlite")).unwrap());
+    assert_answers(&again, "format-1-host");
 }

@@ -84,6 +84,9 @@ pub fn check(loaded: &Loaded) -> Report {
             None => meter.examine(loaded, &questions),
         };
     }
+    warnings.extend(meter.too_slow().filter(|_| failure.is_none()).map(|hook| {
+        format!("a call to {hook} took longer than a daemon allows; `time_ms` sets that limit")
+    }));
     let hooks = meter.costs();
     let (memory_bytes, memory_limit_bytes) =
         (loaded.meter.peak_memory(), loaded.budget.memory_bytes as u64);

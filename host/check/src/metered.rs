@@ -13,6 +13,7 @@ struct Call {
     micros: f64,
     fuel: u64,
     fuel_limit: u64,
+    too_slow: bool,
 }
 
 #[derive(Default)]
@@ -26,10 +27,12 @@ impl Metered {
             let ask = |policy: &mut dyn Policy| {
                 let (start, before) = (Instant::now(), policy.fuel());
                 let answer = input.ask(policy);
+                let limits = loaded.budget.for_rows(input.question.rows());
                 let call = Call {
                     micros: start.elapsed().as_secs_f64() * 1e6,
                     fuel: policy.fuel() - before,
-                    fuel_limit: loaded.budget.for_rows(input.question.rows()),
+                    fuel_limit: limits.fuel,
+                    too_slow: start.elapsed() > limits.time,
                 };
                 self.0.entry(input.question.hook()).or_default().push(call);
                 answer
@@ -41,6 +44,11 @@ impl Metered {
                 Replay { earlier: questions[..index].to_vec(), ..input.clone() },
             ))
         })
+    }
+
+    /// The hooks with a call that a daemon would have stopped for its time.
+    pub fn too_slow(&self) -> impl Iterator<Item = Hook> {
+        self.0.iter().filter(|(_, calls)| calls.iter().any(|call| call.too_slow)).map(|(h, _)| *h)
     }
 
     pub fn costs(self) -> BTreeMap<Hook, Cost> {

@@ -41,7 +41,8 @@ pub use protocol::*;
 pub use refusal::{Refusal, rule_name};
 pub use resources::*;
 pub use scheduler::{
-    Arm, Cause, Decision, Explanation, FaultTally, Policies, Rule, Sample, Scheduler, Tap, Trial,
+    Arm, Cause, Decision, Explainer, Explanation, FaultTally, Policies, Rule, Sample, Scheduler,
+    Tap, Trial,
 };
 pub use shape::*;
 pub use token::*;

@@ -8,7 +8,7 @@ use crate::refusal::require;
 #[allow(unexpected_cfgs)]
 pub const FUZZING: bool = cfg!(fuzzing);
 
-/// Nodes, lost ones included.
+/// Nodes, with the lost ones that are not yet forgotten.
 pub const NODES: usize = if FUZZING { 1000 } else { 1_000_000 };
 /// Any amount of a resource: 16 TiB of memory, say. A million nodes of it still sum within `u64`.
 pub const AMOUNT: u64 = 1 << 44;
@@ -18,7 +18,7 @@ pub const RESOURCES: usize = 16;
 pub const DEVICES: u64 = 1024;
 /// Containers on one node.
 pub const CONTAINERS_ON_NODE: usize = if FUZZING { 64 } else { 65_536 };
-/// Queues below the root. None is ever removed.
+/// Queues below the root.
 pub const QUEUES: usize = 10_000;
 /// Levels of queues below the root.
 pub const QUEUE_DEPTH: usize = 16;

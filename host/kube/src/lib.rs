@@ -88,6 +88,7 @@ pub fn run(
     // One thread has the least overhead for each request, and keeps up with an API server.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
+        .thread_name(loomyard_server::DRIVER_THREAD)
         .enable_all()
         .build()
         .map_err(misconfigured)?;

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytes;
-use loomyard_sandbox::{Sandbox, SandboxConfig};
+use loomyard_sandbox::{CompilerProgram, Sandbox, SandboxConfig};
 use loomyard_sim::SimConfig;
 use serde::Deserialize;
 
@@ -14,6 +15,9 @@ use crate::progress::Wait;
 
 /// Bytes in a configuration, a scenario or an input of `policy eval`.
 const TEXT_BYTES: u64 = 16 << 20;
+
+/// With this as its first argument, the program is a daemon's compiler. It is not for users.
+const COMPILER_FLAG: &str = "--internal-compiler";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,19 +34,44 @@ impl Config {
         toml::from_str(&read_text(path)?).with_context(|| path.display().to_string())
     }
 
+    /// For commands that need no daemon.
     pub fn sandbox(&self) -> Result<Sandbox> {
+        started(Sandbox::new(self.sandbox_settings()))
+    }
+
+    /// For a daemon, which runs this same program to compile.
+    pub fn live_sandbox(&self) -> Result<Sandbox> {
+        // On Linux this still names the running program after an upgrade has replaced its file.
+        let path = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let compiler = CompilerProgram { path, args: vec![COMPILER_FLAG.into()] };
+        started(Sandbox::live(self.sandbox_settings(), compiler))
+    }
+
+    fn sandbox_settings(&self) -> SandboxConfig {
         let from_env = std::env::var_os("LOOMYARD_CACHE_DIR").map(PathBuf::from);
         let cache_dir = from_env.or_else(|| self.sandbox.cache_dir.clone());
-        Sandbox::new(SandboxConfig { cache_dir, ..self.sandbox.clone() })
-            .map(|sandbox| {
-                sandbox.watched_by(|label| {
-                    Box::new(Wait::new(format!(
-                        "Compiling {label}, which is slow only the first time"
-                    )))
-                })
-            })
-            .map_err(|error| anyhow!("cannot start WebAssembly on this machine: {error:#}"))
+        SandboxConfig { cache_dir, ..self.sandbox.clone() }
     }
+}
+
+/// Compiles, if that is what a daemon started this process for.
+pub fn run_as_compiler() -> Option<ExitCode> {
+    let mut args = std::env::args_os().skip(1);
+    args.next().filter(|first| first == COMPILER_FLAG)?;
+    let memory_mib = args.next()?.to_str()?.parse().ok()?;
+    Some(loomyard_sandbox::run_compiler(memory_mib).unwrap_or(ExitCode::FAILURE))
+}
+
+fn started(sandbox: Result<Sandbox, impl std::fmt::Display>) -> Result<Sandbox> {
+    let sandbox =
+        sandbox.map_err(|error| anyhow!("cannot start WebAssembly on this machine: {error:#}"))?;
+    Ok(sandbox.watched_by(|label| {
+        Box::new(Wait::new(format!("Compiling {label}, which is slow only the first time")))
+    }))
 }
 
 /// Reads a file that a person wrote.

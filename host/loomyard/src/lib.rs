@@ -41,6 +41,8 @@ use serde::Deserialize;
 
 /// The index of GPUs, after CPU and memory.
 const GPUS: usize = 2;
+/// How long a removed node is remembered.
+const LOST_NODE_MS: u64 = 3_600_000;
 
 /// Why a call failed. A call that fails grants and frees nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,7 +66,7 @@ pub enum Error {
 }
 
 fn refused(refusal: Refusal) -> Error {
-    Error::Refused { rule: loomyard_core::rule_name(&refusal), message: refusal.to_string() }
+    Error::Refused { rule: refusal.code(), message: refusal.to_string() }
 }
 
 /// An amount of resources.
@@ -196,7 +198,8 @@ impl Scheduler {
         scheduler.custody = Custody::Cluster;
         let mut names = ResourceNames::default();
         names.declare(GPU, true).map_err(|e| invalid(&e))?;
-        let ledger = Ledger::new(scheduler, names, Epoch(0)).map_err(|e| invalid(&e))?;
+        let mut ledger = Ledger::new(scheduler, names, Epoch(0)).map_err(|e| invalid(&e))?;
+        ledger.forget_lost_nodes_after(LOST_NODE_MS);
         let sandbox = Sandbox::new(sandbox).map_err(|e| invalid(&e))?;
         Ok(Self { core: loomyard_core::Scheduler::new(ledger), sandbox })
     }

@@ -1,16 +1,16 @@
 //! The `loomyard` command.
 
 mod config;
+mod logging;
 mod progress;
 mod show;
 mod verbs;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use loomyard_sim::printable;
-use tracing_subscriber::EnvFilter;
 
 /// A cluster scheduler whose decisions are WebAssembly plug-ins.
 #[derive(Parser)]
@@ -56,8 +56,15 @@ enum Verb {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = config::run_as_compiler() {
+        return status;
+    }
     let Cli { verb, common } = Cli::parse();
-    start_logging(&verb);
+    match &verb {
+        Verb::Serve(args) => logging::start_for_daemon(args.daemon.log_json),
+        Verb::Kube(args) => logging::start_for_daemon(args.daemon.log_json),
+        _ => logging::start_for_command(),
+    }
     let outcome = match verb {
         Verb::Demo(args) => args.run(&common),
         Verb::Simulate(args) => args.run(&common),
@@ -74,6 +81,7 @@ fn main() -> ExitCode {
         Verb::Operate(verb) => verb.run(&common),
         Verb::Reference(verb) => verb.run(Cli::command()),
     };
+    logging::flush();
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // Whoever closed the pipe has read enough.
     if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
@@ -82,20 +90,4 @@ fn main() -> ExitCode {
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
     eprintln!("error: {}", lines.join("\n"));
     ExitCode::FAILURE
-}
-
-fn start_logging(verb: &Verb) {
-    let daemon = match verb {
-        Verb::Serve(args) => Some(&args.daemon),
-        Verb::Kube(args) => Some(&args.daemon),
-        _ => None,
-    };
-    let usual =
-        if daemon.is_some() { "warn,loomyard_server=info,loomyard_kube=info" } else { "warn" };
-    let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| usual.into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    match daemon {
-        Some(daemon) if daemon.log_json => logs.json().init(),
-        _ => logs.with_ansi(io::stderr().is_terminal()).init(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, InstancePre, Linker};
-use wasmtime::{Engine, component::HasSelf};
+use wasmtime::{Config, Engine, component::HasSelf};
 
 use crate::bindings::FullPolicy;
 use crate::state::State;
@@ -19,14 +19,23 @@ pub fn interface(name: &str) -> String {
     format!("{PACKAGE}{name}@1.0.0")
 }
 
-pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<InstancePre<State>, Problem> {
+/// Code for a `live` engine can be stopped at any time. That costs speed, and a replay must not
+/// depend on time, so other engines do without.
+pub fn engine(live: bool) -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    Engine::new(config.consume_fuel(true).relaxed_simd_deterministic(true).epoch_interruption(live))
+}
+
+pub fn check_header(bytes: &[u8]) -> Result<(), Problem> {
     match bytes {
-        [0, b'a', b's', b'm', _, _, 0, 0, ..] => return Err(Problem::CoreModule),
-        [0, b'a', b's', b'm', ..] => {}
-        _ => return Err(Problem::NotWasm),
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => Err(Problem::CoreModule),
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        _ => Err(Problem::NotWasm),
     }
-    let component = Component::from_binary(engine, bytes)
-        .map_err(|error| Problem::Invalid(error.root_cause().to_string()))?;
+}
+
+pub fn link(component: &Component) -> Result<InstancePre<State>, Problem> {
+    let engine = component.engine();
     let mut linker = Linker::new(engine);
     FullPolicy::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(mistyped)?;
     let ty = component.component_type();
@@ -42,7 +51,7 @@ pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<InstancePre<State>, Prob
             _ => return Err(Problem::UnknownImport(name.into())),
         }
     }
-    linker.instantiate_pre(&component).map_err(mistyped)
+    linker.instantiate_pre(component).map_err(mistyped)
 }
 
 pub fn mistyped(error: wasmtime::Error) -> Problem {

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 
 use bytesize::ByteSize;
-use loomyard_core::policy::{Fault, Hook};
+use loomyard_core::policy::{Fault, FaultKind, Hook};
 
 /// A policy, as the user wrote it, and what is wrong with it.
 #[derive(Debug, thiserror::Error)]
@@ -61,9 +62,48 @@ pub enum Problem {
     BadManifest(&'static str),
     #[error("`{other}` in the same set also fills the {hook} hook. Keep one of them")]
     Clash { other: String, hook: Hook },
+    #[error(
+        "the compiler ended ({status}), as it does when it needs over {mib} MiB or the machine has \
+         no more. Make the policy smaller, or raise `compile_mib` under [sandbox]"
+    )]
+    CompileMemory { mib: u32, status: ExitStatus },
+    #[error(
+        "it took over {ms} ms to compile. Make it smaller, or raise `compile_ms` under [sandbox]"
+    )]
+    CompileTime { ms: u64 },
+    #[error("it compiles to over {} of code. Make it smaller", ByteSize(crate::limits::CODE_BYTES))]
+    TooMuchCode,
+    #[error(
+        "{0}. That is not the policy's doing: check this process's limits, such as `ulimit -a`"
+    )]
+    Host(String),
+    #[error("loading it was cut short. Try again")]
+    Interrupted,
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault.kind {
+            FaultKind::Host => Self::Host(fault.message),
+            FaultKind::Interrupted => Self::Interrupted,
+            _ => Self::Faulted(fault),
+        }
+    }
 }
 
 impl Problem {
+    /// Whether the same component could load on another day, machine or configuration.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::Faulted(_)
+                | Self::CompileMemory { .. }
+                | Self::CompileTime { .. }
+                | Self::Host(_)
+                | Self::Interrupted
+        )
+    }
+
     /// Says which policy has this problem.
     pub fn of(self, policy: impl ToString) -> LoadError {
         LoadError { policy: policy.to_string(), problem: self }

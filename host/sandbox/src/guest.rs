@@ -4,23 +4,31 @@ use std::sync::Arc;
 
 use loomyard_core::policy::{Context, Fault, FaultKind};
 use wasmtime::component::{ComponentNamedList, Instance, InstancePre, Lift, Lower, TypedFunc};
-use wasmtime::{Store, Trap, WasmBacktrace};
+use wasmtime::{OutOfMemory, Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use crate::bindings::{ShapeRef, TableRef, delay, manifest, promotion, reuse};
-use crate::limits::{self, Budget};
+use crate::limits::{self, Budget, CallLimits};
 use crate::state::State;
-use crate::{Meter, Problem, contract};
+use crate::{Interrupt, Meter, Problem, contract};
 
 /// How much of a policy's own text is kept in a message.
 const QUOTED_BYTES: usize = 1024;
 
 /// All that it takes to start an instance.
+#[derive(Clone)]
 pub struct Blueprint {
     pub label: Arc<str>,
     pub code: InstancePre<State>,
     pub settings: String,
     pub budget: Budget,
     pub meter: Arc<Meter>,
+    pub interrupt: Interrupt,
+}
+
+impl Blueprint {
+    pub fn fork(&self, interrupt: Interrupt) -> Self {
+        Self { meter: Arc::default(), interrupt, ..self.clone() }
+    }
 }
 
 type Hook<Params, Answer> = Option<TypedFunc<Params, (Answer,)>>;
@@ -44,16 +52,15 @@ pub struct Guest {
 impl Guest {
     /// Instantiates, probes each hook, and configures.
     pub fn start(blueprint: &Blueprint) -> Result<Self, Problem> {
-        let Blueprint { label, code, settings, budget, meter } = blueprint;
-        let mut store = Store::new(
-            code.engine(),
-            State::new(label.clone(), meter.clone(), budget.memory_bytes),
-        );
+        let Blueprint { code, settings, budget, .. } = blueprint;
+        let mut store = Store::new(code.engine(), State::new(blueprint));
         store.limiter(|state| state);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().tick().map(|()| UpdateDeadline::Continue(1))
+        });
         store.set_hostcall_fuel(limits::TRANSFER_BYTES);
-        let fuel = budget.for_start();
-        let instance = metered(&mut store, None, None, fuel, |store| code.instantiate(store))
-            .map_err(Problem::Faulted)?;
+        let limits = budget.for_start();
+        let instance = metered(&mut store, None, None, limits, |store| code.instantiate(store))?;
 
         let no_manifest = || Problem::MissingExport("`manifest`");
         let configure =
@@ -67,10 +74,10 @@ impl Guest {
             reuse: probe(&mut store, instance, "reuse", "choose")?,
             promotion: probe(&mut store, instance, "promotion", "rank")?,
         };
-        let (configured,): (Result<(), String>,) = metered(&mut store, None, None, fuel, |store| {
-            configure.call(store, (settings.as_str(),))
-        })
-        .map_err(Problem::Faulted)?;
+        let (configured,): (Result<(), String>,) =
+            metered(&mut store, None, None, limits, |store| {
+                configure.call(store, (settings.as_str(),))
+            })?;
         configured.map_err(|refusal| Problem::BadSettings(quote(&refusal).into()))?;
         Ok(Self { store, hooks, describe })
     }
@@ -78,7 +85,7 @@ impl Guest {
     pub fn describe(&mut self, budget: &Budget) -> Result<manifest::Info, Problem> {
         let describe = |store: &mut _| self.describe.call(store, ());
         let described = metered(&mut self.store, None, None, budget.for_start(), describe);
-        Ok(described.map_err(Problem::Faulted)?.0)
+        Ok(described?.0)
     }
 }
 
@@ -109,13 +116,23 @@ pub fn metered<T>(
     store: &mut Store<State>,
     context: Option<Context>,
     cached_for: Option<&[u32]>,
-    fuel: u64,
+    limits: CallLimits,
     run: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
 ) -> Result<T, Fault> {
-    store.data_mut().begin(context, cached_for, fuel);
-    let outcome = store.set_fuel(fuel).and_then(|()| run(store));
+    store.set_epoch_deadline(1);
+    let outcome = (store.set_fuel(limits.fuel))
+        .and_then(|()| store.data_mut().begin(context, cached_for, limits))
+        .and_then(|()| run(store));
     store.data_mut().end();
-    outcome.map_err(|error| diagnose(&error, fuel, store.data().log.last_words()))
+    outcome.map_err(|error| diagnose(&error, limits.fuel, store.data().log.last_words()))
+}
+
+/// Whether the system refused the host something. A policy can reach nothing that fails so.
+pub fn is_hosts(error: &wasmtime::Error) -> bool {
+    error.is::<OutOfMemory>()
+        || error
+            .chain()
+            .any(|cause| cause.is::<rustix::io::Errno>() || cause.is::<std::io::Error>())
 }
 
 fn diagnose(error: &wasmtime::Error, fuel: u64, last_words: Option<&str>) -> Fault {
@@ -129,6 +146,10 @@ fn diagnose(error: &wasmtime::Error, fuel: u64, last_words: Option<&str>) -> Fau
         }
         (_, Some(trap)) => {
             Fault::new(FaultKind::Trap, last_words.map_or(trap.to_string(), |w| quote(w).into()))
+        }
+        _ if is_hosts(error) => {
+            let message = format!("the host could not give it memory: {}", error.root_cause());
+            Fault::new(FaultKind::Host, message)
         }
         // What it passed or returned broke the component model's rules, or was too large.
         _ => Fault::new(FaultKind::InvalidAnswer, error.root_cause().to_string()),

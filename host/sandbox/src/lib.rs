@@ -4,6 +4,8 @@
 //! compiled policies. Each [`Loaded::instantiate`] gives the core one that is metered and capped.
 
 mod bindings;
+mod cache;
+mod compiler;
 mod contract;
 mod error;
 mod guest;
@@ -15,9 +17,12 @@ mod policy;
 mod set;
 mod state;
 mod wasi;
+mod watchdog;
 
+pub use compiler::{CompilerProgram, run_compiler};
 pub use error::{LoadError, Problem};
-pub use limits::{Allowance, Budget, COMPONENT_BYTES, SandboxConfig};
+pub use limits::{Allowance, Budget, COMPONENT_BYTES, CallLimits, SandboxConfig};
 pub use load::{Loaded, PolicySet, Sandbox};
 pub use meter::Meter;
 pub use set::{PolicyRef, Source};
+pub use watchdog::Interrupt;

@@ -8,11 +8,15 @@ use loomyard_core::policy::native::Native;
 use loomyard_core::policy::{Hook, Info, Policy};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use wasmtime::{Cache, CacheConfig, Config, Engine};
+use wasmtime::Engine;
+use wasmtime::component::Component;
 
 use crate::guest::{Blueprint, Guest, Hooks};
 use crate::policy::Sandboxed;
-use crate::{Budget, LoadError, Meter, PolicyRef, Problem, SandboxConfig, contract};
+use crate::{
+    Budget, CompilerProgram, Interrupt, LoadError, Meter, PolicyRef, Problem, SandboxConfig, cache,
+    contract, watchdog,
+};
 
 /// Compiles and checks policies. It is cheap to clone, and can be used on any thread.
 #[derive(Clone)]
@@ -20,6 +24,9 @@ pub struct Sandbox {
     engine: Engine,
     config: SandboxConfig,
     watcher: Option<Watcher>,
+    /// Without one, components are compiled in this process.
+    compiler: Option<CompilerProgram>,
+    interrupt: Interrupt,
 }
 
 /// Told a policy's label as it starts to compile. What it returns is dropped when that is done.
@@ -48,20 +55,27 @@ pub struct Loaded {
 pub struct PolicySet(pub Vec<Loaded>);
 
 impl Sandbox {
-    /// A sandbox with these limits. If the cache cannot be used, it warns and compiles afresh.
+    /// A sandbox whose results do not depend on time, for replays and checks.
     pub fn new(config: SandboxConfig) -> wasmtime::Result<Self> {
-        let mut cache = CacheConfig::new();
-        // By default, entries in frequent use are compressed again at a level that takes 130 MB.
-        cache.with_optimized_compression_level(3);
-        if let Some(folder) = &config.cache_dir {
-            cache.with_directory(std::path::absolute(folder)?);
-        }
-        let cache = Cache::new(cache).inspect_err(|error| {
-            tracing::warn!("compiled policies will not be cached: {error:#}");
-        });
-        let mut engine = Config::new();
-        engine.consume_fuel(true).relaxed_simd_deterministic(true).cache(cache.ok());
-        Ok(Self { engine: Engine::new(&engine)?, config, watcher: None })
+        Ok(Self::on(contract::engine(false)?, config))
+    }
+
+    /// A sandbox for a daemon. It limits the time of each call, and compiles in another process.
+    pub fn live(config: SandboxConfig, compiler: CompilerProgram) -> wasmtime::Result<Self> {
+        let engine = contract::engine(true)?;
+        watchdog::start_ticking(&engine)?;
+        Ok(Self { compiler: Some(compiler), ..Self::on(engine, config) })
+    }
+
+    fn on(engine: Engine, mut config: SandboxConfig) -> Self {
+        config.cache_dir = config.cache_dir.or_else(|| Some(dirs::cache_dir()?.join("loomyard")));
+        Self { engine, config, watcher: None, compiler: None, interrupt: Interrupt::default() }
+    }
+
+    /// With something that cuts short its compiling, and the calls of what it loads.
+    #[must_use]
+    pub fn interrupted_by(self, interrupt: Interrupt) -> Self {
+        Self { interrupt, ..self }
     }
 
     /// With something to show that a compile, which can be slow, is under way.
@@ -102,15 +116,16 @@ impl Sandbox {
         bytes: &[u8],
         settings: &Map<String, Value>,
     ) -> Result<Loaded, Problem> {
-        let watching = self.watcher.map(|watcher| watcher(label));
+        contract::check_header(bytes)?;
+        let digest = hex::encode(Sha256::digest(bytes));
         let blueprint = Blueprint {
             label: label.into(),
-            code: contract::compile(&self.engine, bytes)?,
+            code: contract::link(&self.compile(label, bytes, &digest)?)?,
             settings: Value::from(settings.clone()).to_string(),
             budget: self.config.budget(label),
             meter: Arc::default(),
+            interrupt: self.interrupt.clone(),
         };
-        drop(watching);
         let mut guest = Guest::start(&blueprint)?;
         let described = guest.describe(&blueprint.budget)?;
         let texts = [(&described.name, 64), (&described.version, 64), (&described.summary, 1024)];
@@ -135,12 +150,41 @@ impl Sandbox {
                 chooses_devices: guest.hooks.device.is_some(),
             },
             settings,
-            digest: Some(hex::encode(Sha256::digest(bytes))),
+            digest: Some(digest),
             bytes: bytes.len(),
             meter: blueprint.meter.clone(),
             budget: blueprint.budget,
             blueprint: Some(Arc::new(blueprint)),
         })
+    }
+
+    fn compile(&self, label: &str, bytes: &[u8], digest: &str) -> Result<Component, Problem> {
+        let folder = self.config.cache_dir.as_ref();
+        let entry = folder.map(|folder| cache::Entry::new(folder, &self.engine, digest));
+        let cached = entry.as_ref().and_then(cache::Entry::read);
+        if let Some(component) = cached.and_then(|code| self.adopt_code(&code).ok()) {
+            return Ok(component);
+        }
+        let _watching = self.watcher.map(|watcher| watcher(label));
+        let code = match &self.compiler {
+            Some(program) => program.compile(bytes, &self.config, &self.interrupt)?,
+            None => (self.engine.precompile_component(bytes))
+                .map_err(|error| Problem::Invalid(error.root_cause().to_string()))?,
+        };
+        if let Some((folder, Err(error))) = folder.zip(entry.map(|entry| entry.write(&code))) {
+            tracing::warn!("compiled policies cannot be kept in {}: {error}", folder.display());
+        }
+        self.adopt_code(&code)
+    }
+
+    #[expect(
+        unsafe_code,
+        reason = "wasmtime cannot check native code, so its origin must be known"
+    )]
+    fn adopt_code(&self, code: &[u8]) -> Result<Component, Problem> {
+        // SAFETY: it is the output of `precompile_component`, directly or behind a checksum.
+        let component = unsafe { Component::deserialize(&self.engine, code) };
+        component.map_err(|error| Problem::Host(format!("its code could not be loaded: {error:#}")))
     }
 }
 
@@ -171,6 +215,14 @@ fn exported(hooks: &Hooks<'_>) -> Result<Vec<Hook>, Problem> {
 }
 
 impl Loaded {
+    /// The same code with a meter of its own, whose calls this cuts short.
+    #[must_use]
+    pub fn fork(&self, interrupt: Interrupt) -> Self {
+        let blueprint = self.blueprint.as_ref().map(|own| Arc::new(own.fork(interrupt)));
+        let meter = blueprint.as_ref().map(|own| own.meter.clone()).unwrap_or_default();
+        Self { blueprint, meter, ..self.clone() }
+    }
+
     /// A copy for one scheduler, with state of its own.
     pub fn instantiate(&self) -> Box<dyn Policy> {
         match &self.blueprint {

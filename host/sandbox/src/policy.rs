@@ -10,6 +10,7 @@ use loomyard_core::policy::{
 use loomyard_core::{NodeId, Resources, Shape, limits};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
+use crate::Problem;
 use crate::bindings::{self, ShapeRef};
 use crate::guest::{Blueprint, Guest, Hooks, metered};
 
@@ -40,16 +41,21 @@ impl Sandboxed {
         let guest = match &mut self.guest {
             Some(guest) => guest,
             stopped => stopped.insert(Guest::start(&self.blueprint).map_err(|problem| {
-                Fault::new(FaultKind::Trap, format!("it could not be started: {problem}"))
+                let kind = match &problem {
+                    Problem::Host(_) => FaultKind::Host,
+                    Problem::Interrupted => FaultKind::Interrupted,
+                    _ => FaultKind::Trap,
+                };
+                Fault::new(kind, format!("it could not be started: {problem}"))
             })?),
         };
         let hook = hook(&guest.hooks).expect("the core calls only the hooks that `info` lists");
         let cached_for = nodes.filter(|_| self.info.score_scope == ScoreScope::Shape);
-        let fuel = self.blueprint.budget.for_rows(rows);
+        let limits = self.blueprint.budget.for_rows(rows);
         let run = |store: &mut _| hook.call(store, params);
         let start = Instant::now();
-        let answer = metered(&mut guest.store, Some(context), cached_for, fuel, run);
-        let used = fuel - guest.store.get_fuel().unwrap_or(0);
+        let answer = metered(&mut guest.store, Some(context), cached_for, limits, run);
+        let used = limits.fuel.saturating_sub(guest.store.get_fuel().unwrap_or(0));
         self.blueprint.meter.add_call(start.elapsed(), used);
         self.fuel += used;
         Ok(answer?.0)
@@ -123,6 +129,11 @@ impl Policy for Sandboxed {
 
     fn fuel(&self) -> u64 {
         self.fuel
+    }
+
+    fn scratch(&self) -> Option<Box<dyn Policy>> {
+        let blueprint = Arc::new(self.blueprint.fork(self.blueprint.interrupt.clone()));
+        Some(Box::new(Self { blueprint, info: self.info.clone(), guest: None, fuel: 0 }))
     }
 
     fn reset(&mut self) {

@@ -7,8 +7,10 @@ use loomyard_core::policy::{Context, Facts, Fault, FaultKind, Reads};
 use loomyard_core::{AskId, NodeId};
 use wasmtime::{ResourceLimiter, Result};
 
+use crate::guest::{Blueprint, is_hosts};
 use crate::wasi::Inert;
-use crate::{Meter, limits};
+use crate::watchdog::Stopwatch;
+use crate::{CallLimits, Interrupt, Meter, limits};
 
 /// What a plain import costs, in fuel. Imports draw on a second tank the size of the call's own.
 const IMPORT_FUEL: u64 = 100;
@@ -26,6 +28,8 @@ pub struct State {
     batch_sorted: bool,
     pub reads: Reads,
     import_fuel: u64,
+    stopwatch: Stopwatch,
+    interrupt: Interrupt,
 
     pub log: Log,
     pub wasi: Inert,
@@ -35,7 +39,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(name: Arc<str>, meter: Arc<Meter>, memory_cap: usize) -> Self {
+    pub fn new(Blueprint { label, meter, budget, interrupt, .. }: &Blueprint) -> Self {
         Self {
             context: None,
             cached: false,
@@ -43,21 +47,35 @@ impl State {
             batch_sorted: false,
             reads: Reads::default(),
             import_fuel: 0,
-            log: Log { policy: name, meter, ..Log::default() },
+            stopwatch: Stopwatch::default(),
+            interrupt: interrupt.clone(),
+            log: Log { policy: label.clone(), meter: meter.clone(), ..Log::default() },
             wasi: Inert::default(),
-            memory_cap,
+            memory_cap: budget.memory_bytes,
             memory_used: 0,
             elements_used: 0,
         }
     }
 
     /// `cached_for` lists the nodes of a call under the shape scope.
-    pub fn begin(&mut self, context: Option<Context>, cached_for: Option<&[u32]>, fuel: u64) {
-        (self.context, self.cached, self.import_fuel) = (context, cached_for.is_some(), fuel);
+    pub fn begin(
+        &mut self,
+        context: Option<Context>,
+        cached_for: Option<&[u32]>,
+        limits: CallLimits,
+    ) -> Result<()> {
+        (self.context, self.cached) = (context, cached_for.is_some());
+        (self.import_fuel, self.stopwatch) = (limits.fuel, Stopwatch::new(limits.time));
         self.batch.clear();
         self.batch.extend(cached_for.unwrap_or_default());
         (self.batch_sorted, self.reads) = (false, Reads::default());
         (self.log.printed, self.log.deliberate) = (0, None);
+        self.interrupt.check()
+    }
+
+    /// Called every few milliseconds while a live policy runs.
+    pub fn tick(&mut self) -> Result<()> {
+        self.interrupt.check().and_then(|()| self.stopwatch.tick())
     }
 
     /// Lets go of the books.
@@ -126,8 +144,17 @@ pub fn unknown_id() -> wasmtime::Error {
 }
 
 /// Growth past a cap traps, so that the fault is named and not left to the guest's allocator.
+/// Growth past the component's own maximum just fails, and uses nothing.
 impl ResourceLimiter for State {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        own_max: Option<usize>,
+    ) -> Result<bool> {
+        if own_max.is_some_and(|max| desired > max) {
+            return Ok(false);
+        }
         self.memory_used = self.memory_used.saturating_add(desired - current);
         if self.memory_used > self.memory_cap {
             let message = format!("it grew past its cap of {}", ByteSize(self.memory_cap as u64));
@@ -137,7 +164,19 @@ impl ResourceLimiter for State {
         Ok(true)
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> Result<()> {
+        if is_hosts(&error) { Err(error) } else { Ok(()) }
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        own_max: Option<usize>,
+    ) -> Result<bool> {
+        if own_max.is_some_and(|max| desired > max) {
+            return Ok(false);
+        }
         self.elements_used = self.elements_used.saturating_add(desired - current);
         if self.elements_used > limits::ELEMENTS {
             return Err(fault(FaultKind::OutOfMemory, "its tables grew past their cap"));

@@ -167,6 +167,23 @@ fn compiled_components_are_kept_on_disk() {
 }
 
 #[test]
+fn a_damaged_entry_of_the_cache_is_compiled_again_and_never_run() {
+    let cache = tempfile::tempdir().unwrap();
+    let load = || sandbox(cache.path()).load_set("no-delay", Path::new("")).map(drop).unwrap();
+    load();
+    let entry = cache.path().join("modules/loomyard").read_dir().unwrap().next().unwrap().unwrap();
+    let whole = std::fs::read(entry.path()).unwrap();
+    let flipped = |at: usize| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat();
+    for damaged in
+        [flipped(0), flipped(whole.len() / 3), whole[..whole.len() / 2].to_vec(), Vec::new()]
+    {
+        std::fs::write(entry.path(), damaged).unwrap();
+        load();
+        assert!(std::fs::read(entry.path()).unwrap() == whole);
+    }
+}
+
+#[test]
 fn settings_are_typed_by_how_they_read() {
     let policy =
         PolicyRef::parse(" Spread : label = zone, n=2,on=true, text=\"7\" ", Path::new(""))

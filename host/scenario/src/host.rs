@@ -100,7 +100,7 @@ fn restart(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
     let stored = serde_json::to_string(&stage.ledger()?.snapshot());
     let snapshot: Result<Vec<_>, _> = stored.and_then(|text| serde_json::from_str(&text));
     let snapshot = snapshot.map_err(|error| Stop::mismatch("books that can be stored", error))?;
-    stage.start(Ledger::restore(stage.config.clone(), &words::names(), snapshot, 0))
+    stage.start(Ledger::restore(stage.config.clone(), &words::names(), snapshot))
 }
 
 fn rebuild(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {

@@ -7,12 +7,13 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use loomyard_core::limits;
+use loomyard_store::{Change, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::{random_hex, sha256_hex};
 use crate::problem::Failure;
 use crate::routes::Api;
-use crate::store::{Change, Kind};
+use crate::stored;
 use crate::wire::{Credential, Grant, Role};
 
 const TOKENS: usize = 100_000;
@@ -20,7 +21,7 @@ const TOKENS: usize = 100_000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stored {
     id: u32,
-    grant: Grant,
+    grant: stored::Grant,
     hash: String,
 }
 
@@ -49,8 +50,8 @@ impl Directory {
             std::iter::repeat_with(|| getrandom::u32().expect("the system has randomness"));
         let id = drawn.find(|id| !all.contains_key(id)).unwrap_or_default();
         let token = format!("loomyard_{id}_{}", random_hex(32));
-        let stored = Stored { id, grant: grant.clone(), hash: sha256_hex(&token) };
-        let change = Change::put(Kind::Credential, id.into(), &stored);
+        let stored = Stored { id, grant: grant.clone().into(), hash: sha256_hex(&token) };
+        let change = Change::put(Table::Credentials, id.into(), &stored);
         all.insert(id, stored);
         Ok((Credential { id, grant, token: Some(token) }, change))
     }
@@ -65,13 +66,13 @@ impl Directory {
             return Err(Failure::conflict("last-admin", message));
         }
         all.remove(&id);
-        Ok(Change::delete(Kind::Credential, id.into()))
+        Ok(Change::delete(Table::Credentials, id.into()))
     }
 
     pub fn list(&self) -> Vec<Credential> {
         let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
         all.values()
-            .map(|own| Credential { id: own.id, grant: own.grant.clone(), token: None })
+            .map(|own| Credential { id: own.id, grant: own.grant.clone().into(), token: None })
             .collect()
     }
 
@@ -81,7 +82,7 @@ impl Directory {
         let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
         all.get(&id)
             .filter(|stored| stored.hash == sha256_hex(token))
-            .map(|stored| stored.grant.clone())
+            .map(|stored| stored.grant.clone().into())
     }
 }
 

@@ -4,9 +4,14 @@ use sha2::{Digest, Sha256};
 
 /// The one provider of TLS, for the server and the client.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler")]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Makes that provider the one that clients use.
 pub fn install_crypto() {
     // It fails only if it has been installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider().install_default();
 }
 
 pub fn random_hex(bytes: usize) -> String {

@@ -1,62 +1,80 @@
-//! The one thread that owns the scheduler and the store.
+//! The one thread that owns the scheduler.
 //!
-//! It takes whatever jobs are waiting, runs one pass, commits once, and only then answers.
+//! In each turn it takes the jobs that are waiting, decides for a few milliseconds, and hands what
+//! changed to the writer, which answers the jobs once that is durable. A long pass takes many turns.
 
 use std::collections::HashMap;
-use std::sync::mpsc::RecvTimeoutError;
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
 
-use loomyard_core::{AppId, Custody, Event, Ledger, Millis, Scheduler};
-use tokio::sync::oneshot;
+use loomyard_core::{AppId, Custody, Event, Ledger, Observation, Scheduler};
+use loomyard_store::{Change, Store, StoreError};
+use tokio::sync::{oneshot, watch};
 
-use crate::jobs::{GROUP, Jobs};
+use crate::clock::Clock;
+use crate::heartbeats::Heartbeats;
+use crate::jobs::{AfterCommit, GROUP, Job, Jobs};
 use crate::recorder::Recorder;
 use crate::relay::Linkage;
 use crate::revisions::Revisions;
-use crate::store::{Change, Kind, Store, StoreError};
 use crate::trials::Trial;
 use crate::views::Audit;
+use crate::vitals::Vitals;
+use crate::writer::Commit;
 
-/// How long what no one waits for may stay uncommitted, when a cluster keeps the record.
-const LAZY: Duration = Duration::from_secs(1);
+/// A pass pauses at its first decision after this long, so that waiting jobs are served.
+const SLICE: Duration = Duration::from_millis(10);
+/// The engine takes a turn and reaches the writer at least this often, which shows that both work.
+const PULSE: Duration = Duration::from_millis(250);
+/// So much of a turn counts as listening, since a job waits about that long at the best of times.
+const ORDINARY_TURN: Duration = Duration::from_millis(100);
 
 pub struct State {
     pub scheduler: Scheduler,
+    pub clock: Clock,
     pub revisions: Revisions,
     pub trials: Vec<Trial>,
     pub recorder: Recorder,
-    pub store: Store,
     pub audit: Audit,
     pub linkage: Linkage,
+    pub heartbeats: Arc<Heartbeats>,
+    pub vitals: Arc<Vitals>,
     /// The daemon's own rows for the next commit.
     pub changes: Vec<Change>,
     /// Why the watched folder was last refused.
     pub watch_failure: Option<String>,
     /// Long polls, each woken by dropping its sender.
     waiters: HashMap<AppId, Vec<oneshot::Sender<()>>>,
-}
-
-pub fn wall_clock() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
+    /// Sent to when there is nothing left to decide.
+    pub decided: watch::Sender<()>,
 }
 
 impl State {
     /// `record_bytes` is the room for the record of the workload.
-    pub fn open(scheduler: Scheduler, store: Store, record_bytes: u64) -> Result<Self, StoreError> {
-        let (revisions, recorder) =
-            (Revisions::new(store.load(Kind::Revision)?), Recorder::open(&store, record_bytes)?);
-        let (trials, audit, linkage, changes, watch_failure, waiters) = Default::default();
+    pub fn open(
+        mut ledger: Ledger,
+        store: &Store,
+        record_bytes: u64,
+        vitals: Arc<Vitals>,
+    ) -> Result<Self, StoreError> {
+        let (revisions, recorder) = (Revisions::open(store)?, Recorder::open(store, record_bytes)?);
+        let (trials, audit, linkage, heartbeats, changes, watch_failure, waiters, decided) =
+            Default::default();
         Ok(Self {
-            scheduler,
+            clock: Clock::start(&mut ledger),
+            scheduler: Scheduler::new(ledger),
             revisions,
             trials,
             recorder,
-            store,
             audit,
             linkage,
+            heartbeats,
+            vitals,
             changes,
             watch_failure,
             waiters,
+            decided,
         })
     }
 
@@ -80,82 +98,108 @@ impl State {
     /// Hands what the ledger has observed to the experiments and the record.
     pub fn observe(&mut self) {
         let observed = self.ledger().take_observations();
+        for (_, observation) in &observed {
+            if let Observation::Node { name, live: false } = observation {
+                tracing::warn!(node = &**name, "a node was lost");
+                self.heartbeats.note_news_for(name);
+            }
+        }
         self.trials
             .iter_mut()
             .for_each(|trial| trial.experiment.advance(&mut self.scheduler, &observed));
         self.recorder.record(self.scheduler.ledger(), observed);
     }
 
-    pub fn pass(&mut self, between: &mut dyn FnMut(&mut Ledger)) {
+    /// Decides until nothing is left to decide, or `slice` has passed.
+    pub fn decide(&mut self, slice: Duration, between: &mut dyn FnMut(&mut Ledger)) {
         self.observe();
-        self.scheduler.schedule_with(between);
+        let (vitals, start) = (&self.vitals, Instant::now());
+        if !vitals.wants_engine_back() {
+            let mut pause = || start.elapsed() >= slice || vitals.wants_engine_back();
+            self.scheduler.schedule_until(between, &mut pause);
+        }
         self.observe();
         self.note_ejections();
     }
 
-    pub fn commit(&mut self) -> Result<(), StoreError> {
+    /// The rows for all that has changed since the last call.
+    pub fn take_changes(&mut self) -> Vec<Change> {
         self.observe();
         self.save_trials();
         self.recorder.flush(&mut self.changes);
-        let books = self.scheduler.ledger_mut().take_changes().map(Change::of_books);
-        self.store.commit(books.chain(self.changes.drain(..)))
+        Change::of_books(self.scheduler.ledger_mut(), &mut self.changes);
+        std::mem::take(&mut self.changes)
     }
 
-    fn take_events(&mut self, events: &mut Vec<Event>) {
-        self.ledger().take_events(events);
-        for event in events.drain(..) {
-            let ledger = self.scheduler.ledger();
+    fn take_events(&mut self) {
+        let mut events = Vec::new();
+        self.ledger().take_events(&mut events);
+        for event in events {
             match event {
                 Event::News(app) => self.wake(app),
+                Event::Orders(node) => {
+                    self.heartbeats.note_news_for(&self.scheduler.ledger().node(node).name);
+                }
                 Event::AppExpired(app) => {
                     tracing::warn!(%app, "an app expired");
                     self.wake(app);
-                }
-                Event::NodeLost(node) => {
-                    tracing::warn!(node = &*ledger.node(node).name, "a node was lost");
                 }
                 other => tracing::trace!(event = ?other),
             }
         }
     }
 
-    /// Runs until every handle is gone, or the store fails. The books are then ahead of the store,
-    /// so nothing more may be answered.
-    pub fn run(mut self, jobs: &Jobs) -> Result<(), StoreError> {
-        // Time runs on from here even if the system's clock is set back or forward.
-        let (start, started_at) = (Instant::now(), self.ledger().now().max(wall_clock()));
-        let now = || started_at + start.elapsed().as_millis() as Millis;
-        let (mut events, mut idle, mut committed) = (Vec::new(), Duration::ZERO, start);
+    /// Runs until it is told to stop, or the writer has failed.
+    pub fn run(mut self, jobs: &Jobs, writer: &SyncSender<Commit>) {
         let in_charge = self.ledger().config().custody == Custody::Host;
+        let (mut idle, mut sent_at) = (Duration::ZERO, Instant::now());
         loop {
-            let first = match jobs.recv_timeout(idle) {
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                received => received.ok(),
-            };
-            let opened = Instant::now();
-            self.ledger().advance(now());
-            let more =
-                std::iter::from_fn(|| (opened.elapsed() < GROUP).then(|| jobs.try_recv().ok())?);
-            let group: Vec<_> =
-                first.into_iter().chain(more).filter_map(|job| job(&mut self)).collect();
-            if in_charge {
-                self.pass(&mut |_| {});
-            } else {
-                self.observe();
+            let (asleep, first) = (Instant::now(), jobs.recv_timeout(idle));
+            let is_last = jobs.is_closed();
+            // Sleeping for longer than was meant shows that the process was suspended.
+            let listened = asleep.elapsed().min(idle) + ORDINARY_TURN;
+            let listened = if self.vitals.is_turning_away() { Duration::ZERO } else { listened };
+            self.clock.advance(self.scheduler.ledger_mut(), listened);
+            self.heartbeats.pass_on(self.scheduler.ledger_mut());
+
+            let answers = self.turn(first, jobs, in_charge);
+            // Where another system keeps the record, no one waits for most changes.
+            let is_due = is_last || !answers.is_empty() || sent_at.elapsed() >= PULSE;
+            let changes = if in_charge || is_due { self.take_changes() } else { Vec::new() };
+            if is_due || !changes.is_empty() {
+                if writer.send(Commit { changes, answers }).is_err() || is_last {
+                    return;
+                }
+                sent_at = Instant::now();
             }
-            self.take_events(&mut events);
-            let answers: Vec<_> = group.into_iter().map(|job| job(&mut self)).collect();
-            self.note_ejections();
-            if in_charge || !answers.is_empty() || committed.elapsed() >= LAZY {
-                self.commit()?;
-                committed = Instant::now();
-            }
-            answers.into_iter().for_each(|answer| answer());
-            let due =
-                self.ledger().next_deadline().into_iter().chain(self.next_trial_deadline()).min();
-            idle =
-                due.map_or(Duration::MAX, |due| Duration::from_millis(due.saturating_sub(now())));
-            idle = if in_charge { idle } else { idle.min(LAZY) };
+            idle = self.time_to_next_turn(in_charge);
         }
+    }
+
+    fn turn(&mut self, first: Option<Job>, jobs: &Jobs, in_charge: bool) -> Vec<AfterCommit> {
+        let opened = Instant::now();
+        let more = std::iter::from_fn(|| (opened.elapsed() < GROUP).then(|| jobs.try_recv())?);
+        let group: Vec<_> = first.into_iter().chain(more).filter_map(|job| job(self)).collect();
+        if in_charge {
+            self.decide(SLICE, &mut |_| {});
+        } else {
+            self.observe();
+        }
+        self.take_events();
+        if !self.scheduler.has_work() {
+            // It fails only if no one is waiting.
+            let _ = self.decided.send(());
+        }
+        group.into_iter().map(|job| job(self)).collect()
+    }
+
+    fn time_to_next_turn(&self, in_charge: bool) -> Duration {
+        if in_charge && self.scheduler.has_work() && !self.vitals.wants_engine_back() {
+            return Duration::ZERO;
+        }
+        let due =
+            self.scheduler.ledger().next_deadline().into_iter().chain(self.next_trial_deadline());
+        due.map(|due| Duration::from_millis(due.saturating_sub(self.clock.now())))
+            .fold(PULSE, Ord::min)
     }
 }

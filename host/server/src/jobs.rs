@@ -1,5 +1,7 @@
 //! The queue by which other threads reach the engine.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::time::Duration;
 
@@ -7,52 +9,91 @@ use tokio::sync::oneshot;
 
 use crate::engine::State;
 use crate::problem::Failure;
+use crate::vitals::Vitals;
 
 /// How many jobs may wait. Past that, requests are refused.
 const QUEUE: usize = 4096;
 /// A group stops taking jobs after this long, so that its first is not kept waiting.
 pub const GROUP: Duration = Duration::from_millis(20);
 
-/// A job runs in three parts: before the pass, after it, and after the commit.
+/// A job runs in three parts: before the engine decides, after that, and after the commit.
 /// One that need not be durable has only the first.
-type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
+pub type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
 type AfterPass = Box<dyn FnOnce(&mut State) -> AfterCommit>;
-type AfterCommit = Box<dyn FnOnce()>;
+pub type AfterCommit = Box<dyn FnOnce() + Send>;
 
 /// The engine's end of the queue.
-pub type Jobs = Receiver<Job>;
+pub struct Jobs {
+    receiver: Receiver<Job>,
+    closed: Arc<AtomicBool>,
+}
+
+impl Jobs {
+    pub fn recv_timeout(&self, timeout: Duration) -> Option<Job> {
+        self.receiver.recv_timeout(timeout).ok()
+    }
+
+    pub fn try_recv(&self) -> Option<Job> {
+        self.receiver.try_recv().ok()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+}
 
 /// Sends jobs to the engine.
 #[derive(Clone)]
-pub struct Handle(SyncSender<Job>);
+pub struct Handle {
+    sender: SyncSender<Job>,
+    closed: Arc<AtomicBool>,
+    vitals: Arc<Vitals>,
+}
 
-pub fn queue() -> (Handle, Jobs) {
-    let (sender, receiver) = mpsc::sync_channel(QUEUE);
-    (Handle(sender), receiver)
+pub fn queue(vitals: Arc<Vitals>) -> (Handle, Jobs) {
+    let ((sender, receiver), closed) = (mpsc::sync_channel(QUEUE), Arc::<AtomicBool>::default());
+    (Handle { sender, closed: closed.clone(), vitals }, Jobs { receiver, closed })
 }
 
 fn stopped<E>(_: E) -> Failure {
     Failure::unavailable("the daemon is stopping, and may not have done this; try again")
 }
 
+fn durable_job<A: 'static, R: Send + 'static>(
+    before: impl FnOnce(&mut State) -> A + Send + 'static,
+    after: impl FnOnce(&mut State, A) -> R + Send + 'static,
+) -> (Job, oneshot::Receiver<R>) {
+    let (sender, receiver) = oneshot::channel();
+    let job: Job = Box::new(move |state| {
+        let applied = before(state);
+        Some(Box::new(move |state| {
+            let answer = after(state, applied);
+            Box::new(move || drop(sender.send(answer)))
+        }))
+    });
+    (job, receiver)
+}
+
 impl Handle {
-    fn send<A: 'static, R: Send + 'static>(
-        &self,
-        before: impl FnOnce(&mut State) -> A + Send + 'static,
-        after: impl FnOnce(&mut State, A) -> R + Send + 'static,
-    ) -> Result<oneshot::Receiver<R>, Failure> {
-        let (sender, receiver) = oneshot::channel();
-        let job: Job = Box::new(move |state| {
-            let applied = before(state);
-            Some(Box::new(move |state| {
-                let answer = after(state, applied);
-                Box::new(move || drop(sender.send(answer)))
-            }))
-        });
-        self.0.try_send(job).map(|()| receiver).map_err(|error| match error {
-            TrySendError::Full(_) => Failure::overloaded(),
+    fn offer(&self, job: Job) -> Result<(), Failure> {
+        self.sender.try_send(job).map_err(|error| match error {
+            TrySendError::Full(_) => {
+                self.vitals.note_turned_away();
+                Failure::overloaded()
+            }
             TrySendError::Disconnected(_) => stopped(()),
         })
+    }
+
+    /// Makes the engine take a turn. If its queue is full, it is about to anyway.
+    pub fn wake(&self) {
+        let _ = self.sender.try_send(Box::new(|_| None));
+    }
+
+    /// Makes the engine's next turn its last.
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
+        self.wake();
     }
 
     /// Answers without waiting for a pass or a commit.
@@ -66,20 +107,23 @@ impl Handle {
             None
         });
         // There is one driver, and a flood of other requests must not end its stream.
-        while let Err(TrySendError::Full(back)) = self.0.try_send(job) {
+        while let Err(TrySendError::Full(back)) = self.sender.try_send(job) {
             job = back;
             tokio::time::sleep(GROUP).await;
         }
         receiver.await.map_err(stopped)
     }
 
-    /// Runs `before`, a pass and `after`, and returns once all of it is durable.
+    /// Runs `before`, lets the engine decide for a moment, runs `after`,
+    /// and returns once all of it is durable.
     pub async fn around_pass<A: 'static, R: Send + 'static>(
         &self,
         before: impl FnOnce(&mut State) -> A + Send + 'static,
         after: impl FnOnce(&mut State, A) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        self.send(before, after)?.await.map_err(stopped)
+        let (job, answer) = durable_job(before, after);
+        self.offer(job)?;
+        answer.await.map_err(stopped)
     }
 
     pub async fn apply<R: Send + 'static>(
@@ -89,7 +133,7 @@ impl Handle {
         self.around_pass(command, |_, answer| answer).await
     }
 
-    /// Looks at the books as a pass has left them.
+    /// Looks at the books once the engine has had a moment to decide.
     pub async fn view<R: Send + 'static>(
         &self,
         view: impl FnOnce(&mut State) -> R + Send + 'static,
@@ -97,12 +141,26 @@ impl Handle {
         self.around_pass(|_| (), |state, ()| view(state)).await
     }
 
-    /// As [`apply`](Self::apply), from a thread that may block.
+    /// As [`apply`](Self::apply), from a thread that may block. It waits for room in the queue.
     pub fn apply_blocking<R: Send + 'static>(
         &self,
         command: impl FnOnce(&mut State) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        self.send(command, |_, answer| answer)?.blocking_recv().map_err(stopped)
+        let (job, answer) = durable_job(command, |_, answer| answer);
+        self.sender.send(job).map_err(stopped)?;
+        answer.blocking_recv().map_err(stopped)
+    }
+
+    /// As [`apply_blocking`](Self::apply_blocking), and cuts short a policy that keeps it waiting.
+    pub fn apply_urgently<R: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        self.vitals.begin_urgent_wait();
+        self.apply_blocking(|state| {
+            state.vitals.end_urgent_wait();
+            command(state)
+        })
     }
 }
 
@@ -112,11 +170,11 @@ mod tests {
 
     #[test]
     fn a_full_queue_refuses_at_once_and_a_stopped_engine_says_so() {
-        let (handle, jobs) = queue();
-        let send =
-            || handle.send(|_| (), |_, ()| ()).map(drop).map_err(|failure| failure.problem.code);
-        assert!((0..QUEUE).all(|_| send().is_ok()));
+        let (handle, jobs) = queue(Arc::new(Vitals::new()));
+        let send = || handle.offer(Box::new(|_| None)).map_err(|failure| failure.problem.code);
+        assert!((0..QUEUE).all(|_| send().is_ok()) && !handle.vitals.is_turning_away());
         assert_eq!(send(), Err("overloaded".into()));
+        assert!(handle.vitals.is_turning_away());
         drop(jobs);
         assert_eq!(send(), Err("unavailable".into()));
     }

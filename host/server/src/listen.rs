@@ -1,57 +1,119 @@
-//! The socket, with or without TLS, until a signal or the engine's end drains it.
+//! The socket, with or without TLS, and how many connections it takes.
 
-use std::net::TcpListener;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use axum_server::accept::NoDelayAcceptor;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{oneshot, watch};
+use axum::Router;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::{Semaphore, watch};
+use tokio_rustls::TlsAcceptor;
 
-use crate::routes::{Api, router};
-use crate::serve::{Options, ServeError, start_error};
+use crate::connection;
+use crate::serve::{Options, ServeError};
+use crate::vitals::Vitals;
 
 /// How long requests under way get to finish.
-const DRAIN: Duration = Duration::from_secs(10);
+const DRAIN: Duration = Duration::from_secs(1);
+/// Files that connections leave for the store, the compiler and a driver.
+const SPARE_FILES: u64 = 128;
+const MOST_FILES: u64 = 1 << 20;
+const BACKLOG: u32 = 4096;
+const RETRY: Duration = Duration::from_millis(100);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
-pub async fn listen(
-    options: &Options,
-    api: Arc<Api>,
-    (drain, engine_ended): (watch::Sender<bool>, oneshot::Receiver<()>),
-    ready: impl FnOnce(&str),
-) -> Result<(), ServeError> {
-    crate::install_crypto();
-    let tls = match &options.tls {
-        Some((chain, key)) => {
-            Some(RustlsConfig::from_pem_file(chain, key).await.map_err(ServeError::Tls)?)
-        }
-        None => None,
-    };
-    let failed = |error| ServeError::Listen(options.listen, error);
-    let listener = TcpListener::bind(options.listen).map_err(failed)?;
-    let address = listener.set_nonblocking(true).and(listener.local_addr()).map_err(failed)?;
-    let handle = axum_server::Handle::new();
-    let server = axum_server::from_tcp(listener).map_err(failed)?.handle(handle.clone());
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    pub url: String,
+}
 
-    let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = engine_ended => {} }
-        tracing::info!("draining");
-        drain.send_replace(true);
-        handle.graceful_shutdown(Some(DRAIN));
-    });
-    if tls.is_none() && !address.ip().is_loopback() {
-        tracing::warn!("tokens will cross the network in the clear; give --tls-cert and --tls-key");
-    }
-    ready(&format!("{}://{address}", if tls.is_some() { "https" } else { "http" }));
-    let service = router(api).into_make_service();
-    match tls {
-        Some(tls) => {
-            server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await
+impl Listener {
+    pub fn bind(options: &Options) -> Result<Self, ServeError> {
+        let tls = options.tls.as_ref().map(|(chain, key)| acceptor(chain, key));
+        let tls = tls.transpose().map_err(ServeError::Tls)?;
+        let listen = || {
+            let socket =
+                if options.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(options.listen)?;
+            Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+        };
+        let (address, socket) =
+            listen().map_err(|error| ServeError::Listen(options.listen, error))?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "tokens will cross the network in the clear; give --tls-cert and --tls-key"
+            );
         }
-        None => server.acceptor(NoDelayAcceptor).serve(service).await,
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        Ok(Self { socket, tls, url })
     }
-    .map_err(failed)
+
+    /// Serves until `draining` is set, and then until the requests under way have had their time.
+    pub async fn serve(self, router: Router, vitals: &Vitals, draining: watch::Receiver<bool>) {
+        let files = raise_limit_on_files();
+        let most = files - SPARE_FILES.min(files / 2);
+        let (slots, mut warned_at) = (Arc::new(Semaphore::new(most as usize)), None::<Instant>);
+        let accept_all = async {
+            loop {
+                let trouble = match tokio::time::timeout(RETRY, slots.clone().acquire_owned()).await
+                {
+                    Ok(slot) => match self.socket.accept().await {
+                        Ok((stream, _)) => {
+                            let served = connection::serve(
+                                stream,
+                                self.tls.clone(),
+                                router.clone(),
+                                draining.clone(),
+                            );
+                            tokio::spawn(async move { (served.await, slot) });
+                            continue;
+                        }
+                        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                        Err(error) => {
+                            tokio::time::sleep(RETRY).await;
+                            error.to_string()
+                        }
+                    },
+                    Err(_) => format!("{most} are open, and the limit on open files is {files}"),
+                };
+                vitals.note_turned_away();
+                if warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+                    tracing::warn!(
+                        "new connections have to wait: {trouble}. Raise the hard limit of `ulimit -n`"
+                    );
+                    warned_at = Some(Instant::now());
+                }
+            }
+        };
+        tokio::select! { () = accept_all => {}, () = connection::drain_begins(draining.clone()) => {} }
+        drop(self.socket);
+        // Those that are still open after this are cut off as the runtime ends.
+        let _ = tokio::time::timeout(DRAIN, slots.acquire_many(most as u32)).await;
+    }
+}
+
+/// The usual soft limit is 1,024, and each node holds a connection. Returns the limit in force.
+fn raise_limit_on_files() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let [soft, hard] = [current, maximum].map(|limit| limit.unwrap_or(MOST_FILES).min(MOST_FILES));
+    setrlimit(Resource::Nofile, Rlimit { current: Some(hard), maximum }).map_or(soft, |()| hard)
+}
+
+fn acceptor(chain: &Path, key: &Path) -> io::Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(chain)
+        .and_then(Iterator::collect)
+        .map_err(io::Error::other)?;
+    let key = PrivateKeyDer::from_pem_file(key).map_err(io::Error::other)?;
+    let mut config = rustls::ServerConfig::builder_with_provider(crate::crypto::provider().into())
+        .with_safe_default_protocol_versions()
+        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(io::Error::other)?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(Arc::new(config).into())
 }

@@ -1,7 +1,7 @@
 //! Metrics for Prometheus. Apps and nodes are never labels, since there can be millions.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use loomyard_core::policy::Hook;
@@ -86,7 +86,7 @@ impl State {
             scrape.gauge(name, help, plain(value));
         }
         scrape.counter("grants", "Containers granted", plain(status.containers.granted_total));
-        scrape.counter("commits", "Commits to the store", plain(self.store.commits()));
+        scrape.counter("commits", "Commits to the store", plain(self.vitals.commits.load(Relaxed)));
 
         if let Some(link) = &status.link {
             scrape.gauge(
@@ -119,7 +119,7 @@ impl State {
                 .collect::<Vec<_>>()
         };
         scrape.gauge("capacity", "What live nodes have", amounts(Labels::new(), ledger.capacity()));
-        let queues = ledger.queues().iter().skip(1);
+        let queues = ledger.named_queues();
         let charges = queues
             .flat_map(|queue| amounts(vec![("queue", queue.name.to_string())], &queue.charge));
         scrape.gauge("queue_charge", "What each queue is charged", charges);

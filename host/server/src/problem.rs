@@ -1,12 +1,10 @@
 //! Errors as HTTP responses.
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use loomyard_core::Refusal;
-use serde::de::DeserializeOwned;
+use loomyard_store::StoreError;
 
 use crate::wire::Problem;
 
@@ -68,6 +66,12 @@ impl From<Refusal> for Failure {
     }
 }
 
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::store(error)
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(self.problem)).into_response();
@@ -94,25 +98,4 @@ pub async fn as_problem(response: Response) -> Response {
     let message =
         if text.is_empty() { reason.as_str().into() } else { String::from_utf8_lossy(&text) };
     Failure::new(status, &reason.replace(' ', "-"), message).into_response()
-}
-
-/// A JSON body, whatever its content type. Errors name the field, and no body means `{}`.
-pub struct Body<T>(pub T);
-
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
-        let bytes =
-            Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
-        let json = if bytes.is_empty() { b"{}" } else { &bytes[..] };
-        // Tracking the path is slow, so it is done only to describe an error.
-        serde_json::from_slice(json).map(Self).map_err(|error| {
-            let placed = serde_path_to_error::deserialize::<_, T>(
-                &mut serde_json::Deserializer::from_slice(json),
-            );
-            Failure::invalid(placed.err().map_or(error.to_string(), |e| e.to_string()))
-                .into_response()
-        })
-    }
 }

@@ -4,12 +4,15 @@
 //! compressed row, and the oldest pages make way for it.
 
 use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
 
-use loomyard_core::{Asked, Exit, Ledger, Millis, Observation, Run};
+use loomyard_core::{AskSpec, Asked, Demand, Exit, Ledger, Millis, Observation, Run};
+use loomyard_store::{Change, Store, StoreError, Table};
 
 use crate::engine::State;
-use crate::store::{Change, Kind, Store, StoreError};
-use crate::wire::{Ask, Cluster, Entry, Id, Member, Spec};
+use crate::problem::Failure;
+use crate::stored::{Ask, Entry};
+use crate::wire::{Amounts, Cluster, Id, Member, Spec, WorkloadPage};
 
 const PAGE_BYTES: usize = 512 << 10;
 
@@ -25,39 +28,54 @@ pub struct Recorder {
 
 /// A page as the engine hands it over, to be unpacked on another thread.
 pub enum Packed {
-    Sealed(u64, Vec<u8>),
+    /// Its id in the store.
+    Sealed(u64),
     Last(Vec<u8>, Vec<Entry>, Cluster),
 }
 
-fn ran(at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {
-    let Run { app, ask, granted_at: granted_ms, started_at: started_ms } = run;
+fn asked(ledger: &Ledger, at_ms: Millis, Asked { app, owner, ask, spec, demand }: Asked) -> Entry {
+    let AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } = spec;
+    let (Demand { count, hosts, racks }, Amounts(size)) =
+        (demand, Amounts::of(&size, ledger.names()));
+    let ask = Ask {
+        ask: ask.0,
+        size,
+        count,
+        hosts,
+        racks,
+        widest,
+        priority,
+        execution,
+        promotable,
+        reuse,
+        constraints: class,
+        tags,
+    };
+    Entry::Asked { at_ms, app: Id(app.0), name: owner.name, queue: owner.queue, ask: Box::new(ask) }
+}
+
+fn ran(ledger: &Ledger, at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {
+    let Run { app, ask, granted_at, started_at } = run;
+    let (granted_ms, started_ms) =
+        (ledger.wall_time(granted_at), started_at.map(|at| ledger.wall_time(at)));
     Entry::Ran { at_ms, app: Id(app.0), ask: ask.0, granted_ms, started_ms, exit }
 }
 
 impl Recorder {
     pub fn open(store: &Store, budget: u64) -> Result<Self, StoreError> {
         let (pages, rows) =
-            (store.sizes(Kind::Page)?, store.load_bytes(Kind::Recent, 0..=u64::MAX)?);
+            (store.sizes(Table::Pages)?, store.load_bytes(Table::Recent, 0..=u64::MAX)?);
         let (kept_bytes, recent) = (pages.iter().map(|(_, bytes)| bytes).sum(), rows.concat());
         let stored = (rows.len() as u64, recent.len());
         Ok(Self { budget, pages: pages.into(), kept_bytes, recent, stored })
     }
 
     pub fn record(&mut self, ledger: &Ledger, observed: Vec<(Millis, Observation)>) {
-        for (at_ms, observation) in observed.into_iter().filter(|_| self.budget > 0) {
+        for (at, observation) in observed.into_iter().filter(|_| self.budget > 0) {
+            let at_ms = ledger.wall_time(at);
             let entry = match observation {
-                Observation::Asked(asked) => {
-                    let Asked { app, owner, ask, spec, demand } = *asked;
-                    let ask = Box::new(Ask::of(ask.0, spec, demand, ledger.names()));
-                    Entry::Asked {
-                        at_ms,
-                        app: Id(app.0),
-                        name: owner.name,
-                        queue: owner.queue,
-                        ask,
-                    }
-                }
-                Observation::Ended(run, exit) => ran(at_ms, run, Some(exit)),
+                Observation::Asked(what) => asked(ledger, at_ms, *what),
+                Observation::Ended(run, exit) => ran(ledger, at_ms, run, Some(exit)),
                 Observation::Node { name, live } => Entry::Node { at_ms, name, live },
                 _ => continue,
             };
@@ -73,11 +91,11 @@ impl Recorder {
             let id = self.pages.back().map_or(1, |(last, _)| last + 1);
             self.pages.push_back((id, page.len() as u64));
             self.kept_bytes += page.len() as u64;
-            changes.push(Change::bytes(Kind::Page, id, page));
-            changes.extend((0..rows).map(|row| Change::delete(Kind::Recent, row)));
+            changes.push(Change::bytes(Table::Pages, id, page));
+            changes.extend((0..rows).map(|row| Change::delete(Table::Recent, row)));
             (self.recent, self.stored) = (Vec::new(), (0, 0));
         } else if self.recent.len() > bytes {
-            changes.push(Change::bytes(Kind::Recent, rows, self.recent[bytes..].to_vec()));
+            changes.push(Change::bytes(Table::Recent, rows, self.recent[bytes..].to_vec()));
             self.stored = (rows + 1, self.recent.len());
         }
         // The last page stays, so that ids keep rising.
@@ -86,47 +104,60 @@ impl Recorder {
             && let Some((id, bytes)) = self.pages.pop_front()
         {
             self.kept_bytes -= bytes;
-            changes.push(Change::delete(Kind::Page, id));
+            changes.push(Change::delete(Table::Pages, id));
         }
     }
 }
 
 impl State {
     /// The first page after this one, and whether any between has been dropped.
-    pub fn workload_page(&mut self, after: u64) -> Result<(Packed, bool), StoreError> {
+    pub fn workload_page(&self, after: u64) -> (Packed, bool) {
         let pages = &self.recorder.pages;
         if let Some(&(id, _)) = pages.get(pages.partition_point(|(id, _)| *id <= after)) {
-            return Ok((
-                Packed::Sealed(id, self.store.load_bytes(Kind::Page, id..=id)?.concat()),
-                id - 1 > after,
-            ));
+            return (Packed::Sealed(id), id - 1 > after);
         }
         let ledger = self.scheduler.ledger();
         let running = ledger.containers().filter(|own| own.started_at.is_some() && !own.is_idle());
-        let running = running.map(|own| ran(ledger.now(), own.into(), None)).collect();
+        let running = running
+            .map(|own| ran(ledger, ledger.wall_time(ledger.now()), own.into(), None))
+            .collect();
         let declared = |devices| {
             let extras = ledger.names().extras().filter(|(_, is_device)| *is_device == devices);
             extras.map(|(name, _)| name.to_owned()).collect()
         };
-        let nodes = ledger.nodes().iter().map(|node| Member {
+        let nodes = ledger.known_nodes().map(|node| Member {
             name: node.name.clone(),
             live: node.live,
             spec: Spec::of(node.spec.clone(), ledger.names()),
         });
         let cluster =
             Cluster { resources: declared(false), devices: declared(true), nodes: nodes.collect() };
-        Ok((Packed::Last(self.recorder.recent.clone(), running, cluster), false))
+        (Packed::Last(self.recorder.recent.clone(), running, cluster), false)
     }
 }
 
 impl Packed {
-    pub fn unpack(self, dropped: bool) -> std::io::Result<crate::wire::WorkloadPage> {
+    /// It may block.
+    pub fn unpack(self, store: &Mutex<Store>, mut dropped: bool) -> Result<WorkloadPage, Failure> {
         let (lines, running, next, cluster) = match self {
-            Self::Sealed(id, page) => (zstd::decode_all(&page[..])?, Vec::new(), Some(id), None),
+            Self::Sealed(id) => {
+                let page = store
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .load_bytes(Table::Pages, id..=id)?
+                    .pop();
+                dropped |= page.is_none();
+                let lines = page
+                    .map(|page| zstd::decode_all(&page[..]))
+                    .transpose()
+                    .map_err(Failure::store)?;
+                (lines.unwrap_or_default(), Vec::new(), Some(id), None)
+            }
             Self::Last(lines, running, cluster) => (lines, running, None, Some(cluster)),
         };
-        let entries = serde_json::Deserializer::from_slice(&lines).into_iter();
-        let entries = entries.chain(running.into_iter().map(Ok)).collect::<Result<_, _>>()?;
-        Ok(crate::wire::WorkloadPage { entries, next, dropped, cluster })
+        let entries = serde_json::Deserializer::from_slice(&lines).into_iter::<Entry>();
+        let entries = entries.chain(running.into_iter().map(Ok)).map(|entry| entry.map(Into::into));
+        let entries = entries.collect::<Result<_, _>>().map_err(Failure::store)?;
+        Ok(WorkloadPage { entries, next, dropped, cluster })
     }
 }

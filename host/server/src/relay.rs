@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use loomyard_core::{Event, Ledger, Millis};
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ use crate::wire::{Link, Pushed};
 
 /// A driver calls several times a second, so after this long it is gone.
 const SILENCE_MS: Millis = 5_000;
+/// A pass pauses after this long, so that the driver can act on it and bring more news.
+const SLICE: Duration = Duration::from_millis(100);
 
 /// Who keeps the record of containers. A data folder is for one of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,10 +89,10 @@ impl Desk<'_> {
         &mut self.0.linkage
     }
 
-    /// Runs a pass, with `between` after each grant, and returns all that has happened.
+    /// Decides for a while, with `between` after each grant, and returns all that has happened.
     pub fn decide(&mut self, between: &mut dyn FnMut(&mut Ledger)) -> Vec<Event> {
         let mut events = Vec::new();
-        self.0.pass(between);
+        self.0.decide(SLICE, between);
         self.0.ledger().take_events(&mut events);
         events
     }
@@ -155,6 +158,6 @@ impl Relay {
 
     /// Installs another daemon's revision, unless this one has gone further.
     pub async fn take_over(&self, policies: Portable) -> Result<(), Unserved> {
-        self.blocking(move |api| api.deployer.take_over(&api.engine, &policies)).await
+        self.blocking(move |api| api.deployer.take_over(&policies)).await
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use loomyard_core::policy::{self, Hook, native::Native};
 use loomyard_sandbox::{Loaded, Meter};
+use loomyard_store::{Change, Store, StoreError, Table};
 use serde_json::{Map, Value};
 
 use crate::engine::State;
 use crate::problem::Failure;
-use crate::store::{Change, Kind};
+use crate::stored;
 use crate::wire::{HookChange, Policy, Revision, Swap, Terms};
 
 /// Who makes the revisions that no operator does.
@@ -28,9 +29,9 @@ pub struct Ready {
 type Instances = Vec<Box<dyn policy::Policy>>;
 
 impl Ready {
-    pub fn new(label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Self {
+    pub fn new(label: &str, settings: &Map<String, Value>, loaded: Loaded) -> Self {
         let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
-        Self { policy, loaded: loaded.clone(), instance: loaded.instantiate() }
+        Self { policy, instance: loaded.instantiate(), loaded }
     }
 
     pub fn unzip(set: Vec<Self>) -> (Vec<Policy>, Vec<Arc<Meter>>, Instances) {
@@ -52,15 +53,28 @@ pub struct Revisions {
     pub history: VecDeque<Revision>,
     /// By the scheduler's serial numbers.
     pub installed: BTreeMap<u64, (Policy, Arc<Meter>)>,
+    /// The code of those that serve, or would after an ejection, so that a rollback need not compile.
+    standing: BTreeMap<u64, Loaded>,
     /// By hook, as of the last revision.
     serving: [u64; Hook::ALL.len()],
 }
 
 impl Revisions {
-    pub fn new(history: Vec<Revision>) -> Self {
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        let history = stored::convert_all(store.load::<stored::Revision>(Table::Revisions)?).into();
         let native = describe("native", policy::Policy::info(&Native), None, Map::new());
         let installed = [(0, (native, Arc::default()))].into();
-        Self { history: history.into(), installed, serving: Default::default() }
+        Ok(Self { history, installed, standing: BTreeMap::new(), serving: Default::default() })
+    }
+
+    pub fn find(&self, revision: u64) -> Option<&Revision> {
+        self.history.iter().find(|past| past.revision == revision)
+    }
+
+    /// A policy's code, if it is in memory.
+    pub fn loaded(&self, policy: &Policy) -> Option<Loaded> {
+        let found = self.standing.iter().find(|(serial, _)| self.installed[serial].0 == *policy);
+        found.map(|(_, loaded)| loaded.clone())
     }
 
     pub fn current(&self) -> u64 {
@@ -81,6 +95,10 @@ impl Revisions {
 }
 
 impl Revision {
+    fn to_change(&self) -> Change {
+        Change::put(Table::Revisions, self.revision, &stored::Revision::from(self.clone()))
+    }
+
     /// What serves a hook.
     pub fn policy(&self, hook: Hook) -> Option<&Policy> {
         self.policies.iter().rfind(|policy| policy.hooks.contains(&hook))
@@ -91,9 +109,9 @@ impl State {
     /// The components that could be needed again.
     pub fn digests(&self) -> BTreeSet<String> {
         let past = self.revisions.history.iter().flat_map(|revision| &revision.policies);
-        let tried = self.trials.iter().flat_map(|trial| &trial.heading.policies);
+        let tried = Vec::from_iter(self.trials.iter().flat_map(|trial| trial.heading.policies()));
         let all =
-            past.chain(tried).chain(self.revisions.installed.values().map(|(policy, _)| policy));
+            past.chain(&tried).chain(self.revisions.installed.values().map(|(policy, _)| policy));
         all.filter_map(|policy| policy.digest.clone()).collect()
     }
 
@@ -124,9 +142,11 @@ impl State {
         for Ready { policy, loaded, instance } in set {
             self.scheduler.install([instance]);
             let serial = self.scheduler.policies().serials().last().unwrap_or_default();
-            self.revisions.installed.insert(serial, (policy, loaded.meter));
+            self.revisions.installed.insert(serial, (policy, loaded.meter.clone()));
+            self.revisions.standing.insert(serial, loaded);
         }
         let standing: Vec<_> = self.scheduler.policies().serials().collect();
+        self.revisions.standing.retain(|serial, _| standing.contains(serial));
         let retired =
             self.revisions.installed.keys().rev().filter(|serial| !standing.contains(serial));
         for serial in retired.skip(KEPT_RETIRED).copied().collect::<Vec<_>>() {
@@ -165,17 +185,17 @@ impl State {
     }
 
     fn record_as(&mut self, revision: u64, who: &str, message: String) {
-        let at_ms = self.ledger().now();
+        let at_ms = self.scheduler.ledger().wall_time(self.scheduler.ledger().now());
         tracing::info!(revision, who, reason = message, "the policies changed");
-        let Revisions { history, installed, serving } = &mut self.revisions;
+        let Revisions { history, installed, serving, .. } = &mut self.revisions;
         let in_order = BTreeSet::from(*serving).into_iter();
         let policies = in_order.map(|serial| installed[&serial].0.clone()).collect();
         let entry =
             Revision { revision, at_ms, who: who.into(), message, policies, ejected: false };
-        self.changes.push(Change::put(Kind::Revision, revision, &entry));
+        self.changes.push(entry.to_change());
         history.push_back(entry);
         let dropped = history.drain(..history.len().saturating_sub(KEPT_REVISIONS));
-        self.changes.extend(dropped.map(|old| Change::delete(Kind::Revision, old.revision)));
+        self.changes.extend(dropped.map(|old| Change::delete(Table::Revisions, old.revision)));
         self.ledger().set_revision(revision);
     }
 
@@ -196,7 +216,7 @@ impl State {
         for past in &mut self.revisions.history {
             if gone.iter().any(|policy| past.policies.contains(policy)) {
                 past.ejected = true;
-                self.changes.push(Change::put(Kind::Revision, past.revision, past));
+                self.changes.push(past.to_change());
             }
         }
         self.record(DAEMON, message);

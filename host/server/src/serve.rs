@@ -3,29 +3,24 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 
-use loomyard_core::ledger::RestoreError;
-use loomyard_core::{
-    BadConfig, Config, Custody, Epoch, GPU, Keyring, Ledger, ResourceNames, Scheduler,
-};
+use loomyard_core::{BadConfig, Config};
 use loomyard_sandbox::Sandbox;
+use loomyard_store::{Folder, Store, StoreError, Table};
 use serde::Deserialize;
-use tokio::sync::{Semaphore, watch};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Semaphore, oneshot, watch};
 
-use crate::access::Directory;
-use crate::crypto::random_hex;
 use crate::deploy::Deployer;
-use crate::engine::{State, wall_clock};
-use crate::folder::Folder;
-use crate::listen::listen;
-use crate::routes::{Api, DEPLOYMENTS};
-use crate::store::{Change, Kind, Store, StoreError};
-use crate::wire::{Grant, Role};
-use crate::{Custodian, Relay};
-
-/// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
-const FIRST_EPOCH_S: u64 = 1_700_000_000;
+use crate::engine::State;
+use crate::listen::Listener;
+use crate::loader::Loader;
+use crate::recovery::{open_books, open_secrets, restore_policies};
+use crate::routes::{Api, DEPLOYMENTS, router};
+use crate::vitals::{self, ENGINE_THREAD, Vitals, WATCH_THREAD, WRITER_THREAD};
+use crate::{Custodian, Relay, jobs, writer};
 
 /// The `[server]` table of the configuration.
 #[derive(Clone, Debug, Deserialize)]
@@ -39,11 +34,19 @@ pub struct ServerConfig {
     pub max_requests: u32,
     /// Room for the record of the workload that `export` reads. With 0, none is kept.
     pub record_mib: u32,
+    /// How long a lost node is remembered, once its last token has expired.
+    pub lost_node_ms: u64,
 }
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { resources: Vec::new(), devices: Vec::new(), max_requests: 20_000, record_mib: 128 }
+        Self {
+            resources: Vec::new(),
+            devices: Vec::new(),
+            max_requests: 20_000,
+            record_mib: 128,
+            lost_node_ms: 3_600_000,
+        }
     }
 }
 
@@ -81,8 +84,6 @@ pub enum ServeError {
     Listen(SocketAddr, io::Error),
     #[error("cannot use the TLS certificate and key: {0}. Give PEM files that belong together")]
     Tls(io::Error),
-    #[error("the scheduler's thread crashed, which is a bug in Loomyard. Start it again")]
-    Crashed,
 }
 
 pub(crate) fn start_error(cause: impl ToString) -> ServeError {
@@ -91,148 +92,78 @@ pub(crate) fn start_error(cause: impl ToString) -> ServeError {
 
 /// Runs until SIGTERM or SIGINT, or until the store fails. `ready` is told the daemon's URL.
 pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), ServeError> {
-    let folder = Arc::new(Folder::open(&options.data)?);
-    let store = Store::open(folder.clone())?;
-    check_custodian(&store, &options)?;
+    vitals::exit_if_a_vital_thread_panics();
+    let (folder, vitals) = (Arc::new(Folder::open(&options.data)?), Arc::new(Vitals::new()));
+    let mut store = Store::open(folder.clone())?;
     let ledger = open_books(&store, &options)?;
     let (names, epoch) = (ledger.names().clone(), ledger.epoch());
-    let mut state =
-        State::open(Scheduler::new(ledger), store, u64::from(options.server.record_mib) << 20)?;
-    let deployer = Deployer { sandbox: options.sandbox.clone(), folder, turn: Default::default() };
-    deployer
-        .recover(&mut state)
-        .and_then(|()| state.resume_trials(|policy| deployer.revive(policy)))
-        .map_err(|failure| start_error(failure.problem))?;
-    let (keyring, directory) = open_secrets(&mut state, &deployer.folder, options.custodian)?;
-    let watched = state.store.load(Kind::Watched)?.pop().flatten();
+    let record_bytes = u64::from(options.server.record_mib) << 20;
+    let mut state = State::open(ledger, &store, record_bytes, vitals.clone())?;
+    state.ledger().forget_lost_nodes_after(options.server.lost_node_ms);
+    let loader = Loader::new(options.sandbox.clone(), folder.clone(), vitals.clone());
+    restore_policies(&mut state, &store, &loader)?;
+    let (keyring, directory) = open_secrets(&mut state, &mut store, &folder, options.custodian)?;
+    let watched = store.load(Table::Watched)?.pop().flatten();
+    vitals.commits.store(store.commits(), std::sync::atomic::Ordering::Relaxed);
 
-    let ((engine, jobs), (drain, draining)) = (crate::jobs::queue(), watch::channel(false));
-    let api = Api {
+    let ((engine, jobs), (drain, draining)) = (jobs::queue(vitals.clone()), watch::channel(false));
+    let api = Arc::new(Api {
         directory: Arc::new(directory),
+        deployer: Deployer::new(loader, engine.clone()),
         deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
         in_flight: Semaphore::new(options.server.max_requests as usize),
         requests: Default::default(),
         yarn: Default::default(),
         custodian: options.custodian,
+        heartbeats: state.heartbeats.clone(),
+        store: Arc::new(Mutex::new(store)),
+        longest_hold: crate::routes::longest_hold(&options.scheduler),
+        vitals,
         engine,
-        deployer,
         keyring,
         names,
         epoch,
         draining,
-    };
-    let (running, ended) = tokio::sync::oneshot::channel::<()>();
-    let engine = std::thread::Builder::new().name("scheduler".into()).spawn(move || {
+    });
+    let ((commits, to_write), (running, writer_ended)) =
+        (writer::queue(), oneshot::channel::<()>());
+    let (store, vitals) = (api.store.clone(), api.vitals.clone());
+    let writer = spawn(WRITER_THREAD, move || {
         let _running = running;
-        state.run(&jobs)
-    });
-    let engine = engine.map_err(start_error)?;
+        writer::run(&store, to_write, &vitals)
+    })?;
+    spawn(ENGINE_THREAD, move || state.run(&jobs, &commits))?;
+    if let Some(folder) = options.watch.clone() {
+        let api = Arc::downgrade(&api);
+        spawn(WATCH_THREAD, move || crate::watch::watch(&api, &folder, watched))?;
+    }
+
     let runtime = tokio::runtime::Runtime::new().map_err(start_error)?;
-    let listened = runtime.block_on(async {
-        let api = Arc::new(api);
-        if let Some(folder) = options.watch.clone() {
-            tokio::spawn(crate::watch::watch(api.clone(), folder, watched));
-        }
-        let relay = Relay(Arc::downgrade(&api));
-        listen(&options, api, (drain, ended), |url| ready(url, relay)).await
+    let served = runtime.block_on(async {
+        let listener = Listener::bind(&options)?;
+        let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
+        ready(&listener.url, Relay(Arc::downgrade(&api)));
+        let stop = async {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = writer_ended => {} }
+            tracing::info!("draining");
+            api.vitals.begin_stopping();
+            drain.send_replace(true);
+        };
+        tokio::join!(stop, listener.serve(router(api.clone()), &api.vitals, api.draining.clone()));
+        Ok(())
     });
-    // That drops the last handles, and the engine then stops.
-    drop(runtime);
-    engine.join().map_err(|_| ServeError::Crashed)??;
-    listened
+    // A push that is still being compiled or checked has changed nothing, and is not waited for.
+    runtime.shutdown_background();
+    api.engine.close();
+    writer.join().expect("its panic ends the process")?;
+    api.store.lock().map_or(Ok(()), |store| store.checkpoint())?;
+    served
 }
 
-fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
-    let stored: Custodian = store.load(Kind::Custodian)?.pop().unwrap_or_default();
-    if store.is_new() || stored == options.custodian {
-        return Ok(());
-    }
-    Err(start_error(format!(
-        "{} belongs to `{stored}`. Run that, or give another --data",
-        options.data.display()
-    )))
-}
-
-/// Another custodian's sizes must count exactly, or the two ledgers would differ. Its nodes send no
-/// reports here, so heartbeat mode would never grant.
-fn scheduler_config(Options { scheduler: given, custodian, .. }: &Options) -> Config {
-    if *custodian == Custodian::Host {
-        return Config { custody: Custody::Host, ..given.clone() };
-    }
-    let Config { min_size, size_step, mode, .. } = Config::default();
-    for (setting, differs) in [
-        ("min_size", given.min_size != min_size),
-        ("size_step", given.size_step != size_step),
-        ("mode", given.mode != mode),
-    ] {
-        if differs {
-            tracing::warn!("the scheduler setting `{setting}` is ignored under `{custodian}`");
-        }
-    }
-    Config { custody: Custody::Cluster, min_size, size_step, mode, ..given.clone() }
-}
-
-fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
-    let ServerConfig { resources, devices, .. } = &options.server;
-    let devices =
-        [GPU].into_iter().chain(devices.iter().map(String::as_str)).map(|name| (name, true));
-    let mut names = ResourceNames::default();
-    for (name, is_device) in devices.chain(resources.iter().map(|name| (name.as_str(), false))) {
-        names
-            .declare(name, is_device)
-            .map_err(|cause| start_error(format!("[server]: {cause}")))?;
-    }
-    let (config, now) = (scheduler_config(options), wall_clock());
-    let mut ledger = if store.is_new() {
-        let mut ledger =
-            Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
-        ledger.advance(now);
-        ledger
-    } else {
-        store.load_books(|records| Ledger::restore(config, &names, records, now))?.map_err(
-            |error| match error {
-                RestoreError::Config(cause) => ServeError::from(cause),
-                RestoreError::Incomplete => store.damaged(error).into(),
-            },
-        )?
-    };
-    if let expiry @ 1.. = options.scheduler.node_expiry_ms {
-        ledger.rebuild_until((FIRST_EPOCH_S + u64::from(ledger.epoch().0)) * 1000 + expiry);
-    }
-    ledger.keep_journal();
-    ledger.keep_observations();
-    Ok(ledger)
-}
-
-/// Makes whatever is missing, and commits it along with the rest of the start.
-fn open_secrets(
-    state: &mut State,
-    folder: &Folder,
-    custodian: Custodian,
-) -> Result<(Keyring, Directory), ServeError> {
-    let store = &state.store;
-    let secret = match store.load::<String>(Kind::Secret)?.pop() {
-        Some(secret) => secret,
-        None if store.is_new() => random_hex(32),
-        None => return Err(store.damaged("the secret that signs tokens is missing").into()),
-    };
-    state.changes.push(Change::put(Kind::Secret, 0, &secret));
-    let directory = Directory::new(store.load(Kind::Credential)?);
-    state.changes.push(Change::put(Kind::Custodian, 0, &custodian));
-    let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
-    let mut files = Vec::new();
-    for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
-        let file = format!("{name}.token");
-        if store.is_new() || !folder.has(&file) {
-            let issued = directory.issue(Grant { role, name: name.into(), queue: None });
-            let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
-            state.changes.push(change);
-            files.extend(credential.token.map(|token| (file, token)));
-        }
-    }
-    state.commit()?;
-    for (file, token) in files {
-        folder.write(&file, format!("{token}\n").as_bytes())?;
-    }
-    Ok((Keyring::new(secret.as_bytes()), directory))
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, ServeError> {
+    thread::Builder::new().name(name.into()).spawn(work).map_err(start_error)
 }

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Instant;
 
-use loomyard_core::ledger::{Ask, Container, Node, Wish};
+use loomyard_core::ledger::{App, Ask, Container, Node, Wish};
 use loomyard_core::policy::Hook;
-use loomyard_core::{AppId, Ledger, NodeId, Violation};
+use loomyard_core::{AppId, AskKey, Explainer, Ledger, Violation};
 
 use crate::engine::State;
 use crate::revisions::DAEMON;
@@ -61,7 +61,7 @@ impl State {
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             epoch: ledger.epoch().0,
-            now_ms: ledger.now(),
+            now_ms: ledger.wall_time(ledger.now()),
             nodes: ledger.live_nodes().count(),
             apps: ledger.apps().len(),
             containers: Containers {
@@ -79,6 +79,7 @@ impl State {
             warnings: warnings
                 .chain(self.halt_warning())
                 .chain(self.watch_failure.clone())
+                .chain(self.clock.warning())
                 .chain(silence)
                 .chain(violations)
                 .collect(),
@@ -88,7 +89,7 @@ impl State {
 
     pub fn overview(&mut self) -> Overview {
         let (status, ledger) = (self.status(), self.scheduler.ledger());
-        let queues = least(ledger.queues().iter().skip(1), ROWS_SHOWN, |queue| queue.name.clone());
+        let queues = least(ledger.named_queues(), ROWS_SHOWN, |queue| queue.name.clone());
         let pending = ledger.asks().filter(|ask| ask.pending > 0);
         let pending = least(pending, ROWS_SHOWN, |ask| (ask.wait.since, ask.id));
         let changing = ledger.containers().filter(|container| change(container).is_some());
@@ -100,52 +101,62 @@ impl State {
             max: queue.max,
             charge: Amounts::of(&queue.charge, ledger.names()),
         };
+        let lost = ledger.known_nodes().filter(|node| !node.live);
         Overview {
             status,
-            nodes: ledger.nodes().iter().take(NODES_SHOWN).map(node).collect(),
+            nodes: ledger.live_nodes().chain(lost).take(NODES_SHOWN).map(node).collect(),
             queues: queues.into_iter().map(queue).collect(),
             waiting: pending.into_iter().map(|ask| waiting(ledger, ask)).collect(),
             resizes: changing.into_iter().map(|own| container(ledger, own)).collect(),
         }
     }
 
-    pub fn explain(&mut self, app: AppId, node: Option<NodeId>) -> Option<Explanation> {
+    /// An app's explanation without its asks, and the asks that belong in it.
+    pub fn outline(&self, app: &App) -> (Explanation, Vec<AskKey>) {
         let ledger = self.scheduler.ledger();
-        let (own, arm) = (ledger.app(app)?, ledger.arm_of(app));
-        let containers = ledger.containers_of(own);
+        let containers = ledger.containers_of(app);
         let containers = least(containers, EXPLAINED, |c| (change(c).is_none(), Reverse(c.id)));
-        let containers = containers.into_iter().map(|own| container(ledger, own)).collect();
-        let pending =
-            own.books.asks.keys().filter_map(|key| ledger.ask(app, *key)).filter(|a| a.pending > 0);
-        let pending = least(pending, EXPLAINED, |ask| (ask.spec.priority, ask.id));
-        let pending: Vec<_> = pending.into_iter().map(|ask| (ask.id, ask.key)).collect();
-        let asks = pending.into_iter().filter_map(|(id, key)| {
-            let found = self.scheduler.explain(id)?;
-            let (ledger, ask) = (self.scheduler.ledger(), self.scheduler.ledger().ask(app, key)?);
-            let verdict = |id: NodeId| {
-                let node = ledger.node(id);
-                let score =
-                    found.usable.iter().find(|usable| usable.0 == id).map(|usable| usable.2);
-                Verdict {
-                    node: node.name.clone(),
-                    locality: ask.locality(node).to_string(),
-                    rule: ledger.rule_against(ask, node).map(|rule| rule.to_string()),
-                    score: score.filter(|score| score.is_finite()),
-                }
-            };
-            Some(AskExplanation {
-                waiting: waiting(ledger, ask),
-                cause: found.cause.to_string(),
-                ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
-                top: found.usable.iter().take(TOP_SCORES).map(|usable| verdict(usable.0)).collect(),
-                node: node.map(verdict),
-            })
-        });
-        Some(Explanation {
-            asks: asks.collect(),
-            arm,
-            containers,
+        let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
+        let asks =
+            least(asks.filter(|ask| ask.pending > 0), EXPLAINED, |a| (a.spec.priority, a.id));
+        let explanation = Explanation {
             revision: self.revisions.current(),
+            arm: ledger.arm_of(app.id),
+            asks: Vec::new(),
+            containers: containers.into_iter().map(|own| container(ledger, own)).collect(),
+            fault: None,
+        };
+        (explanation, asks.into_iter().map(|ask| ask.key).collect())
+    }
+
+    /// None if the ask no longer waits.
+    pub fn explain_ask(
+        &self,
+        app: AppId,
+        key: AskKey,
+        node: Option<&str>,
+        explainer: &mut Explainer,
+    ) -> Option<AskExplanation> {
+        let ledger = self.scheduler.ledger();
+        let ask = ledger.ask(app, key).filter(|ask| ask.pending > 0)?;
+        let found = self.scheduler.explain(ask.id, explainer)?;
+        let verdict = |node: &Node| {
+            let score =
+                found.usable.iter().find(|usable| usable.0 == node.id).map(|usable| usable.2);
+            Verdict {
+                node: node.name.clone(),
+                locality: ask.locality(node).to_string(),
+                rule: ledger.rule_against(ask, node).map(|rule| rule.to_string()),
+                score: score.filter(|score| score.is_finite()),
+            }
+        };
+        let top = found.usable.iter().take(TOP_SCORES).map(|usable| ledger.node(usable.0));
+        Some(AskExplanation {
+            waiting: waiting(ledger, ask),
+            cause: found.cause.to_string(),
+            ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
+            top: top.map(verdict).collect(),
+            node: node.and_then(|name| ledger.find_node(name)).map(verdict),
         })
     }
 }
@@ -205,7 +216,7 @@ fn container(ledger: &Ledger, container: &Container) -> ContainerView {
         size: Amounts::of(&container.status.size, ledger.names()),
         charge: Amounts::of(&container.charge(), ledger.names()),
         change: change(container).map(Into::into),
-        deadline_ms: container.deadline,
+        deadline_ms: container.deadline.map(|at| ledger.wall_time(at)),
         revision: container.revision,
     }
 }

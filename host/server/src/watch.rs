@@ -1,16 +1,16 @@
 //! Deploying by writing files: every `NAME.wasm` in a folder, with any `NAME.json` as its settings.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::Weak;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use loomyard_sandbox::PolicyRef;
+use loomyard_store::{Change, Table};
 
 use crate::crypto::sha256_hex;
 use crate::problem::Failure;
 use crate::routes::Api;
-use crate::store::{Change, Kind};
 use crate::wire::{Push, Pushed, Terms};
 
 /// Polled, since change notifications miss network mounts and swapped symbolic links.
@@ -19,37 +19,34 @@ const PERIOD: Duration = Duration::from_millis(250);
 type Listing = Vec<(PathBuf, u64, SystemTime)>;
 
 /// `deployed` is the digest of what it last deployed, so that a restart does not undo a later push.
-pub async fn watch(api: Arc<Api>, folder: PathBuf, mut deployed: Option<String>) {
+pub fn watch(api: &Weak<Api>, folder: &Path, mut deployed: Option<String>) {
     let (mut previous, mut handled) = (None, None);
     loop {
-        tokio::time::sleep(PERIOD).await;
-        let listing = Some(list(&folder).map_err(|error| format!("cannot read it: {error}")));
+        std::thread::sleep(PERIOD);
+        let Some(api) = api.upgrade().filter(|api| !api.vitals.is_stopping()) else { return };
+        let listing = list(folder).map_err(|error| format!("cannot read it: {error}"));
         // A file that is still being written looks different each time.
-        if std::mem::replace(&mut previous, listing.clone()) != listing || handled == listing {
+        let is_still = previous.replace(listing.clone()).as_ref() == Some(&listing);
+        if !is_still || handled.as_ref() == Some(&listing) {
             continue;
         }
-        let (deployer, files, last) = (api.clone(), listing.clone(), deployed.clone());
-        let outcome = tokio::task::spawn_blocking(move || {
-            deploy(&deployer, &files.unwrap_or(Ok(Vec::new())).map_err(Failure::invalid)?, last)
-        });
-        let failure = match outcome.await {
-            Ok(Ok(digest)) => {
+        let files = listing.as_ref().map_err(Failure::invalid);
+        let failure = match files.and_then(|files| deploy(&api, files, deployed.clone())) {
+            Ok(digest) => {
                 deployed = digest;
                 None
             }
-            Ok(Err(failure)) if failure.problem.code == "overloaded" => continue,
-            Ok(Err(failure)) => {
+            Err(failure) => {
                 Some(format!("the watched folder was not deployed: {}", failure.problem))
             }
-            Err(_) => return,
         };
         failure.iter().for_each(|reason| tracing::warn!(reason, "a deployment failed"));
-        let change = Change::put(Kind::Watched, 0, &deployed);
-        let noted = api.engine.apply(|state| {
+        let change = Change::put(Table::Watched, 0, &deployed);
+        let noted = api.engine.apply_blocking(|state| {
             state.watch_failure = failure;
             state.changes.push(change);
         });
-        handled = noted.await.ok().and(listing);
+        handled = noted.ok().map(|()| listing);
     }
 }
 
@@ -80,11 +77,7 @@ fn deploy(api: &Api, files: &Listing, last: Option<String>) -> Result<Option<Str
     let policies = policies.collect::<Result<Vec<_>, _>>()?;
     let digest = sha256_hex(serde_json::to_vec(&policies).map_err(Failure::invalid)?);
     if !policies.is_empty() && last.as_ref() != Some(&digest) {
-        api.deployer.push(
-            &api.engine,
-            Push { policies, terms: Terms::default() },
-            "watched folder",
-        )?;
+        api.deployer.push(Push { policies, terms: Terms::default() }, "watched folder")?;
     }
     Ok(Some(digest))
 }

@@ -73,12 +73,12 @@ impl Daemon {
 
     fn restarted(&self) -> Self {
         let ledger = self.scheduler.ledger();
-        let (config, now) = (ledger.config().clone(), ledger.now());
+        let config = ledger.config().clone();
         let mut stored = ledger.snapshot();
         if config.custody == Custody::Cluster {
             stored.retain(|record| matches!(record, Record::Head(_) | Record::App(_)));
         }
-        let restored = Ledger::restore(config, &self.names, stored, now);
+        let restored = Ledger::restore(config, &self.names, stored);
         Self::over(restored.expect("whatever was taken can be restored"))
     }
 

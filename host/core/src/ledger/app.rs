@@ -59,9 +59,17 @@ pub struct AppBooks {
     pub(crate) idle: BTreeSet<ContainerId>,
     /// Pending asks that allow reuse, by priority.
     pub(crate) reusers: BTreeSet<(i32, AskId)>,
-    pub(crate) heard_at: Millis,
+    /// When it was last heard from, less the time for which the driver had been deaf by then.
+    pub(crate) silent_since: Millis,
     /// When its liveness is next looked at.
     pub(crate) check_at: Option<Millis>,
+}
+
+impl AppBooks {
+    /// How many grants wait for the app to collect them.
+    pub fn uncollected(&self) -> usize {
+        self.uncollected.len()
+    }
 }
 
 impl App {
@@ -69,7 +77,8 @@ impl App {
         self.blacklist.contains(&node.name) || self.blacklist.contains(&node.spec.rack)
     }
 
-    pub(crate) fn last_notice(&self) -> u64 {
+    /// The number of its latest notice.
+    pub fn last_notice(&self) -> u64 {
         self.seen + self.notices.len() as u64
     }
 

@@ -1,5 +1,6 @@
 //! One ask: how many containers it wants, where, and how long it has waited.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +39,8 @@ pub struct Ask {
     pub hosts: FxHashMap<Name, u32>,
     /// The same for racks.
     pub racks: FxHashMap<Name, u32>,
+    /// Those of its racks whose count the app gave. The others' counts come from their hosts.
+    pub listed_racks: BTreeSet<Name>,
     /// Its wait for locality.
     pub wait: Wait,
     /// The level of its latest grant.
@@ -117,10 +120,23 @@ impl Ask {
         self.pending > 0 && self.spec.reuse == Reuse::Allowed
     }
 
+    /// Changes the count of a rack that it wants for its hosts there.
+    pub(crate) fn recount_rack(&mut self, rack: &Name, change: impl FnOnce(u32) -> u32) {
+        if self.listed_racks.contains(rack) {
+            return;
+        }
+        match change(self.racks.get(rack).copied().unwrap_or(0)).min(self.pending) {
+            0 => self.racks.remove(rack),
+            count => self.racks.insert(rack.clone(), count),
+        };
+    }
+
     /// Counts off one grant.
     pub(crate) fn consume(&mut self, site: &Site) {
         self.pending -= 1;
-        count_off(&mut self.racks, &site.rack);
+        if count_off(&mut self.racks, &site.rack) {
+            self.listed_racks.remove(&site.rack);
+        }
         if count_off(&mut self.hosts, &site.host) {
             self.books.hosts.remove(&site.node);
         }

@@ -65,6 +65,11 @@ impl Backlog {
         self.claims.is_empty()
     }
 
+    pub fn has_claims(&self, app: AppId) -> bool {
+        let first = self.claims.range((app, *Lane::GUARANTEED.start(), FIRST)..).next();
+        first.is_some_and(|claim| claim.0 == app)
+    }
+
     pub fn insert(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
         self.claims.insert((app.id, lane, (priority, claim)));
         self.lines.insert((lane, app.books.queue, app.books.rank, app.id));

@@ -100,7 +100,7 @@ pub struct Container {
     pub update: Option<Update>,
     /// When its grant, its token or its idle hold runs out.
     pub deadline: Option<Millis>,
-    /// When its launch token expires.
+    /// When its launch token expires, as a time of day.
     pub launch_by: Millis,
     /// The sequence number of a report that listed it.
     pub listed_in: Option<u64>,

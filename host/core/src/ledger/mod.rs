@@ -11,6 +11,7 @@ mod backlog;
 mod capture;
 mod container;
 mod facts;
+mod journal;
 mod kinds;
 mod node;
 mod packing;
@@ -22,7 +23,7 @@ mod room;
 
 use std::collections::{BTreeSet, VecDeque};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub use app::{App, AppBooks};
 pub use ask::{Ask, AskBooks, Wait};
@@ -30,13 +31,15 @@ pub use audit::Violation;
 pub use backlog::Claim;
 pub(crate) use backlog::{Backlog, Lane, Turn};
 pub use container::{Container, Hold, Stage, Update, Wish};
+pub use journal::Delta;
+pub(crate) use journal::Journal;
 pub(crate) use kinds::{Kind, KindId, Kinds};
 pub(crate) use node::Nodes;
 pub use node::{Node, NodeBooks};
 pub use packing::Packing;
 pub use queue::Queue;
 pub(crate) use queue::Queues;
-pub use records::{Head, Key, Record, RestoreError};
+pub use records::{Head, Key, Record, RestoreError, Restorer};
 pub(crate) use reservation::Patience;
 pub use reservation::Reservation;
 pub use room::Gate;
@@ -59,6 +62,10 @@ pub struct Ledger {
     pub(crate) names: ResourceNames,
     pub(crate) sizing: Sizing,
     pub(crate) now: Millis,
+    /// What to add to `now` for the time of day, which unlike `now` can be set back.
+    pub(crate) clock_offset: i64,
+    /// For how long, in all, the driver has been unable to take messages.
+    pub(crate) deaf_ms: Millis,
     pub(crate) epoch: Epoch,
     pub(crate) counters: Counters,
 
@@ -82,21 +89,29 @@ pub struct Ledger {
     pub(crate) agenda: Agenda,
     pub(crate) events: Vec<Event>,
     /// The records that have changed, if a driver stores them.
-    pub(crate) journal: Option<FxHashSet<Key>>,
+    pub(crate) journal: Option<Journal>,
     pub(crate) observations: Option<Vec<(Millis, Observation)>>,
     /// The arm that the whole cluster is in.
     pub(crate) arm: Arm,
     pub(crate) revision: u64,
     pub(crate) rebuilding_until: Millis,
+    /// How long a lost node is remembered. Without one, for ever.
+    pub(crate) lost_node_ms: Option<Millis>,
     pub(crate) gate: Option<std::sync::Arc<dyn Gate>>,
 }
 
+/// What only counts up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Counters {
+pub struct Counters {
+    /// The last id of an app.
     pub apps: u64,
+    /// The last id of an ask.
     pub asks: u64,
+    /// The last id of a container.
     pub containers: u64,
+    /// How many containers have been granted.
     pub grants: u64,
+    /// The digest of decisions.
     pub digest: u64,
 }
 
@@ -104,6 +119,7 @@ pub(crate) struct Counters {
 pub(crate) enum Timer {
     Container(ContainerId),
     Node(NodeId),
+    Forget(NodeId),
     App(AppId),
     Pass,
 }
@@ -119,6 +135,8 @@ pub(crate) struct Agenda {
     pub skipped: bool,
     /// The cluster's size changed, and with it every app's share.
     pub reranked: bool,
+    /// The queues have new ids, so a paused pass cannot go on.
+    pub queues_replaced: bool,
     /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
     pub stirred: BTreeSet<NodeId>,
     /// Nodes where a policy put off a promotion until their next report.
@@ -140,6 +158,8 @@ impl Ledger {
             config,
             names,
             now: 0,
+            clock_offset: 0,
+            deaf_ms: 0,
             epoch,
             counters: Counters { apps: first, containers: first, ..Counters::default() },
             nodes: Nodes::default(),
@@ -160,6 +180,7 @@ impl Ledger {
             arm: Arm::Control,
             revision: 0,
             rebuilding_until: Millis::MAX,
+            lost_node_ms: None,
             gate: None,
         })
     }
@@ -204,9 +225,14 @@ impl Ledger {
         &self.queues[Queues::ROOT].charge
     }
 
-    /// Every node that ever registered, by id.
+    /// Every node, by id. The id of a forgotten node has a blank one until it is given out again.
     pub fn nodes(&self) -> &[Node] {
         self.nodes.all()
+    }
+
+    /// Those that are live, or lost and not yet forgotten.
+    pub fn known_nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes().iter().filter(|node| !node.is_blank())
     }
 
     /// Those that are registered now.
@@ -227,6 +253,11 @@ impl Ledger {
     /// Every queue, by id. The first is the root.
     pub fn queues(&self) -> &[Queue] {
         self.queues.all()
+    }
+
+    /// The queues below the root.
+    pub fn named_queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues().iter().filter(|queue| !queue.name.is_empty())
     }
 
     /// An app that runs, or whose containers are still ending.
@@ -275,6 +306,11 @@ impl Ledger {
         (by_heartbeat && (!self.backlog.is_empty() || !self.agenda.stirred.is_empty()))
             || self.agenda.skipped
             || !self.agenda.put_off.is_empty()
+    }
+
+    /// Whether any claim of the app's waits for a pass.
+    pub fn has_claims(&self, app: AppId) -> bool {
+        self.backlog.has_claims(app)
     }
 
     /// Moves what has happened since the last call to the end of `events`.

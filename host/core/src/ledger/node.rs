@@ -10,7 +10,7 @@ use super::Reservation;
 use crate::policy::Load;
 use crate::{ContainerId, Millis, Name, NodeId, NodeSpec, Resources, WHOLE_DEVICE};
 
-/// A node. Its record stays when it is lost.
+/// A node. Its record stays for a while when it is lost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     /// Its id.
@@ -27,6 +27,8 @@ pub struct Node {
     pub live: bool,
     /// Whether an operator has closed it to new grants.
     pub cordoned: bool,
+    /// When it will be forgotten, if it is lost.
+    pub forget_at: Option<Millis>,
     /// What is derived.
     #[serde(skip)]
     pub books: NodeBooks,
@@ -58,6 +60,10 @@ pub struct NodeBooks {
     /// Breaks ties between equal scores.
     pub(crate) luck: u32,
     pub(crate) heard_at: Millis,
+    /// That time, less the time for which the driver had been deaf by then.
+    pub(crate) silent_since: Millis,
+    /// How often it stands in the agenda's list of nodes that reported.
+    pub(crate) offers_waiting: u8,
     /// Between its last two reports.
     pub(crate) report_gap: Millis,
     pub(crate) watched: bool,
@@ -65,6 +71,26 @@ pub struct NodeBooks {
 }
 
 impl Node {
+    /// Stands for an id that no node has.
+    fn blank(id: NodeId) -> Self {
+        Self {
+            id,
+            name: Name::default(),
+            spec: NodeSpec::new(Name::default(), Resources::ZERO),
+            spec_sequence: 0,
+            incarnation: 0,
+            live: false,
+            cordoned: false,
+            forget_at: None,
+            books: NodeBooks::default(),
+        }
+    }
+
+    /// Whether it only keeps the place of a node that has been forgotten.
+    pub fn is_blank(&self) -> bool {
+        self.name.is_empty()
+    }
+
     /// Whether it may be given anything new.
     #[inline]
     pub fn is_open(&self) -> bool {
@@ -101,6 +127,7 @@ impl Node {
 pub(crate) struct Nodes {
     all: Vec<Node>,
     ids: FxHashMap<Name, NodeId>,
+    blanks: BTreeSet<NodeId>,
     racks: FxHashMap<Name, BTreeSet<NodeId>>,
     capacities: FxHashMap<Resources, u32>,
     pub live: u32,
@@ -114,6 +141,16 @@ pub(crate) struct Nodes {
 impl Nodes {
     pub fn all(&self) -> &[Node] {
         &self.all
+    }
+
+    /// How many are live, or lost and not forgotten.
+    pub fn known(&self) -> usize {
+        self.ids.len()
+    }
+
+    /// The lowest id that no node has.
+    pub fn next_id(&self) -> NodeId {
+        self.blanks.first().copied().unwrap_or(NodeId(self.all.len() as u32))
     }
 
     pub fn find(&self, name: &str) -> Option<&Node> {
@@ -137,13 +174,34 @@ impl Nodes {
         self.racks.get(rack).into_iter().flatten().copied()
     }
 
-    pub fn add(&mut self, mut node: Node, seed: u64) {
+    pub fn add(&mut self, node: Node, seed: u64) {
         let id = node.id;
-        node.books = NodeBooks::default();
-        node.books.luck = xxhash_rust::xxh3::xxh3_64_with_seed(node.name.as_bytes(), seed) as u32;
+        for new in (self.all.len() as u32..=id.0).map(NodeId) {
+            self.all.push(Node::blank(new));
+            self.blanks.insert(new);
+        }
+        self.blanks.remove(&id);
         self.ids.insert(node.name.clone(), id);
-        self.all.push(node);
+        self.replace(node);
+        self[id].books.luck =
+            xxhash_rust::xxh3::xxh3_64_with_seed(self[id].name.as_bytes(), seed) as u32;
         self.count_in(id);
+    }
+
+    /// Frees the id of a lost node.
+    pub fn forget(&mut self, id: NodeId) {
+        self.ids.remove(&self.all[id.index()].name);
+        self.blanks.insert(id);
+        self.replace(Node::blank(id));
+    }
+
+    /// The log, the agenda and the timers may still have entries for the id, so what keeps track
+    /// of those stays.
+    fn replace(&mut self, node: Node) {
+        let slot = &mut self[node.id];
+        let NodeBooks { logged_at, offers_waiting, watched, .. } = slot.books;
+        let books = NodeBooks { logged_at, offers_waiting, watched, ..NodeBooks::default() };
+        *slot = Node { books, ..node };
     }
 
     /// Changes a node's description or liveness, and keeps the totals right.

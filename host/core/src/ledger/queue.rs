@@ -6,7 +6,9 @@ use std::ops::Index;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::refusal::require;
-use crate::{AppOrder, BadConfig, Config, Name, QueueId, Refusal, Resources, limits};
+use crate::{
+    AppOrder, BadConfig, Config, DEFAULT_QUEUE, Name, QueueId, Refusal, Resources, limits,
+};
 
 /// Shares are applied in whole millionths, so that a limit does not depend on rounding.
 const MILLION: u128 = 1_000_000;
@@ -14,7 +16,7 @@ const MILLION: u128 = 1_000_000;
 /// A queue. Its totals include those of the queues below it.
 #[derive(Clone, Debug)]
 pub struct Queue {
-    /// Its path, such as `prod.web`. The root's is empty.
+    /// Its path, such as `prod.web`. It is empty for the root, and for a queue that has gone.
     pub name: Name,
     /// The share of the cluster that it is guaranteed.
     pub guaranteed: f64,
@@ -31,6 +33,10 @@ pub struct Queue {
     /// From the root down to itself.
     pub(crate) path: Vec<QueueId>,
     children: Vec<QueueId>,
+    /// The configuration names it, or a queue below it.
+    listed: bool,
+    /// What its own apps use, kept while it has queues below it.
+    own_use: Resources,
     share_of_parent: Option<f64>,
     cap: Resources,
 }
@@ -68,13 +74,15 @@ impl Queue {
 pub(crate) struct Queues {
     all: Vec<Queue>,
     ids: FxHashMap<Name, QueueId>,
+    /// The ids of queues that have gone.
+    spare: Vec<QueueId>,
 }
 
 impl Queues {
     pub const ROOT: QueueId = QueueId(0);
 
     pub fn new(config: &Config) -> Result<Self, BadConfig> {
-        let mut queues = Self { all: Vec::new(), ids: FxHashMap::default() };
+        let mut queues = Self { all: Vec::new(), ids: FxHashMap::default(), spare: Vec::new() };
         queues.push("", Vec::new(), config.app_order);
         let mut names = FxHashSet::default();
         for listed in &config.queues {
@@ -92,6 +100,7 @@ impl Queues {
             queue.cap = listed.cap.clone();
             queue.app_order = listed.app_order.unwrap_or(config.app_order);
         }
+        queues.all.iter_mut().for_each(|queue| queue.listed = true);
         for parent in &queues.all {
             let shares = parent.children.iter().filter_map(|id| queues[*id].share_of_parent);
             let (sum, name) = (shares.sum::<f64>(), &parent.name);
@@ -109,14 +118,20 @@ impl Queues {
         &self.all
     }
 
-    /// Whether an app may be put in this queue.
+    /// Whether an app may be put in this queue. Only the configuration can make a queue a parent
+    /// that takes no apps. Otherwise one app in `a.b` could close `a` to everyone else.
     pub fn check_leaf(&self, name: &Name, may_create: bool) -> Result<(), Refusal> {
         match self.ids.get(name) {
-            Some(id) if self[*id].children.is_empty() && *id != Self::ROOT => Ok(()),
+            Some(id) if *id != Self::ROOT && !self.has_listed_children(*id) => Ok(()),
             Some(_) => Err(Refusal::NotALeaf { queue: name.clone() }),
             None if may_create => self.check_new(name),
             None => Err(Refusal::UnknownQueue { queue: name.clone() }),
         }
+    }
+
+    /// Listed queues are made first.
+    fn has_listed_children(&self, id: QueueId) -> bool {
+        self[id].children.first().is_some_and(|child| self[*child].listed)
     }
 
     fn check_new(&self, name: &str) -> Result<(), Refusal> {
@@ -124,9 +139,33 @@ impl Queues {
         name.split('.').try_for_each(|part| limits::check_name("a level of a queue", part))?;
         let depth = name.split('.').count();
         limits::check_count("levels of queues", depth, limits::QUEUE_DEPTH)?;
+        // Apps that name no queue must be able to run, however many queues others have made.
+        let count = if name == DEFAULT_QUEUE { 0 } else { self.count_with(name) };
+        limits::check_count("queues", count, limits::QUEUES)
+    }
+
+    /// How many queues there would be below the root, were this one made.
+    fn count_with(&self, name: &str) -> usize {
         let levels = name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]);
-        let new = levels.filter(|level| !self.ids.contains_key(*level)).count();
-        limits::check_count("queues", self.all.len() - 1 + new, limits::QUEUES)
+        self.ids.len() - 1 + levels.filter(|level| !self.ids.contains_key(*level)).count()
+    }
+
+    pub fn is_too_full_for(&self, name: &str) -> bool {
+        !self.ids.contains_key(name) && self.count_with(name) > limits::QUEUES
+    }
+
+    /// Drops every queue that is neither listed, nor one of these, nor above one of them.
+    pub fn drop_unused(&mut self, used: impl Iterator<Item = QueueId>) {
+        let mut kept = Vec::from_iter(self.all.iter().map(|queue| queue.listed));
+        used.flat_map(|id| &self[id].path).for_each(|id| kept[id.index()] = true);
+        for (queue, id) in self.all.iter_mut().zip(0..) {
+            queue.children.retain(|child| kept[child.index()]);
+            if !kept[id as usize] && !queue.name.is_empty() {
+                self.ids.remove(&std::mem::take(&mut queue.name));
+                self.spare.push(QueueId(id));
+            }
+        }
+        self.share_out(Self::ROOT);
     }
 
     /// The queue of this name, made if need be. Where it cannot be, the root takes the charge.
@@ -148,15 +187,20 @@ impl Queues {
         }
         let parent = self.make(name.rsplit_once('.').map_or("", |(parent, _)| parent), order);
         let id = self.push(name, self[parent].path.clone(), order);
-        self.all[parent.index()].children.push(id);
+        let parent = &mut self.all[parent.index()];
+        if parent.children.is_empty() {
+            parent.own_use = parent.used();
+        }
+        parent.children.push(id);
         id
     }
 
     fn push(&mut self, name: &str, mut path: Vec<QueueId>, app_order: AppOrder) -> QueueId {
-        let (id, name) = (QueueId(self.all.len() as u32), Name::from(name));
+        let id = self.spare.pop().unwrap_or(QueueId(self.all.len() as u32));
+        let name = Name::from(name);
         path.push(id);
         self.ids.insert(name.clone(), id);
-        self.all.push(Queue {
+        let queue = Queue {
             name,
             guaranteed: 1.0,
             max: None,
@@ -166,9 +210,15 @@ impl Queues {
             overdrawn: false,
             path,
             children: Vec::new(),
+            listed: false,
+            own_use: Resources::ZERO,
             share_of_parent: None,
             cap: Resources::ZERO,
-        });
+        };
+        match self.all.get_mut(id.index()) {
+            Some(gone) => *gone = queue,
+            None => self.all.push(queue),
+        }
         id
     }
 
@@ -191,11 +241,16 @@ impl Queues {
 
     /// Changes the totals of a queue and of those above it.
     pub fn post(&mut self, id: QueueId, cluster: &Resources, edit: impl Fn(&mut Queue)) {
+        let before = (!self[id].children.is_empty()).then(|| self[id].used());
         for level in 0..self[id].path.len() {
             let above = self[id].path[level];
             let queue = &mut self.all[above.index()];
             edit(queue);
             queue.overdrawn = queue.overdrawn && queue.is_past_limit(cluster);
+        }
+        if let Some(before) = before {
+            let queue = &mut self.all[id.index()];
+            queue.own_use = queue.own_use.saturating_add(&queue.used()).saturating_sub(&before);
         }
     }
 
@@ -212,11 +267,21 @@ impl Queues {
     ) -> Option<QueueId> {
         among.min_by(|a, b| {
             let fork = self[*a].path.iter().zip(&self[*b].path).find(|(a, b)| a != b);
-            fork.map_or(a.cmp(b), |(a, b)| {
-                let fills = self[*a].fill(cluster).partial_cmp(&self[*b].fill(cluster));
-                fills.unwrap_or(Ordering::Equal).then(a.cmp(b))
-            })
+            let Some((a, b)) = fork else { return self.compare_in_one_line(*a, *b, cluster) };
+            let fills = self[*a].fill(cluster).partial_cmp(&self[*b].fill(cluster));
+            fills.unwrap_or(Ordering::Equal).then(a.cmp(b))
         })
+    }
+
+    /// For a queue and one below it. The upper one's own apps take turns with the branch below,
+    /// as if they were another queue beside it.
+    fn compare_in_one_line(&self, a: QueueId, b: QueueId, cluster: &Resources) -> Ordering {
+        let depth = self[a].path.len().min(self[b].path.len());
+        let share = |id: QueueId| match self[id].path.get(depth) {
+            Some(branch) => self[*branch].used().dominant_share(cluster),
+            None => self[id].own_use.dominant_share(cluster),
+        };
+        share(a).total_cmp(&share(b)).then(a.cmp(&b))
     }
 }
 

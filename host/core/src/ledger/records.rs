@@ -1,7 +1,6 @@
 //! The durable part of the books, from which all the rest is rebuilt.
 //!
-//! These types are the stored format. A change to any of them, even to the order of an enum's
-//! variants, needs a new version of the store and a migration.
+//! The store has types of its own for these records, so they are free to change.
 
 use std::borrow::Cow;
 
@@ -11,6 +10,7 @@ use super::{App, Ask, Container, Counters, Ledger, Node, Timer};
 use crate::refusal::require;
 use crate::{
     AppId, AskId, BadConfig, Config, ContainerId, Custody, Epoch, Millis, NodeId, ResourceNames,
+    limits,
 };
 
 /// Names a record. Records are restored in this order.
@@ -38,12 +38,18 @@ pub enum Record<'a> {
 /// What is not part of any other record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Head {
-    names: ResourceNames,
-    now: Millis,
-    epoch: Epoch,
-    counters: Counters,
-    /// Of nodes, apps, asks and containers, so that a lost record is noticed.
-    census: [usize; 4],
+    /// What the indexes of every size mean.
+    pub names: ResourceNames,
+    /// The time on the books' own clock.
+    pub now: Millis,
+    /// What to add to that for the time of day.
+    pub clock_offset: i64,
+    /// The epoch.
+    pub epoch: Epoch,
+    /// The last ids, and the digest.
+    pub counters: Counters,
+    /// How many nodes, apps, asks and containers there are, so that a lost record is noticed.
+    pub census: [usize; 4],
 }
 
 /// Why the books cannot be rebuilt.
@@ -58,32 +64,10 @@ pub enum RestoreError {
 }
 
 impl Ledger {
-    /// From now on, notes which records change.
-    pub fn keep_journal(&mut self) {
-        self.journal.get_or_insert_default().insert(Key::Head);
-    }
-
-    pub(crate) fn mark(&mut self, key: Key) {
-        // A cluster that keeps the record states all but the apps' ids again.
-        let kept = self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_));
-        if let Some(journal) = self.journal.as_mut().filter(|_| kept) {
-            journal.insert(key);
-        }
-    }
-
-    /// The records that changed since the last call, in order. One that is absent has ended.
-    pub fn take_changes(&mut self) -> impl Iterator<Item = (Key, Option<Record<'_>>)> {
-        let mut keys: Vec<_> = self.journal.iter_mut().flat_map(std::mem::take).collect();
-        keys.extend(keys.first().map(|_| Key::Head));
-        keys.sort_unstable();
-        keys.dedup();
-        keys.into_iter().map(|key| (key, self.record(key)))
-    }
-
     /// Every record, in order.
     pub fn snapshot(&self) -> Vec<Record<'_>> {
         let mut keys = vec![Key::Head];
-        keys.extend(self.nodes().iter().map(|node| Key::Node(node.id)));
+        keys.extend(self.known_nodes().map(|node| Key::Node(node.id)));
         keys.extend(self.apps.keys().copied().map(Key::App));
         keys.extend(self.asks.keys().copied().map(Key::Ask));
         keys.extend(self.containers.keys().copied().map(Key::Container));
@@ -91,16 +75,18 @@ impl Ledger {
         keys.into_iter().filter_map(|key| self.record(key)).collect()
     }
 
-    fn record(&self, key: Key) -> Option<Record<'_>> {
+    pub(super) fn record(&self, key: Key) -> Option<Record<'_>> {
         let Self { names, now, epoch, counters, .. } = self;
         Some(match key {
             Key::Head => Record::Head(Head {
                 names: names.clone(),
                 now: *now,
+                clock_offset: self.clock_offset,
                 epoch: *epoch,
                 counters: *counters,
                 census: self.census(),
             }),
+            Key::Node(id) if self.nodes[id].is_blank() => return None,
             Key::Node(id) => Record::Node(Cow::Borrowed(&self.nodes[id])),
             Key::App(id) => Record::App(Cow::Borrowed(self.apps.get(&id)?)),
             Key::Ask(id) => Record::Ask(Cow::Borrowed(self.asks.get(&id)?)),
@@ -111,47 +97,35 @@ impl Ledger {
     fn census(&self) -> [usize; 4] {
         match self.config.custody {
             Custody::Host => {
-                [self.nodes().len(), self.apps.len(), self.asks.len(), self.containers.len()]
+                [self.nodes.known(), self.apps.len(), self.asks.len(), self.containers.len()]
             }
             Custody::Cluster => [0, self.apps.len(), 0, 0],
         }
     }
 
-    /// Rebuilds the books as of `now`, with no policy. The settings may have changed, and `names`
+    /// Rebuilds the books as of when they were stored, with no policy. The settings may have changed, and `names`
     /// may add resources. Deadlines stand, but every node and app starts its liveness afresh.
     pub fn restore<'a>(
         config: Config,
         names: &ResourceNames,
         records: impl IntoIterator<Item = Record<'a>>,
-        now: Millis,
     ) -> Result<Self, RestoreError> {
         let mut records = records.into_iter();
-        let Some(Record::Head(mut head)) = records.next() else {
-            return Err(RestoreError::Incomplete);
+        let head = match records.next() {
+            Some(Record::Head(head)) => Some(head),
+            _ => None,
         };
-        for (name, is_device) in names.extras() {
-            head.names
-                .declare(name, is_device)
-                .map_err(|cause| BadConfig::new("resources", cause))?;
-        }
-        let mut ledger = Self::new(config, head.names, head.epoch)?;
-        (ledger.now, ledger.counters) = (head.now.max(now), head.counters);
-        records.try_for_each(|record| ledger.take_record(record))?;
-        require!(ledger.census() == head.census, RestoreError::Incomplete);
-
-        for node in (0..ledger.nodes().len() as u32).map(NodeId) {
-            ledger.nodes[node].books.overdrawn = ledger.nodes[node].is_past_capacity();
-            ledger.hear_node(node);
-        }
-        ledger.queues.excuse(&ledger.nodes.total);
-        ledger.agenda.changed = true;
-        ledger.events.clear();
-        Ok(ledger)
+        let mut restorer = Restorer::new(config, names, head)?;
+        records.for_each(|record| restorer.take(record));
+        restorer.finish()
     }
 
     fn take_record(&mut self, record: Record<'_>) -> Result<(), RestoreError> {
         match record {
-            Record::Node(node) if node.id.index() == self.nodes().len() => {
+            Record::Node(node)
+                if (self.nodes().len()..limits::NODES).contains(&node.id.index()) =>
+            {
+                self.timers.extend(node.forget_at.map(|at| (at, Timer::Forget(node.id))));
                 self.nodes.add(node.into_owned(), self.config.seed);
             }
             Record::App(app) => self.insert_app(app.into_owned()),
@@ -161,7 +135,7 @@ impl Ledger {
             }
             Record::Container(container)
                 if self.asks.contains_key(&container.ask)
-                    && container.node.index() < self.nodes().len() =>
+                    && self.nodes().get(container.node.index()).is_some_and(|node| node.live) =>
             {
                 self.agenda.finished.extend(container.is_idle().then_some(container.id));
                 self.insert_container(container.into_owned());
@@ -169,5 +143,51 @@ impl Ledger {
             _ => return Err(RestoreError::Incomplete),
         }
         Ok(())
+    }
+}
+
+/// Does what [`Ledger::restore`] does, for records that are read one at a time.
+pub struct Restorer {
+    ledger: Ledger,
+    census: [usize; 4],
+    whole: bool,
+}
+
+impl Restorer {
+    /// Starts from the head.
+    pub fn new(
+        config: Config,
+        names: &ResourceNames,
+        head: Option<Head>,
+    ) -> Result<Self, RestoreError> {
+        let mut head = head.ok_or(RestoreError::Incomplete)?;
+        for (name, is_device) in names.extras() {
+            head.names
+                .declare(name, is_device)
+                .map_err(|cause| BadConfig::new("resources", cause))?;
+        }
+        let mut ledger = Ledger::new(config, head.names, head.epoch)?;
+        (ledger.now, ledger.clock_offset) = (head.now, head.clock_offset);
+        ledger.counters = head.counters;
+        Ok(Self { ledger, census: head.census, whole: true })
+    }
+
+    /// Takes the next record, in the order of [`Key`].
+    pub fn take(&mut self, record: Record<'_>) {
+        self.whole = self.whole && self.ledger.take_record(record).is_ok();
+    }
+
+    /// The books, if no record was missing.
+    pub fn finish(self) -> Result<Ledger, RestoreError> {
+        let Self { mut ledger, census, whole } = self;
+        require!(whole && ledger.census() == census, RestoreError::Incomplete);
+        for node in (0..ledger.nodes().len() as u32).map(NodeId) {
+            ledger.nodes[node].books.overdrawn = ledger.nodes[node].is_past_capacity();
+            ledger.hear_node(node);
+        }
+        ledger.queues.excuse(&ledger.nodes.total);
+        ledger.agenda.changed = true;
+        ledger.events.clear();
+        Ok(ledger)
     }
 }

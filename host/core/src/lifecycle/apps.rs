@@ -21,15 +21,24 @@ impl Ledger {
             self.hear_app(id);
             return Ok(id);
         }
+        self.make_room_for_queue(&spec.queue);
         self.queues.check_leaf(&spec.queue, self.config.create_queues)?;
         limits::check_count("apps", self.apps.len() + 1, limits::APPS)?;
         Ok(self.find_or_start_app(spec))
+    }
+
+    /// At the limit of queues, those that were made on demand and have no app make way.
+    fn make_room_for_queue(&mut self, name: &str) {
+        if self.queues.is_too_full_for(name) {
+            self.queues.drop_unused(self.apps.values().map(|app| app.books.queue));
+        }
     }
 
     pub(crate) fn find_or_start_app(&mut self, spec: AppSpec) -> AppId {
         if let Some(id) = self.app_ids.get(&spec.name) {
             return *id;
         }
+        self.make_room_for_queue(&spec.queue);
         self.counters.apps += 1;
         let id = AppId(self.counters.apps);
         self.observe(|_| Observation::AppStarted { app: id, queue: spec.queue.clone() });
@@ -97,6 +106,7 @@ impl Ledger {
             let answers = batch.requests.into_iter().map(apply).collect();
             let app = self.app_mut(id);
             (app.sequence, app.answers) = (expected, answers);
+            self.journal.iter_mut().for_each(|journal| _ = journal.answers.insert(id));
         } else {
             let repeat = batch.sequence == app.sequence && batch.sequence > 0;
             require!(repeat, Refusal::OutOfSequence { expected });
@@ -134,31 +144,52 @@ impl Ledger {
         id: AppId,
         seen: u64,
     ) -> Result<impl Iterator<Item = (u64, &Notice)>, Refusal> {
+        self.collect_at_most(id, seen, usize::MAX)
+    }
+
+    /// As [`collect`](Self::collect), for the first `most` notices. Grants beyond those stay
+    /// uncollected, so their tokens do not run out while the app reads the others.
+    pub fn collect_at_most(
+        &mut self,
+        id: AppId,
+        seen: u64,
+        most: usize,
+    ) -> Result<impl Iterator<Item = (u64, &Notice)>, Refusal> {
         require!(self.config.custody == Custody::Host, Refusal::WrongCustody);
         if self.check_seen(id, seen)?.seen < seen {
             self.app_mut(id).acknowledge(seen);
         }
         self.hear_app(id);
-        while let Some(&container) = self.apps[&id].books.uncollected.first() {
+        while let Some(&container) = self.apps[&id].books.uncollected.first()
+            && self.apps[&id].notices.len() < most
+        {
             let notice = self.hand_over(container);
-            self.app_mut(id).notices.push_back(notice);
+            self.add_notice(id, notice);
         }
         let app = &self.apps[&id];
-        Ok((app.seen + 1..).zip(&app.notices))
+        Ok((app.seen + 1..).zip(&app.notices).take(most))
     }
 
     pub(crate) fn notify(&mut self, id: AppId, notice: Notice) {
         // Under another system's custody, apps hear from that system.
         if self.config.custody == Custody::Host && !self.apps[&id].finished {
-            self.app_mut(id).notices.push_back(notice);
+            self.add_notice(id, notice);
             self.events.push(Event::News(id));
         }
+    }
+
+    fn add_notice(&mut self, id: AppId, notice: Notice) {
+        let app = self.app_mut(id);
+        app.notices.push_back(notice);
+        let number = app.last_notice();
+        self.journal.iter_mut().for_each(|journal| _ = journal.notices.entry(id).or_insert(number));
     }
 
     fn set_blacklist(&mut self, id: AppId, places: Vec<Name>) -> Result<(), Refusal> {
         limits::check_count("places in a blacklist", places.len(), limits::PLACES)?;
         places.iter().try_for_each(|place| limits::check_name("a host or rack", place))?;
         self.app_mut(id).blacklist = places.into_iter().collect();
+        self.journal.iter_mut().for_each(|journal| _ = journal.blacklists.insert(id));
         self.review_reservations();
         self.agenda.changed = true;
         Ok(())

@@ -1,6 +1,6 @@
 //! Setting what an app wants, net of the grants that it has not seen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -27,6 +27,7 @@ impl Ledger {
         let known = asks.get(&key).copied();
         limits::check_count("asks", asks.len() + usize::from(known.is_none()), limits::ASKS)?;
 
+        let listed_racks = demand.racks.keys().cloned().collect();
         self.add_racks_of_hosts(&mut demand, None);
         self.net_off_unseen(app, seen, key, &mut demand);
         let id = known.unwrap_or_else(|| self.open_ask(app, key, spec.clone()));
@@ -44,6 +45,7 @@ impl Ledger {
             ask.hosts.clear();
             ask.books.hosts.clear();
             ask.racks.clear();
+            ask.listed_racks = listed_racks;
             if let Some((kind, spec)) = respecified {
                 (ask.books.kind, ask.spec) = (Some(kind), spec);
             }
@@ -59,6 +61,7 @@ impl Ledger {
         mut demand: Demand,
     ) -> Result<(), Refusal> {
         self.check_demand(app, seen, &demand)?;
+        let listed_racks = Vec::from_iter(demand.racks.keys().cloned());
         self.add_racks_of_hosts(&mut demand, self.ask(app, key));
         self.net_off_unseen(app, seen, key, &mut demand);
         let Some(ask) = self.ask(app, key) else {
@@ -70,7 +73,7 @@ impl Ledger {
         };
         let places = kept(&ask.hosts, &demand.hosts) + kept(&ask.racks, &demand.racks);
         limits::check_count("places in an ask", places, limits::PLACES)?;
-        self.set_demand(ask.id, demand, |_| {});
+        self.set_demand(ask.id, demand, |ask| ask.listed_racks.extend(listed_racks));
         Ok(())
     }
 
@@ -88,6 +91,7 @@ impl Ledger {
             peak: 0,
             hosts: FxHashMap::default(),
             racks: FxHashMap::default(),
+            listed_racks: BTreeSet::new(),
             wait: Wait::default(),
             last_granted: None,
             declines: 0,
@@ -139,15 +143,22 @@ impl Ledger {
         demand.racks = racks;
     }
 
-    /// Asks that named a host before it joined could not be given its id or its rack.
-    pub(crate) fn resolve_new_host(&mut self, id: NodeId) {
-        let (host, rack) = (&self.nodes[id].name, self.nodes[id].spec.rack.clone());
+    /// A host has joined, changed racks or been forgotten. Asks that name it follow, so that they
+    /// want the same racks in whatever order their hosts turn up.
+    pub(crate) fn move_host(&mut self, id: NodeId, from: Option<&Name>, to: Option<&Name>) {
+        let host = &self.nodes[id].name;
         let naming = self.asks().filter_map(|ask| Some((ask.id, *ask.hosts.get(host)?)));
         for (ask, count) in naming.collect::<Vec<_>>() {
             let ask = self.ask_mut(ask);
-            ask.racks.entry(rack.clone()).or_insert(count);
-            ask.books.hosts.insert(id);
-            ask.books.widenings += 1;
+            if let Some(rack) = from {
+                ask.recount_rack(rack, |total| total.saturating_sub(count));
+                ask.books.hosts.remove(&id);
+            }
+            if let Some(rack) = to {
+                ask.recount_rack(rack, |total| total.saturating_add(count));
+                ask.books.hosts.insert(id);
+                ask.books.widenings += 1;
+            }
         }
     }
 
@@ -202,6 +213,9 @@ impl Ledger {
             (ask.pending, ask.owed) = (pending, pending + granted);
             ask.peak = ask.peak.max(ask.owed);
             ask.books.deferred = None;
+            for (rack, _) in demand.racks.iter().filter(|(_, count)| **count == 0) {
+                ask.listed_racks.remove(rack);
+            }
             for (counts, new) in [(&mut ask.hosts, demand.hosts), (&mut ask.racks, demand.racks)] {
                 for (place, count) in new {
                     if count == 0 {

@@ -92,16 +92,17 @@ impl Ledger {
 
     /// Issues the permit for a grant that its app is collecting, and starts the timer.
     pub(crate) fn hand_over(&mut self, id: ContainerId) -> Notice {
-        let launch_by = self.now.saturating_add(self.config.launch_ms);
-        let increase_by = self.now.saturating_add(self.config.increase_ms);
+        let launch_due = self.now.saturating_add(self.config.launch_ms);
+        let increase_due = self.now.saturating_add(self.config.increase_ms);
+        let (launch_by, increase_by) = (self.wall_time(launch_due), self.wall_time(increase_due));
         self.edit_container(id, |container| match &mut container.hold {
             Some(hold) => {
                 container.version.0 += 1;
-                (hold.token, container.deadline) = (Some(container.version), Some(increase_by));
+                (hold.token, container.deadline) = (Some(container.version), Some(increase_due));
             }
             None => {
                 (container.stage, container.launch_by) = (Stage::Acquired, launch_by);
-                container.deadline = Some(launch_by);
+                container.deadline = Some(launch_due);
             }
         });
         let container = &self.containers[&id];

@@ -108,6 +108,7 @@ impl Ledger {
             self.edit_ask(id, |ask| (ask.pending, ask.owed) = (0, 0));
         }
         self.agenda.finished.clear();
+        self.agenda.queues_replaced = true;
         (self.config, self.queues) = (config, queues);
         for id in Vec::from_iter(self.apps.keys().copied()) {
             let queue = self.queues.find_or_make(&self.apps[&id].spec.queue, self.config.app_order);

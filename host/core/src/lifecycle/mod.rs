@@ -8,6 +8,7 @@ mod changes;
 mod custody;
 mod endings;
 mod grants;
+mod lost;
 mod mirror;
 mod nodes;
 mod reports;

@@ -13,12 +13,17 @@ impl Ledger {
     pub fn cordon(&mut self, name: &Name, cordoned: bool) -> Result<(), Refusal> {
         let id = self.node_id(name)?;
         self.redescribe(id, |node| node.cordoned = cordoned);
+        self.plan_to_forget(id, self.usual_memory(id));
         Ok(())
     }
 
     /// Treats a node as lost now, as its expiry would.
     pub fn remove_node(&mut self, name: &Name) -> Result<(), Refusal> {
-        self.lose_node(self.node_id(name)?);
+        let id = self.node_id(name)?;
+        self.lose_node(id);
+        if self.nodes[id].forget_at.is_none() {
+            self.plan_to_forget(id, self.memory_of_lost_nodes());
+        }
         Ok(())
     }
 
@@ -36,7 +41,8 @@ impl Ledger {
 
     /// Registers an incarnation. Whatever an earlier one had is lost.
     pub(crate) fn join(&mut self, report: &Report, spec: &NodeSpec) -> NodeId {
-        let id = self.node_id(&report.node).unwrap_or(NodeId(self.nodes().len() as u32));
+        let known = self.node_id(&report.node).ok();
+        let id = known.unwrap_or(self.nodes.next_id());
         let joined = |cordoned| Node {
             id,
             name: report.node.clone(),
@@ -45,14 +51,16 @@ impl Ledger {
             incarnation: report.incarnation,
             live: true,
             cordoned,
+            forget_at: None,
             books: Default::default(),
         };
-        if id.index() == self.nodes().len() {
+        if known.is_none() {
             self.nodes.add(joined(false), self.config.seed);
             self.node_changed(id);
-            self.resolve_new_host(id);
+            self.move_host(id, None, Some(&spec.rack));
         } else {
             self.lose_node(id);
+            self.plan_to_forget(id, None);
             self.redescribe(id, |node| {
                 *node = Node { books: std::mem::take(&mut node.books), ..joined(node.cordoned) };
             });
@@ -70,16 +78,23 @@ impl Ledger {
             name: ledger.nodes[id].name.clone(),
             live: false,
         });
+        let was_empty = self.nodes[id].books.containers.is_empty();
         for container in self.nodes[id].books.containers.clone() {
             self.complete(container, Exit::Lost);
         }
         self.redescribe(id, |node| (node.live, node.books.usage) = (false, None));
         self.agenda.put_off.remove(&id);
         self.agenda.stirred.remove(&id);
+        self.remember_lost_node(id, was_empty);
     }
 
     pub(crate) fn redescribe(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
+        let before = self.nodes[id].spec.rack.clone();
         self.nodes.redescribe(id, edit);
+        let after = self.nodes[id].spec.rack.clone();
+        if before != after {
+            self.move_host(id, Some(&before), Some(&after));
+        }
         self.node_changed(id);
     }
 

@@ -13,6 +13,9 @@ use crate::{
     Report, Row, Sighting, Status, limits,
 };
 
+/// In heartbeat mode, how many of a node's reports may wait for a pass that is running behind.
+const OFFERS_WAITING: u8 = 8;
+
 impl Ledger {
     /// Takes a node's report, registering the node if need be, and answers with its orders.
     pub fn report(&mut self, report: &Report) -> Result<Reply, Refusal> {
@@ -39,12 +42,18 @@ impl Ledger {
         Ok(Reply { epoch, incarnation, sequence, orders })
     }
 
+    /// The incarnation for which a report with no news would be answered with no orders, if any.
+    pub fn quiet_incarnation(&self, node: NodeId) -> Option<u64> {
+        let node = &self.nodes[node];
+        (node.live && node.books.ordered.is_empty()).then_some(node.incarnation)
+    }
+
     fn register(&mut self, report: &Report) -> Result<NodeId, Refusal> {
         let spec = report.spec.as_ref().filter(|_| report.complete);
         let spec = spec.ok_or_else(|| Refusal::UnknownNode { node: report.node.clone() })?;
         limits::check_name("a node", &report.node)?;
         let new = self.nodes.find(&report.node).is_none();
-        limits::check_count("nodes", self.nodes().len() + usize::from(new), limits::NODES)?;
+        limits::check_count("nodes", self.nodes.known() + usize::from(new), limits::NODES)?;
         let brings_any = report.rows.iter().any(|row| !matches!(row.sighting, Sighting::Gone(_)));
         require!(
             !brings_any || (new && self.now < self.rebuilding_until),
@@ -57,7 +66,9 @@ impl Ledger {
     }
 
     fn offer_node(&mut self, id: NodeId) {
-        if self.config.mode == Mode::Heartbeat {
+        let waiting = &mut self.nodes[id].books.offers_waiting;
+        if self.config.mode == Mode::Heartbeat && *waiting < OFFERS_WAITING {
+            *waiting += 1;
             self.agenda.reported.push_back(id);
         }
         self.agenda.changed |= self.agenda.skipped;

@@ -1,7 +1,10 @@
 //! The clock. Timers wait in one ordered set, so those that are not due cost nothing.
 
-use crate::ledger::{Stage, Timer};
+use crate::ledger::{Key, Stage, Timer};
 use crate::{AppId, ContainerId, Custody, Event, Exit, Ledger, Millis, NodeId, Notice};
+
+/// After the driver was deaf, how long messages that were held up may take to arrive.
+const CATCH_UP_MS: Millis = 60_000;
 
 impl Ledger {
     /// When [`advance`](Self::advance) next has something to do.
@@ -17,6 +20,7 @@ impl Ledger {
             match timer {
                 Timer::Container(id) => self.expire_grant(id),
                 Timer::Node(id) => self.check_node(id),
+                Timer::Forget(id) => self.forget_node(id),
                 Timer::App(id) => self.check_app(id),
                 Timer::Pass => {
                     self.agenda.woken = true;
@@ -25,6 +29,41 @@ impl Ledger {
             }
         }
         self.now = self.now.max(now);
+    }
+
+    /// As [`advance`](Self::advance), where the driver could take no message for `deaf_ms` of the
+    /// time since the last call. That time is counted against no node or app: not as silence, and
+    /// not toward a deadline for collecting or launching that it would have used up.
+    pub fn advance_after_deafness(&mut self, now: Millis, deaf_ms: Millis) {
+        let deaf_ms = deaf_ms.min(now.saturating_sub(self.now));
+        if deaf_ms > 0 {
+            self.deaf_ms += deaf_ms;
+            let horizon = now + deaf_ms.min(CATCH_UP_MS);
+            let due = self.timers.iter().take_while(|(at, _)| *at <= horizon);
+            let grants = due.filter_map(|(at, timer)| match *timer {
+                Timer::Container(id) => Some((id, at + deaf_ms)),
+                _ => None,
+            });
+            for (id, later) in Vec::from_iter(grants) {
+                if matches!(self.containers[&id].stage, Stage::Allocated | Stage::Acquired) {
+                    self.edit_container(id, |container| container.deadline = Some(later));
+                }
+            }
+        }
+        self.advance(now);
+    }
+
+    /// A time on the books' clock as a time of day, in milliseconds since 1970. Tokens carry this,
+    /// since nodes read them by their own clocks.
+    pub fn wall_time(&self, time: Millis) -> Millis {
+        time.saturating_add_signed(self.clock_offset)
+    }
+
+    /// Follows a correction of the system's clock. No timer moves. Each container keeps the
+    /// deadline that its token was issued with, so a revocation still outlasts the token.
+    pub fn set_wall_time(&mut self, wall: Millis) {
+        self.clock_offset = wall as i64 - self.now as i64;
+        self.mark(Key::Head);
     }
 
     fn expire_grant(&mut self, id: ContainerId) {
@@ -54,6 +93,7 @@ impl Ledger {
         let (now, expiry) = (self.now, self.expiry(self.config.node_expiry_ms));
         let node = &mut self.nodes[id];
         node.books.report_gap = now - std::mem::replace(&mut node.books.heard_at, now);
+        node.books.silent_since = now - self.deaf_ms;
         if let Some(expiry) = expiry.filter(|_| node.live && !node.books.watched) {
             node.books.watched = true;
             self.timers.insert((now.saturating_add(expiry), Timer::Node(id)));
@@ -62,7 +102,7 @@ impl Ledger {
 
     fn check_node(&mut self, id: NodeId) {
         let node = &mut self.nodes[id];
-        let due = node.books.heard_at.saturating_add(self.config.node_expiry_ms);
+        let due = node.books.silent_since + self.deaf_ms + self.config.node_expiry_ms;
         node.books.watched = node.live && due > self.now;
         if node.books.watched {
             self.timers.insert((due, Timer::Node(id)));
@@ -73,15 +113,16 @@ impl Ledger {
 
     pub(crate) fn hear_app(&mut self, id: AppId) {
         let (now, expiry) = (self.now, self.expiry(self.config.app_expiry_ms));
+        let silent_since = now - self.deaf_ms;
         let books = self.app_books(id);
-        books.heard_at = now;
+        books.silent_since = silent_since;
         if let Some(expiry) = expiry.filter(|_| books.check_at.is_none()) {
             self.watch_app(id, now.saturating_add(expiry));
         }
     }
 
     fn check_app(&mut self, id: AppId) {
-        let due = self.apps[&id].books.heard_at.saturating_add(self.config.app_expiry_ms);
+        let due = self.apps[&id].books.silent_since + self.deaf_ms + self.config.app_expiry_ms;
         if due > self.now {
             self.watch_app(id, due);
         } else {

@@ -16,6 +16,8 @@ pub enum FaultKind {
     Trap,
     /// It used up the call's fuel or its allowance of import calls.
     OutOfFuel,
+    /// It took longer over one call than a live policy may.
+    OutOfTime,
     /// It tried to grow past its memory cap.
     OutOfMemory,
     /// It recursed too deeply.
@@ -30,6 +32,17 @@ pub enum FaultKind {
     InvalidAnswer,
     /// It kept work waiting past the starvation limit while a node had room.
     Starvation,
+    /// The host could not run it, as when the machine has no memory to give.
+    Host,
+    /// The host cut the call short, to change policies or to stop. It is never recorded.
+    Interrupted,
+}
+
+impl FaultKind {
+    /// Whether the policy is to blame, so that the fault counts toward its ejection.
+    pub fn is_policys_own(self) -> bool {
+        !matches!(self, Self::Host | Self::Interrupted)
+    }
 }
 
 impl fmt::Display for FaultKind {

@@ -87,6 +87,11 @@ pub trait Policy: Send {
         0
     }
 
+    /// Another instance, whose state, cost and faults are its own.
+    fn scratch(&self) -> Option<Box<dyn Policy>> {
+        None
+    }
+
     /// Called after any fault, whoever found it: drop all state, since it may be inconsistent.
     fn reset(&mut self) {}
 }

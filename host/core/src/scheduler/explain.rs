@@ -5,10 +5,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Scheduler;
-use super::scores::Scorer;
+use super::scores::{Buffers, Scorer};
+use super::{Policies, Scheduler};
 use crate::ledger::{Ask, Claim, Limit, Node};
-use crate::{AskId, Execution, Ledger, Locality, NodeId, Reuse};
+use crate::policy::{Fault, Hook};
+use crate::{AppId, Arm, AskId, Execution, Ledger, Locality, NodeId, Reuse};
 
 /// The first rule that keeps an ask off a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -64,6 +65,17 @@ pub struct Explanation {
     pub usable: Vec<(NodeId, Locality, f64)>,
 }
 
+/// Scores nodes for explanations. It has its own instance of the placement policy, so that asking
+/// why work waits changes nothing, even where the policy faults or keeps state.
+pub struct Explainer(Policies);
+
+impl Explainer {
+    /// The policy's fault, if it had one. The native default has given the scores since.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.0.faults().next().map(|tally| &tally.latest.fault)
+    }
+}
+
 impl Ledger {
     /// Why an ask cannot have a node now, if it cannot.
     pub fn rule_against(&self, ask: &Ask, node: &Node) -> Option<Rule> {
@@ -89,25 +101,25 @@ impl Ledger {
 }
 
 impl Scheduler {
-    /// Judges and scores every node afresh. It changes nothing, unless the policy faults.
-    pub fn explain(&mut self, id: AskId) -> Option<Explanation> {
+    /// For the asks of this app.
+    pub fn explainer(&self, app: AppId) -> Explainer {
+        Explainer(self.policies.scratch((self.ledger.arm_of(app), Hook::Placement)))
+    }
+
+    /// Judges and scores every node afresh.
+    pub fn explain(&self, id: AskId, explainer: &mut Explainer) -> Option<Explanation> {
         let (ledger, ask) = (&self.ledger, self.ledger.asks.get(&id)?);
         let (mut ruled_out, mut nodes, mut usable) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for node in ledger.nodes() {
+        for node in ledger.known_nodes() {
             match ledger.rule_against(ask, node) {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,
                 None => nodes.push(node),
             }
         }
-        let (policies, buffers) = (Some(&mut self.policies), &mut self.scores.buffers);
-        let mut scorer = Scorer {
-            ledger,
-            arm: ledger.arm_of(ask.app),
-            ask: id,
-            kind: ask.kind(),
-            policies,
-            buffers,
-        };
+        let policies = explainer.fault().is_none().then_some(&mut explainer.0);
+        let buffers = &mut Buffers::default();
+        let mut scorer =
+            Scorer { ledger, arm: Arm::Control, ask: id, kind: ask.kind(), policies, buffers };
         while scorer.score(nodes.iter().copied(), |rank| usable.push(rank)).is_err() {
             (scorer.policies, usable) = (None, Vec::new());
         }

@@ -13,18 +13,18 @@ mod search;
 mod shortlist;
 mod tap;
 mod tree;
+mod turns;
 
 use std::mem::take;
 use std::sync::Arc;
 
 pub use arms::Arm;
-pub use explain::{Cause, Explanation, Rule};
+pub use explain::{Cause, Explainer, Explanation, Rule};
 pub use policies::{FaultTally, Policies, Trial};
 pub use tap::{Decision, Sample, Tap};
 
-use crate::ledger::Lane;
+use crate::Ledger;
 use crate::policy::Policy;
-use crate::{Ledger, Mode, NodeId};
 use pass::Pass;
 use scores::ScoreCache;
 
@@ -37,13 +37,14 @@ pub struct Scheduler {
     policies: Policies,
     scores: ScoreCache,
     tap: Option<Box<dyn Tap>>,
+    paused: Option<Pass>,
 }
 
 impl Scheduler {
     /// A scheduler over these books, with the native policy for every hook.
     pub fn new(ledger: Ledger) -> Self {
         let (policies, scores) = Default::default();
-        Self { ledger: Arc::new(ledger), policies, scores, tap: None }
+        Self { ledger: Arc::new(ledger), policies, scores, tap: None, paused: None }
     }
 
     /// The books.
@@ -83,6 +84,14 @@ impl Scheduler {
     /// As [`schedule`](Self::schedule), and lets the driver apply commands after each grant, as a
     /// simulated app that answers at once does.
     pub fn schedule_with(&mut self, between: Between<'_>) {
+        self.schedule_until(between, &mut || false);
+    }
+
+    /// As [`schedule_with`](Self::schedule_with), and stops after any decision at which `pause`
+    /// says so. The next call goes on from there. With no command between the two calls, the
+    /// decisions are those of one unbroken call, wherever it paused.
+    pub fn schedule_until(&mut self, between: Between<'_>, pause: &mut dyn FnMut() -> bool) {
+        self.review_paused_pass();
         loop {
             let agenda = &self.ledger.agenda;
             if agenda.reranked {
@@ -91,37 +100,29 @@ impl Scheduler {
             } else if let Some(&container) = agenda.finished.first() {
                 self.decide_reuse(container);
                 between(self.ledger_mut());
-            } else if let Some(&node) = agenda.reported.front() {
-                self.ledger_mut().agenda.reported.pop_front();
-                self.ledger_mut().agenda.stirred.remove(&node);
-                let pass = Pass::over_node(node, self.ledger.config());
-                self.serve_guaranteed(&[node], pass, between);
-            } else if agenda.changed || agenda.woken {
-                self.serve_cluster(between);
+                if pause() {
+                    return;
+                }
+            } else if let Some(mut pass) = self.paused.take().or_else(|| self.next_pass()) {
+                while self.step(&mut pass, between) {
+                    if pause() {
+                        return self.pause_pass(pass);
+                    }
+                }
+                self.end_pass(&pass);
             } else {
                 return;
             }
         }
     }
 
-    fn serve_cluster(&mut self, between: Between<'_>) {
-        let continuous = self.ledger.config.mode == Mode::Continuous;
-        let agenda = &mut self.ledger_mut().agenda;
-        let fresh = take(&mut agenda.changed);
-        (agenda.woken, agenda.skipped) = (false, false);
-        if continuous {
-            let stirred = Vec::from_iter(take(&mut agenda.stirred));
-            self.serve_guaranteed(&stirred, Pass::over_cluster(fresh), between);
-        }
-        // Placing by load needs a view of all nodes, in either mode.
-        self.run(Pass::over_cluster(fresh), [Lane::OPPORTUNISTIC], between);
-    }
-
-    /// Reservations, then claims in their turn, then promotions into what is left.
-    fn serve_guaranteed(&mut self, stirred: &[NodeId], pass: Pass, between: Between<'_>) {
-        stirred.iter().for_each(|node| self.fill_reservation(*node));
-        let pinned = stirred.iter().map(|node| Lane::Node(*node)..=Lane::Node(*node));
-        self.run(pass, pinned.chain([Lane::GUARANTEED]), between);
-        stirred.iter().for_each(|node| self.promote_into_leftovers(*node));
+    /// Whether a call to [`schedule`](Self::schedule) would have anything to look at.
+    pub fn has_work(&self) -> bool {
+        let agenda = &self.ledger.agenda;
+        self.paused.is_some()
+            || agenda.changed
+            || agenda.woken
+            || !agenda.finished.is_empty()
+            || !agenda.reported.is_empty()
     }
 }

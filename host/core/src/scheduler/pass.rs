@@ -1,145 +1,148 @@
-//! One pass: every claim gets its turn, by queue, then app, then priority.
+//! One pass, as a series of steps that each make at most one decision, so that it can pause.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::ops::RangeInclusive;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::mem::take;
 
 use super::offer::{Outcome, Terms};
+use super::turns::Turns;
 use super::{Between, Scheduler};
-use crate::ledger::{Claim, Lane, Turn};
-use crate::{AppId, Config, NodeId, QueueId};
+use crate::ledger::Lane;
+use crate::{Mode, NodeId, QueueId};
 
 pub(super) struct Pass {
     terms: Terms,
-    grants_left: u64,
-    /// For each queue, the next turn in each of its lanes that is still open.
-    heads: BTreeMap<QueueId, BinaryHeap<Reverse<(Turn, Lane)>>>,
-    /// An app whose share rises moves down its line, and its claims would come round again.
-    passed: FxHashSet<Claim>,
-    /// Claims that found no room. Each later grant overtakes them.
-    unhoused: Vec<Claim>,
-    /// Apps whose claims above this priority wait for a more urgent one.
-    held: FxHashMap<AppId, i32>,
+    /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
+    stirred: Vec<NodeId>,
+    phase: Phase,
+    steps: u64,
+    grants: u64,
+    /// The agenda's `changed` and `woken` as the pass paused. They are kept here so that the
+    /// agenda shows what commands have done since.
+    follow_up: (bool, bool),
+    /// Commands have changed room or demand since it began.
+    outdated: bool,
+}
+
+/// In order. A number is an index into `stirred`.
+enum Phase {
+    Reservations(usize),
+    Guaranteed(Turns),
+    /// With the queues that may still have a candidate on the node before that index.
+    Promotions(usize, BTreeSet<QueueId>),
+    Opportunistic(Turns),
 }
 
 impl Pass {
-    pub fn over_cluster(fresh: bool) -> Self {
-        Self::new(Terms { only: None, fresh }, u64::MAX)
-    }
-
-    pub fn over_node(node: NodeId, config: &Config) -> Self {
-        Self::new(Terms { only: Some(node), fresh: true }, config.grants_per_heartbeat.into())
-    }
-
-    fn new(terms: Terms, grants_left: u64) -> Self {
-        let (heads, passed, unhoused, held) = Default::default();
-        Self { terms, grants_left, heads, passed, unhoused, held }
-    }
-
-    fn push(&mut self, lane: Lane, queue: QueueId, turn: Option<Turn>) {
-        if let Some(turn) = turn {
-            self.heads.entry(queue).or_default().push(Reverse((turn, lane)));
-        }
-    }
-
-    fn pop(&mut self, queue: QueueId) -> Option<(Turn, Lane)> {
-        let heads = self.heads.get_mut(&queue)?;
-        let Reverse(head) = heads.pop()?;
-        if heads.is_empty() {
-            self.heads.remove(&queue);
-        }
-        Some(head)
-    }
-
-    fn skips(&self, turn: Turn) -> bool {
-        self.passed.contains(&turn.claim)
-            || self.held.get(&turn.app).is_some_and(|urgent| turn.priority > *urgent)
+    fn new(terms: Terms, stirred: Vec<NodeId>, phase: Phase) -> Self {
+        let (steps, grants, follow_up, outdated) = Default::default();
+        Self { terms, stirred, phase, steps, grants, follow_up, outdated }
     }
 }
 
 impl Scheduler {
-    pub(super) fn run(
-        &mut self,
-        mut pass: Pass,
-        lanes: impl IntoIterator<Item = RangeInclusive<Lane>>,
-        between: Between<'_>,
-    ) {
-        if self.ledger.backlog.is_empty() {
-            return;
+    /// The pass that the agenda calls for, if any.
+    pub(super) fn next_pass(&mut self) -> Option<Pass> {
+        let ledger = self.ledger_mut();
+        let agenda = &mut ledger.agenda;
+        if let Some(node) = agenda.reported.pop_front() {
+            agenda.stirred.remove(&node);
+            ledger.nodes[node].books.offers_waiting -= 1;
+            let terms = Terms { only: Some(node), fresh: true };
+            return Some(Pass::new(terms, vec![node], Phase::Reservations(0)));
         }
-        for (lane, queue, turn) in lanes.into_iter().flat_map(|l| self.ledger.backlog.heads(l)) {
-            pass.push(lane, queue, Some(turn));
+        if !agenda.changed && !agenda.woken {
+            return None;
         }
-        while pass.grants_left > 0
-            && let Some(queue) =
-                self.ledger.queues.neediest(pass.heads.keys().copied(), self.ledger.capacity())
-            && let Some((turn, lane)) = pass.pop(queue)
-        {
-            // A grant in another lane may have met this claim, or moved its app.
-            let mut next = self.ledger.backlog.at_or_after(lane, queue, turn);
-            if next == Some(turn) {
-                let grants_left = pass.grants_left;
-                next = self.serve(&mut pass, lane, queue, turn);
-                if pass.grants_left < grants_left {
-                    between(self.ledger_mut());
-                }
+        let terms = Terms { only: None, fresh: take(&mut agenda.changed) };
+        (agenda.woken, agenda.skipped) = (false, false);
+        Some(match ledger.config.mode {
+            Mode::Continuous => {
+                Pass::new(terms, Vec::from_iter(take(&mut agenda.stirred)), Phase::Reservations(0))
             }
-            pass.push(lane, queue, next);
-        }
+            // Placing by load needs a view of all nodes, in either mode.
+            Mode::Heartbeat => Pass::new(terms, Vec::new(), self.opportunistic_phase(terms)),
+        })
     }
 
-    /// Returns the lane's next turn, unless nothing more can come of the lane.
-    fn serve(&mut self, pass: &mut Pass, lane: Lane, queue: QueueId, turn: Turn) -> Option<Turn> {
-        let outcome =
-            if pass.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, pass.terms) };
-        match outcome {
-            Outcome::Granted { node, remote } => {
-                pass.unhoused
-                    .iter()
-                    .for_each(|claim| self.ledger_mut().note_overtaken(*claim, node));
-                // As in YARN, one report takes at most one container that wanted to be elsewhere.
-                let last = remote && pass.terms.only.is_some();
-                pass.grants_left = if last { 0 } else { pass.grants_left - 1 };
-                return self.ledger.backlog.at_or_after(lane, queue, turn);
-            }
-            Outcome::QueueFull => return self.next_reserver(lane, queue, turn),
-            Outcome::NoRoom { for_anyone } => {
-                if !matches!(lane, Lane::Opportunistic(_)) {
-                    self.ledger_mut().reserve_if_due(turn.claim, pass.terms.only);
-                    pass.unhoused.push(turn.claim);
-                }
-                if for_anyone {
-                    return None;
-                }
-            }
-            Outcome::HoldsApp => drop(pass.held.insert(turn.app, turn.priority)),
-            Outcome::Passed => {}
-        }
-        pass.passed.insert(turn.claim);
-        self.ledger.backlog.after(lane, queue, turn)
+    fn opportunistic_phase(&self, terms: Terms) -> Phase {
+        Phase::Opportunistic(Turns::new(&self.ledger, terms, [Lane::OPPORTUNISTIC]))
     }
 
-    /// In a queue that is at its maximum, only an ask that has reserved its share can still go.
-    fn next_reserver(&self, lane: Lane, queue: QueueId, after: Turn) -> Option<Turn> {
-        let ledger = &self.ledger;
-        let turns = ledger.reserved.iter().filter_map(|node| {
-            let claim = ledger.nodes[*node].books.reservation.as_ref()?.claim;
-            let Claim::Ask(id) = claim else { return None };
-            let (ask, app) = (&ledger.asks[&id], &ledger.apps[&ledger.asks[&id].app]);
-            let in_line = ask.lane() == Some(lane) && app.books.queue == queue;
-            in_line.then(|| Turn::of(app, ask.spec.priority, claim))
-        });
-        turns.filter(|turn| *turn > after).min()
+    /// Makes the pass's next decision. Returns false if it has none left.
+    pub(super) fn step(&mut self, pass: &mut Pass, between: Between<'_>) -> bool {
+        let granted = loop {
+            pass.phase = match &mut pass.phase {
+                Phase::Reservations(next) => {
+                    if let Some(&node) = pass.stirred.get(*next) {
+                        *next += 1;
+                        break self.fill_reservation(node);
+                    }
+                    let pinned = pass.stirred.iter().map(|id| Lane::Node(*id)..=Lane::Node(*id));
+                    let lanes = pinned.chain([Lane::GUARANTEED]);
+                    Phase::Guaranteed(Turns::new(&self.ledger, pass.terms, lanes))
+                }
+                Phase::Guaranteed(turns) => match self.next_turn(turns, between) {
+                    Some(granted) => break granted,
+                    None => Phase::Promotions(0, BTreeSet::new()),
+                },
+                Phase::Promotions(next, queues) if !queues.is_empty() => {
+                    break self.promote_into_leftovers(pass.stirred[*next - 1], queues);
+                }
+                Phase::Promotions(next, _) => match pass.stirred.get(*next) {
+                    Some(&node) => Phase::Promotions(*next + 1, self.queues_to_promote(node)),
+                    None if pass.terms.only.is_some() => return false,
+                    None => self.opportunistic_phase(pass.terms),
+                },
+                Phase::Opportunistic(turns) => match self.next_turn(turns, between) {
+                    Some(granted) => break granted,
+                    None => return false,
+                },
+            };
+        };
+        pass.steps += 1;
+        pass.grants += u64::from(granted);
+        true
     }
 
     /// A reservation becomes a charge in one step, or ends if its claim cannot take the room.
-    pub(super) fn fill_reservation(&mut self, node: NodeId) {
-        let Some(kept) = &self.ledger.nodes[node].books.reservation else { return };
+    fn fill_reservation(&mut self, node: NodeId) -> bool {
+        let Some(kept) = &self.ledger.nodes[node].books.reservation else { return false };
         let outcome = self.offer(kept.claim, Terms { only: Some(node), fresh: true });
         if !matches!(outcome, Outcome::NoRoom { .. }) {
             self.ledger_mut().unreserve(node);
+        }
+        matches!(outcome, Outcome::Granted { .. })
+    }
+
+    pub(super) fn pause_pass(&mut self, mut pass: Pass) {
+        let agenda = &mut self.ledger_mut().agenda;
+        pass.follow_up.0 |= take(&mut agenda.changed);
+        pass.follow_up.1 |= take(&mut agenda.woken);
+        self.paused = Some(pass);
+    }
+
+    pub(super) fn end_pass(&mut self, pass: &Pass) {
+        let agenda = &mut self.ledger_mut().agenda;
+        agenda.changed |= pass.follow_up.0;
+        agenda.woken |= pass.follow_up.1;
+    }
+
+    /// A paused pass knows nothing of claims made since it began, so it gives way to a new one.
+    /// It does so only once half of its steps have been grants. Otherwise a steady stream of
+    /// commands could keep every pass among the blocked claims at the front of the backlog.
+    pub(super) fn review_paused_pass(&mut self) {
+        let void = take(&mut self.ledger_mut().agenda.queues_replaced);
+        let Some(mut pass) = self.paused.take() else { return };
+        let agenda = &mut self.ledger_mut().agenda;
+        pass.outdated |= agenda.changed || agenda.woken;
+        let paid_for = pass.terms.only.is_none() && 2 * pass.grants >= pass.steps;
+        if void || (pass.outdated && paid_for) {
+            agenda.changed |= pass.terms.fresh;
+            agenda.woken = true;
+            agenda.stirred.extend(&pass.stirred);
+            self.end_pass(&pass);
+        } else {
+            self.paused = Some(pass);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::policy::native::Native;
-use crate::policy::{Context, Fault, FaultRecord, Hook, Info, Policy, Question};
+use crate::policy::{Context, Fault, FaultKind, FaultRecord, Hook, Info, Policy, Question};
 use crate::{Arm, AskId, Ledger, Millis};
 
 /// How many tallies are kept. Each holds the input of a call, which can be large.
@@ -129,6 +129,13 @@ impl Policies {
         }
     }
 
+    /// A stack with only another instance of what serves this seat.
+    pub(super) fn scratch(&self, seat: Seat) -> Self {
+        let mut scratch = Self::default();
+        self.stack[self.index(seat)].policy.scratch().into_iter().for_each(|p| scratch.install(p));
+        scratch
+    }
+
     pub(super) fn set_candidates(&mut self, set: Vec<Box<dyn Policy>>) {
         while let Some(index) = self.stack.iter().position(|slot| slot.arm == Arm::Candidate) {
             self.remove(index);
@@ -186,12 +193,16 @@ impl Policies {
         let (at, config, index) = (ledger.now, &ledger.config, self.index((arm, question.hook())));
         let slot = &mut self.stack[index];
         slot.policy.reset();
+        if fault.kind == FaultKind::Interrupted {
+            return;
+        }
+        let own = fault.kind.is_policys_own();
         slot.faulted_at.retain(|earlier| at - earlier < config.eject_window_ms);
-        slot.faulted_at.push_back(at);
+        slot.faulted_at.extend(own.then_some(at));
         let ejected = index > 0 && slot.faulted_at.len() >= config.eject_after as usize;
         let policy = slot.policy.info().name.clone();
         slot.faulted_at.truncate(config.eject_after as usize);
-        if slot.arm == Arm::Candidate {
+        if own && slot.arm == Arm::Candidate {
             self.trial = Trial {
                 faults: self.trial.faults + 1,
                 last_fault: Some(fault.clone()),

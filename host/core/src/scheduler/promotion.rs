@@ -14,17 +14,34 @@ impl Scheduler {
         self.promote_best(node, self.ledger.candidates(node, queue, false))
     }
 
-    pub(super) fn promote_into_leftovers(&mut self, node: NodeId) {
+    /// The queues with a container on this node that could be promoted into what is left over.
+    pub(super) fn queues_to_promote(&mut self, node: NodeId) -> BTreeSet<QueueId> {
         let ledger = &self.ledger;
         let hopeful = ledger.with_room_to_promote(node).filter(|own| own.awaits_leftovers());
-        let mut queues: BTreeSet<_> = hopeful.map(|own| ledger.queue_of(own.app)).collect();
-        while let Some(queue) =
-            self.ledger.queues.neediest(queues.iter().copied(), self.ledger.capacity())
-        {
-            if !self.promote_best(node, self.ledger.candidates(node, queue, true)) {
-                queues.remove(&queue);
-            }
+        let queues: BTreeSet<_> = hopeful.map(|own| ledger.queue_of(own.app)).collect();
+        if queues.is_empty() {
+            self.revisit_if_limited(node);
         }
+        queues
+    }
+
+    /// Promotes one container of the neediest of these queues, or else takes that queue out.
+    pub(super) fn promote_into_leftovers(
+        &mut self,
+        node: NodeId,
+        queues: &mut BTreeSet<QueueId>,
+    ) -> bool {
+        let neediest = self.ledger.queues.neediest(queues.iter().copied(), self.ledger.capacity());
+        let Some(queue) = neediest else { return false };
+        let promoted = self.promote_best(node, self.ledger.candidates(node, queue, true));
+        if !promoted && queues.remove(&queue) && queues.is_empty() {
+            self.revisit_if_limited(node);
+        }
+        promoted
+    }
+
+    /// Room freed on any other node could bring a candidate back within its limits.
+    fn revisit_if_limited(&mut self, node: NodeId) {
         if self.ledger.with_room_to_promote(node).any(|own| !self.ledger.is_within_limits(own)) {
             self.ledger_mut().agenda.stirred.insert(node);
         }

@@ -153,6 +153,7 @@ fn tally(record: &mut Record, Answered { hook, outcome, fuel, took }: Answered) 
             disagreements.push_back(disagreement);
             disagreements.drain(..disagreements.len().saturating_sub(KEPT_DISAGREEMENTS));
         }
+        Err(fault) if !fault.kind.is_policys_own() => {}
         Err(fault) => {
             counts.faults += 1;
             (record.faults, record.last_fault) = (record.faults + 1, Some(fault.to_string()));

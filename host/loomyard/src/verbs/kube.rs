@@ -32,6 +32,7 @@ pub struct Args {
 
 fn exit(error: KubeError) -> ! {
     tracing::error!(%error, "stopping");
+    crate::logging::flush();
     std::process::exit(1)
 }
 

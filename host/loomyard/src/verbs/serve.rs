@@ -52,7 +52,7 @@ impl Daemon {
     pub fn options(&self, common: &Common) -> Result<Options> {
         let config = common.config()?;
         Ok(Options {
-            sandbox: config.sandbox()?,
+            sandbox: config.live_sandbox()?,
             data: self.data.clone(),
             listen: self.listen,
             tls: self.tls_cert.clone().zip(self.tls_key.clone()),

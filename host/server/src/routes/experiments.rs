@@ -5,9 +5,10 @@ use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Shared, deploy};
+use super::{Shared, blocking, deploy};
 use crate::access::{Admin, Reader};
-use crate::problem::{Answer, Body, Failure};
+use crate::body::Body;
+use crate::problem::Answer;
 use crate::wire::{
     Disagreements, Experiment, Experiments, Proposal, Share, Swap, Terms, WorkloadPage,
 };
@@ -21,8 +22,7 @@ pub async fn start(
     Body(proposal): Body<Proposal>,
 ) -> Answer<Experiment> {
     let plan = proposal.plan(&api.names)?;
-    deploy(api, move |api| api.deployer.start_experiment(&api.engine, proposal, plan, admin.0.name))
-        .await
+    deploy(api, move |api| api.deployer.start_experiment(proposal, plan, admin.0.name)).await
 }
 
 /// Lists the latest experiments.
@@ -70,7 +70,7 @@ pub async fn promote(
     Path(name): Path<String>,
     Body(terms): Body<Terms>,
 ) -> Answer<Swap> {
-    deploy(api, move |api| api.deployer.promote(&api.engine, name, terms, &admin.0.name)).await
+    deploy(api, move |api| api.deployer.promote(name, terms, &admin.0.name)).await
 }
 
 /// Ends an experiment, and gives every decision back to the running policies.
@@ -100,6 +100,6 @@ pub async fn workload(
     Query(Place { after }): Query<Place>,
 ) -> Answer<WorkloadPage> {
     let (page, dropped) =
-        api.engine.view(move |state| state.workload_page(after.unwrap_or(0))).await??;
-    page.unpack(dropped).map(Json).map_err(Failure::store)
+        api.engine.view(move |state| state.workload_page(after.unwrap_or(0))).await?;
+    blocking(api, move |api| page.unpack(&api.store, dropped)).await
 }

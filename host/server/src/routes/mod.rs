@@ -9,8 +9,8 @@ mod policies;
 mod tokens;
 mod yarn;
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::middleware::{Next, from_fn_with_state, map_response};
@@ -18,25 +18,37 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use loomyard_core::{Epoch, Keyring, ResourceNames};
+use loomyard_store::Store;
 use tokio::sync::{Semaphore, watch};
 
 use crate::access::Directory;
 use crate::deploy::Deployer;
+use crate::heartbeats::Heartbeats;
 use crate::jobs::Handle;
 use crate::metrics::Requests;
 use crate::problem::{Answer, Failure, as_problem};
+use crate::vitals::Vitals;
+pub use apps::longest_hold;
 
+const PUSH: &str = "/v1/policies/push";
+const ROLLBACK: &str = "/v1/policies/rollback";
 const BODY_BYTES: usize = 16 << 20;
 /// The largest component, in base64, and a little more.
 const PUSH_BYTES: usize = 96 << 20;
 /// Requests in one batch, reports in one call, and notices in one answer.
 const BATCH: usize = 10_000;
-/// Pushes and rollbacks that may be under way or waiting.
+/// Pushes that may be under way or waiting. `push native` and rollbacks do not count.
 pub const DEPLOYMENTS: usize = 4;
 
 /// What every handler has.
 pub struct Api {
     pub engine: Handle,
+    pub heartbeats: Arc<Heartbeats>,
+    pub vitals: Arc<Vitals>,
+    /// The writer holds it while it commits.
+    pub store: Arc<Mutex<Store>>,
+    /// How long the answer to a batch may wait for the pass that serves it.
+    pub longest_hold: Duration,
     pub directory: Arc<Directory>,
     pub deployer: Deployer,
     pub deployments: Arc<Semaphore>,
@@ -46,7 +58,7 @@ pub struct Api {
     pub epoch: Epoch,
     pub custodian: crate::Custodian,
     /// Locked only on the engine's thread.
-    pub yarn: Arc<std::sync::Mutex<crate::yarn::Bridge>>,
+    pub yarn: Arc<Mutex<crate::yarn::Bridge>>,
     pub requests: Requests,
     /// Becomes true when the daemon starts to stop.
     pub draining: watch::Receiver<bool>,
@@ -66,8 +78,8 @@ pub fn router(api: Arc<Api>) -> Router {
         .route_layer(from_fn_with_state(api.clone(), in_charge))
         .route("/v1/apps/{app}/explanation", get(apps::explain))
         .route("/v1/yarn/exchange", post(yarn::exchange).layer(DefaultBodyLimit::max(PUSH_BYTES)))
-        .route("/v1/policies/push", post(policies::push).layer(DefaultBodyLimit::max(PUSH_BYTES)))
-        .route("/v1/policies/rollback", post(policies::roll_back))
+        .route(PUSH, post(policies::push).layer(DefaultBodyLimit::max(PUSH_BYTES)))
+        .route(ROLLBACK, post(policies::roll_back))
         .route("/v1/policies/history", get(policies::history))
         .route("/v1/policies/faults", get(policies::faults))
         .route("/v1/policies/logs", get(policies::logs))
@@ -113,7 +125,12 @@ async fn admit(State(api): Shared, route: MatchedPath, request: Request, next: N
     let start = Instant::now();
     let response = match api.in_flight.try_acquire() {
         Ok(_slot) => next.run(request).await,
-        Err(_) => Failure::overloaded().into_response(),
+        // An operator must be able to replace the policy that has caused the overload.
+        Err(_) if [PUSH, ROLLBACK].contains(&route.as_str()) => next.run(request).await,
+        Err(_) => {
+            api.vitals.note_turned_away();
+            Failure::overloaded().into_response()
+        }
     };
     let (route, status) = (route.as_str(), response.status().as_u16());
     tracing::debug!(route, status, "answered");
@@ -127,7 +144,14 @@ async fn deploy<T: Send + 'static>(
     work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,
 ) -> Answer<T> {
     let slot = api.deployments.clone().try_acquire_owned().map_err(|_| Failure::overloaded())?;
-    let done = tokio::task::spawn_blocking(move || (work(&api), drop(slot)).0);
+    blocking(api, move |api| (work(api), drop(slot)).0).await
+}
+
+async fn blocking<T: Send + 'static>(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,
+) -> Answer<T> {
+    let done = tokio::task::spawn_blocking(move || work(&api));
     done.await.map_err(Failure::unavailable)?.map(Json)
 }
 

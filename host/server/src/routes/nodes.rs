@@ -7,7 +7,9 @@ use loomyard_core::{Ledger, Name, Refusal};
 
 use super::{Api, Shared, check_batch};
 use crate::access::{Admin, NodeCaller};
-use crate::problem::{Answer, Body, Failure};
+use crate::body::Body;
+use crate::heartbeats::Taken;
+use crate::problem::{Answer, Failure};
 use crate::wire::{NodeKey, Replies, Reply, Reports};
 
 /// Gives a node the key that it checks tokens with.
@@ -33,12 +35,21 @@ pub async fn report(
     check_batch("reports in one call", reports.len())?;
     reports.iter().try_for_each(|report| caller.check_owns(&report.node))?;
     let reports: Vec<_> = reports.into_iter().map(|report| report.resolve(&api.names)).collect();
+    if let Taken::Quietly { first } = api.heartbeats.take(reports.iter().map(|r| r.as_ref().ok())) {
+        if first {
+            api.engine.wake();
+        }
+        return Ok(Json(Replies { replies: vec![Reply::default(); reports.len()] }));
+    }
     // The reports come back too, so that the engine's thread does not pay for freeing them.
     let taken = api.engine.apply(move |state| {
         let take = |report: &Result<_, Refusal>| {
             state.ledger().report(report.as_ref().map_err(Clone::clone)?)
         };
-        (reports.iter().map(take).collect::<Vec<_>>(), reports)
+        let replies: Vec<_> = reports.iter().map(take).collect();
+        let nodes = reports.iter().flatten().map(|report| &report.node);
+        state.heartbeats.note_reported(state.scheduler.ledger(), nodes);
+        (replies, reports)
     });
     let replies = taken.await?.0.into_iter().map(|answer| Reply::of(answer, &api.names));
     Ok(Json(Replies { replies: replies.collect() }))

@@ -1,6 +1,7 @@
 //! Status, metrics, health and the dashboard.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header;
@@ -17,6 +18,11 @@ use crate::wire::{Overview, Status};
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
                            connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
                            frame-ancestors 'none'";
+
+/// After the engine or the disk has been held up for this long, the daemon is not ready.
+const UNREADY_AFTER: Duration = Duration::from_secs(5);
+/// After this long, it is not healthy either, and should be started again.
+const UNHEALTHY_AFTER: Duration = Duration::from_secs(30);
 
 /// The daemon at a glance.
 #[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
@@ -57,7 +63,7 @@ pub fn open_routes() -> Router<Arc<Api>> {
         get(move || async move { (headers, text) })
     };
     Router::new()
-        .route("/healthz", get(|| async { "ok\n" }))
+        .route("/healthz", get(|State(api): Shared| async move { probe(&api, UNHEALTHY_AFTER) }))
         .route("/readyz", get(ready))
         .route("/", asset("text/html; charset=utf-8", include_str!("../dashboard/index.html")))
         .route("/dom.js", asset("text/javascript", include_str!("../dashboard/dom.js")))
@@ -69,11 +75,20 @@ pub fn open_routes() -> Router<Arc<Api>> {
         .route("/dashboard.js", asset("text/javascript", include_str!("../dashboard/dashboard.js")))
 }
 
-/// It does not go through the engine's queue, which callers with no token must not be able to fill.
 async fn ready(State(api): Shared) -> Result<&'static str, Failure> {
     if *api.draining.borrow() {
-        Err(Failure::unavailable("the daemon is stopping"))
-    } else {
-        Ok("ok\n")
+        return Err(Failure::unavailable("the daemon is stopping"));
+    }
+    probe(&api, UNREADY_AFTER)
+}
+
+/// It does not go through the engine's queue, which callers with no token must not be able to fill.
+fn probe(api: &Api, limit: Duration) -> Result<&'static str, Failure> {
+    match api.vitals.stalled_for() {
+        stalled if stalled < limit => Ok("ok\n"),
+        stalled => Err(Failure::unavailable(format!(
+            "the scheduler or its disk has been held up for {} s",
+            stalled.as_secs()
+        ))),
     }
 }

@@ -3,15 +3,18 @@
 use axum::Json;
 use axum::extract::State;
 
-use super::{Shared, deploy};
+use super::{Api, Shared, blocking, deploy};
 use crate::access::{Admin, Reader};
-use crate::problem::{Answer, Body};
+use crate::body::Body;
+use crate::problem::Answer;
 use crate::wire::{Fault, Faults, History, Log, Logs, Push, Rollback, Swap};
 
 /// Compiles and checks policies, then switches to them between two decisions.
 #[utoipa::path(post, path = "/v1/policies/push", request_body = Push, responses((status = OK, body = Swap)))]
 pub async fn push(admin: Admin, State(api): Shared, Body(push): Body<Push>) -> Answer<Swap> {
-    deploy(api, move |api| api.deployer.push(&api.engine, push, &admin.0.name)).await
+    let is_rescue = push.is_rescue();
+    let work = move |api: &Api| api.deployer.push(push, &admin.0.name);
+    if is_rescue { blocking(api, work).await } else { deploy(api, work).await }
 }
 
 /// Goes back to an earlier revision's policies.
@@ -21,7 +24,7 @@ pub async fn roll_back(
     State(api): Shared,
     Body(rollback): Body<Rollback>,
 ) -> Answer<Swap> {
-    deploy(api, move |api| api.deployer.roll_back(&api.engine, rollback, &admin.0.name)).await
+    blocking(api, move |api| api.deployer.roll_back(rollback, &admin.0.name)).await
 }
 
 /// Lists the latest revisions.
@@ -35,13 +38,15 @@ pub async fn history(_: Reader, State(api): Shared) -> Answer<History> {
 /// Lists faults, each with its backtrace and its input.
 #[utoipa::path(get, path = "/v1/policies/faults", responses((status = OK, body = Faults)))]
 pub async fn faults(_: Reader, State(api): Shared) -> Answer<Faults> {
-    let tallies =
-        api.engine.view(|state| Vec::from_iter(state.scheduler.policies().faults().cloned()));
-    let faults = tallies.await?.into_iter().map(|tally| Fault {
+    let tallies = api.engine.view(|state| {
+        let (ledger, tallies) = (state.scheduler.ledger(), state.scheduler.policies().faults());
+        Vec::from_iter(tallies.map(|tally| (ledger.wall_time(tally.latest.at), tally.clone())))
+    });
+    let faults = tallies.await?.into_iter().map(|(at_ms, tally)| Fault {
         policy: tally.latest.policy,
         kind: tally.latest.fault.kind,
         count: tally.count,
-        at_ms: tally.latest.at,
+        at_ms,
         ejected: tally.latest.ejected,
         message: tally.latest.fault.message,
         backtrace: tally.latest.fault.backtrace,
@@ -57,7 +62,7 @@ pub async fn logs(_: Reader, State(api): Shared) -> Answer<Logs> {
         let tried = state
             .trials
             .iter()
-            .flat_map(|trial| trial.heading.policies.iter().cloned().zip(trial.meters.clone()));
+            .flat_map(|trial| trial.heading.policies().into_iter().zip(trial.meters.clone()));
         Vec::from_iter(state.revisions.installed.values().cloned().chain(tried))
     });
     let logs = installed

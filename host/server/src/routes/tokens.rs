@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 
 use super::Shared;
 use crate::access::Admin;
-use crate::problem::{Answer, Body, Failure};
+use crate::body::Body;
+use crate::problem::{Answer, Failure};
 use crate::wire::{Credential, Credentials, Grant};
 
 /// Issues a token. It is shown in this answer, and never again.

@@ -7,7 +7,8 @@ use axum::extract::State;
 
 use super::Shared;
 use crate::access::YarnCaller;
-use crate::problem::{Answer, Body, Failure};
+use crate::body::Body;
+use crate::problem::{Answer, Failure};
 use crate::yarn::wire::{Exchange, Reply};
 use crate::{Custodian, Desk};
 

@@ -8,13 +8,14 @@ use axum::http::StatusCode;
 use loomyard_core::{Millis, limits};
 use loomyard_experiments::{BadPlan, Experiment, Kind, Outcome, Plan, Record, Subject};
 use loomyard_sandbox::Meter;
+use loomyard_store::{Change, Store, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::State;
 use crate::problem::Failure;
 use crate::revisions::Ready;
-use crate::store::{self, Change};
 use crate::wire::{self, Policy, Proposal, Swap, Terms};
+use crate::{ServeError, stored};
 
 /// How many are kept once they have ended.
 const KEPT: usize = 100;
@@ -27,7 +28,13 @@ pub struct Heading {
     who: String,
     /// What was running at its start, and at its end.
     revisions: (u64, Option<u64>),
-    pub policies: Vec<Policy>,
+    policies: Vec<stored::Policy>,
+}
+
+impl Heading {
+    pub fn policies(&self) -> Vec<Policy> {
+        stored::convert_all(self.policies.clone())
+    }
 }
 
 pub struct Trial {
@@ -91,6 +98,7 @@ impl State {
         let experiment = Experiment::start(plan, share, salt, candidates, &mut self.scheduler)?;
         tracing::info!(name, who, "an experiment started");
         let id = self.trials.last().map_or(1, |last| last.heading.id + 1);
+        let policies = stored::convert_all(policies);
         let heading =
             Heading { id, name, who, revisions: (self.revisions.current(), None), policies };
         self.trials.push(Trial { heading, experiment, meters });
@@ -98,10 +106,8 @@ impl State {
             && let Some(oldest) =
                 self.trials.iter().position(|trial| !trial.experiment.is_running())
         {
-            self.changes.push(Change::delete(
-                store::Kind::Experiment,
-                self.trials.remove(oldest).heading.id,
-            ));
+            self.changes
+                .push(Change::delete(Table::Experiments, self.trials.remove(oldest).heading.id));
         }
         Ok(self.view_trial(self.trials.len() - 1))
     }
@@ -109,17 +115,22 @@ impl State {
     /// `revive` loads a policy again. An experiment whose policy no longer loads is halted.
     pub fn resume_trials(
         &mut self,
-        revive: impl Fn(&Policy) -> Result<Ready, Failure>,
-    ) -> Result<(), Failure> {
-        for (heading, record) in self.store.load::<(Heading, Record)>(store::Kind::Experiment)? {
+        store: &Store,
+        revive: impl Fn(&Policy) -> Result<Result<Ready, String>, ServeError>,
+    ) -> Result<(), ServeError> {
+        for (heading, record) in store.load::<(Heading, Record)>(Table::Experiments)? {
             let runs = record.ending.is_none();
-            let set =
-                heading.policies.iter().filter(|_| runs).map(&revive).collect::<Result<_, _>>();
-            let failure = set.as_ref().err().map(|failure| failure.problem.message.clone());
+            let set: Result<Vec<_>, _> = heading
+                .policies()
+                .iter()
+                .filter(|_| runs)
+                .map(&revive)
+                .collect::<Result<_, _>>()?;
+            let failure = set.as_ref().err().cloned();
             let (_, meters, candidates) = Ready::unzip(set.unwrap_or_default());
             let splits = runs && record.plan.kind == Kind::Split;
             let subjects: Vec<Subject> =
-                if splits { self.store.load(store::Kind::Subject)? } else { Vec::new() };
+                if splits { store.load(Table::Subjects)? } else { Vec::new() };
             let mut experiment =
                 Experiment::resume(record, subjects, candidates, &mut self.scheduler);
             if let Some(cause) = failure {
@@ -175,7 +186,7 @@ impl State {
                 );
                 Err(Failure::conflict("experiment-halted", message))
             }
-            _ => Ok(heading.policies.clone()),
+            _ => Ok(heading.policies()),
         }
     }
 
@@ -213,8 +224,8 @@ impl State {
     pub fn save_trials(&mut self) {
         for Trial { heading, experiment, .. } in &mut self.trials {
             self.changes.extend(experiment.take_subjects().map(|(app, subject)| match subject {
-                Some(subject) => Change::put(store::Kind::Subject, app.0, subject),
-                None => Change::delete(store::Kind::Subject, app.0),
+                Some(subject) => Change::put(Table::Subjects, app.0, subject),
+                None => Change::delete(Table::Subjects, app.0),
             }));
             if experiment.take_change() {
                 if let Some(ending) = &experiment.record().ending {
@@ -226,7 +237,7 @@ impl State {
                     );
                 }
                 self.changes.push(Change::put(
-                    store::Kind::Experiment,
+                    Table::Experiments,
                     heading.id,
                     &(&*heading, experiment.record()),
                 ));

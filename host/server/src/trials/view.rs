@@ -36,6 +36,7 @@ impl State {
                 running,
                 candidate,
             } = found;
+            let at_ms = self.scheduler.ledger().wall_time(at_ms);
             Disagreement { at_ms, hook, app, question, running, candidate }
         });
         Ok(Disagreements { disagreements: disagreements.collect() })
@@ -66,8 +67,9 @@ impl State {
             .filter(|_| plan.kind != Kind::Shadow);
         let differences: Vec<_> = differences.into_iter().map(difference).collect();
         let hooks = agreements(record);
+        let ledger = self.scheduler.ledger();
         let candidate =
-            Vec::from_iter(heading.policies.iter().map(|policy| &*policy.name)).join("+");
+            Vec::from_iter(heading.policies().into_iter().map(|policy| policy.name)).join("+");
         wire::Experiment {
             name: heading.name.clone(),
             kind: plan.kind,
@@ -75,10 +77,10 @@ impl State {
             reason: ending.as_ref().map(|ending| ending.reason.clone()),
             verdict: verdict(&candidate, plan.kind, &differences, &hooks),
             who: heading.who.clone(),
-            started_ms: record.started_ms(),
-            ended_ms: ending.as_ref().map(|ending| ending.at_ms),
+            started_ms: ledger.wall_time(record.started_ms()),
+            ended_ms: ending.as_ref().map(|ending| ledger.wall_time(ending.at_ms)),
             revision: first,
-            policies: heading.policies.clone(),
+            policies: heading.policies(),
             share: record.share(),
             queue: plan.queue.clone(),
             metric: plan.primary.clone(),

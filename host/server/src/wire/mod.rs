@@ -95,14 +95,7 @@ pub struct Problem {
 
 impl From<&Refusal> for Problem {
     fn from(refusal: &Refusal) -> Self {
-        let current = match *refusal {
-            Refusal::WrongEpoch { current } => Some(current.0.into()),
-            Refusal::WrongVersion { current } => Some(current.0.into()),
-            Refusal::OutOfSequence { expected } => Some(expected),
-            Refusal::NodeExpired { incarnation } => Some(incarnation),
-            _ => None,
-        };
-        Self { code: loomyard_core::rule_name(refusal), message: refusal.to_string(), current }
+        Self { code: refusal.code(), message: refusal.to_string(), current: refusal.current() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What operators change: policies and tokens. `Revision` and `Credential` are also stored.
+//! What operators change: policies and tokens.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

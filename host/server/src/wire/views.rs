@@ -32,7 +32,8 @@ pub struct Status {
     pub audit_violations: usize,
     /// A hash of every grant so far, and of its time.
     pub decision_digest: String,
-    /// Ejections, halted experiments, failed deployments from the watched folder, and violations.
+    /// Ejections, halted experiments, failed deployments from the watched folder, jumps of the
+    /// clock, and violations.
     pub warnings: Vec<String>,
     /// Under YARN or Kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +137,10 @@ pub struct Explanation {
     pub asks: Vec<AskExplanation>,
     /// Those with a change first, then the newest.
     pub containers: Vec<ContainerView>,
+    /// Set if the placement policy faulted when it was asked for these scores, so that `native`
+    /// gave them. It is not counted against the policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

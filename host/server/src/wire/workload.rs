@@ -1,4 +1,4 @@
-//! What the daemon has seen of its workload. `Entry` is also stored.
+//! What the daemon has seen of its workload.
 
 use loomyard_core::{Exit, Name};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub struct Cluster {
     pub resources: Vec<String>,
     /// Resources that are booked device by device.
     pub devices: Vec<String>,
-    /// Every node that ever registered.
+    /// The nodes that are live, or were lost and are not yet forgotten.
     pub nodes: Vec<Member>,
 }
 

@@ -49,7 +49,7 @@ impl Mirror {
             )))?;
             Ok((index, if names.is_device(index) { WHOLE_DEVICE } else { 1 }))
         };
-        let nodes = ledger.nodes().iter().map(|node| node.name.clone()).collect();
+        let nodes = ledger.live_nodes().map(|node| node.name.clone()).collect();
         let apps = ledger.apps().map(|app| app.spec.name.clone()).collect();
         let units = start.resources.iter().map(unit).collect::<Result<_, _>>()?;
         let mirror = Self {

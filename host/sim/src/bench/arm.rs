@@ -76,7 +76,7 @@ impl Arm {
     /// Another arm that starts from these books.
     pub fn fork(&self, config: Config, policies: Vec<Box<dyn Policy>>) -> Self {
         let books = self.scheduler.ledger();
-        let ledger = Ledger::restore(config, books.names(), books.snapshot(), 0);
+        let ledger = Ledger::restore(config, books.names(), books.snapshot());
         let mut arm = Self::new(ledger.expect("the settings are valid"), self.app, self.shapes);
         arm.scheduler.install(policies);
         Self { seen: self.seen, asked: self.asked, running: self.running.clone(), ..arm }

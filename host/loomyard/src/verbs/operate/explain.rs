@@ -12,12 +12,15 @@ fn verdict(Verdict { node, locality, rule, score }: &Verdict) -> String {
     }
 }
 
-pub fn text(Explanation { revision, arm, asks, containers }: &Explanation) -> String {
+pub fn text(Explanation { revision, arm, asks, containers, fault }: &Explanation) -> String {
     let mut rows = vec![("Policies", format!("revision {revision}"))];
     rows.extend(
         (*arm == loomyard_core::Arm::Candidate)
             .then(|| ("Policies", "an experiment's candidate decides for it".into())),
     );
+    rows.extend(fault.iter().map(|fault| {
+        ("Policies", format!("placement faulted, so these scores are `native`'s: {fault}"))
+    }));
     rows.extend(asks.is_empty().then(|| ("Ask", "none waits".into())));
     for AskExplanation { waiting, cause, ruled_out, top, node } in asks {
         let (pending, each, waited) =

@@ -1,18 +1,23 @@
 //! A policy that answers every hook at random, and now and then wrongly.
 
+use std::sync::mpsc::Sender;
+
 use loomyard_core::policy::native::Native;
 use loomyard_core::policy::*;
-use loomyard_core::{NodeId, Resources, Shape};
+use loomyard_core::{Arm, NodeId, Resources, Shape};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 pub struct Erratic {
     info: Info,
     random: Xoshiro256PlusPlus,
+    arm: Arm,
+    /// Is told whose ask it places.
+    asked: Sender<(Arm, String)>,
 }
 
 impl Erratic {
-    pub fn boxed(seed: u64) -> Box<dyn Policy> {
+    pub fn boxed(seed: u64, arm: Arm, asked: Sender<(Arm, String)>) -> Box<dyn Policy> {
         let score_scope = [ScoreScope::Shape, ScoreScope::Ask][seed as usize % 2];
         let info = Info {
             name: "erratic".into(),
@@ -20,13 +25,14 @@ impl Erratic {
             chooses_devices: true,
             ..Native.info().clone()
         };
-        Box::new(Self { info, random: Xoshiro256PlusPlus::seed_from_u64(seed) })
+        Box::new(Self { info, random: Xoshiro256PlusPlus::seed_from_u64(seed), arm, asked })
     }
 
     fn numbers(&mut self, rows: usize) -> Result<Vec<f64>, Fault> {
         let rows = match self.random.random_range(..200u32) {
             0 => return Err(Fault::new(FaultKind::Trap, "on a whim")),
             1 => rows + 1,
+            2 => return Err(Fault::new(FaultKind::Interrupted, "by the host")),
             _ => rows,
         };
         let number = |_| match self.random.random_range(..400u32) {
@@ -45,11 +51,13 @@ impl Policy for Erratic {
 
     fn score(
         &mut self,
-        _: Context,
+        context: Context,
         _: &Shape,
         nodes: &NodeTable,
         scores: &mut Vec<f64>,
     ) -> Result<Reads, Fault> {
+        let app = context.facts.ask_app(context.ask.unwrap()).unwrap();
+        self.asked.send((self.arm, app.into())).unwrap();
         *scores = self.numbers(nodes.ids.len())?;
         Ok(Reads::default())
     }

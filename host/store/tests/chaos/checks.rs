@@ -6,80 +6,32 @@ use loomyard_core::*;
 
 use crate::world::{Message, World};
 
-pub const MILESTONES: [&str; 16] = [
-    "granted",
-    "reused",
+pub const MILESTONES: [&str; 12] = [
     "declined",
     "increased",
     "rolled back",
     "decreased",
-    "promoted",
     "demoted",
-    "reserved",
-    "node lost",
     "evicted",
     "shed",
     "expired",
-    "restart",
     "rebuild",
     "repeat",
+    "clock set",
+    "deaf",
 ];
 
-fn milestone(event: Event) -> Option<&'static str> {
-    Some(match event {
-        Event::Granted { reused: false, .. } => "granted",
-        Event::Granted { .. } => "reused",
-        Event::Declined(_) => "declined",
-        Event::Increased(_) => "increased",
-        Event::RolledBack(_) => "rolled back",
-        Event::Decreased(_) => "decreased",
-        Event::Promoted(_) => "promoted",
-        Event::Demoted(_) => "demoted",
-        Event::Reserved(_) => "reserved",
-        Event::NodeLost(_) => "node lost",
-        Event::Ended(_, Exit::Evicted) => "evicted",
-        Event::Ended(_, Exit::Shed) => "shed",
-        Event::Ended(_, Exit::Expired) => "expired",
-        _ => return None,
-    })
-}
-
 impl World {
-    pub fn note(&mut self, what: &'static str) {
-        *self.seen.entry(what).or_default() += 1;
-    }
-
     pub fn schedule_and_check(&mut self) {
-        let ledger = self.scheduler.ledger();
-        let nodes: Vec<_> = ledger.nodes().iter().map(|node| node.books.charge.clone()).collect();
-        let queues: Vec<_> = ledger.queues().iter().map(|queue| queue.used()).collect();
-        self.scheduler.schedule();
-
-        let ledger = self.scheduler.ledger();
-        assert_eq!(ledger.audit(), []);
-        for (node, before) in ledger.nodes().iter().zip(nodes) {
-            let charge = &node.books.charge;
-            assert!(charge.fits_in(&before) || charge.fits_in(&node.spec.capacity), "invariant 2");
-        }
-        for (queue, before) in ledger.queues().iter().zip(queues) {
-            let within = |limit: Resources| queue.used().fits_in(&limit);
-            assert!(
-                within(before) || queue.limit(ledger.capacity()).is_none_or(within),
-                "invariant 2"
-            );
-        }
+        self.host.schedule();
         self.machines.iter().for_each(|machine| self.check_node(&machine.agent));
         self.check_increases();
         self.check_statuses();
-
-        let mut events = Vec::new();
-        self.scheduler.ledger_mut().take_events(&mut events);
-        events.into_iter().filter_map(milestone).for_each(|what| self.note(what));
     }
 
     /// Invariant 3: what the node enforces, or could on any token or update that exists.
     fn check_node(&self, agent: &NodeAgent) {
-        let ledger = self.scheduler.ledger();
+        let ledger = self.host.scheduler.ledger();
         assert_eq!(ledger.audit_agent(agent), []);
         if !ledger.has_registered(agent) {
             return;
@@ -119,7 +71,7 @@ impl World {
 
     /// Invariant 4, from the tokens that were handed out.
     fn check_increases(&self) {
-        let ledger = self.scheduler.ledger();
+        let ledger = self.host.scheduler.ledger();
         let mut unsettled = Vec::new();
         for permit in &self.permits {
             let reported = ledger.container(permit.container).map(|known| known.status.version);
@@ -132,7 +84,7 @@ impl World {
 
     /// Invariant 7: no late message takes a container back to an older state.
     fn check_statuses(&mut self) {
-        let containers = self.scheduler.ledger().containers();
+        let containers = self.host.scheduler.ledger().containers();
         let now: BTreeMap<_, _> =
             containers.map(|known| (known.id, known.status.clone())).collect();
         for (id, status) in &now {
@@ -149,11 +101,11 @@ impl World {
     pub fn check_repeat(&mut self, message: Message) {
         let state = |world: &Self| {
             let nodes: Vec<_> = world.machines.iter().flat_map(|m| m.agent.containers()).collect();
-            (serde_json::to_string(&world.scheduler.ledger().snapshot()).unwrap(), nodes)
+            (serde_json::to_string(&world.host.scheduler.ledger().snapshot()).unwrap(), nodes)
         };
         let before = state(self);
         self.deliver(message.clone());
         assert_eq!(before, state(self), "invariant 7: {message:?}");
-        self.note("repeat");
+        self.host.note("repeat");
     }
 }

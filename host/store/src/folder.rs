@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use crate::StoreError;
-use crate::crypto::sha256_hex;
 
 const COMPONENTS: &str = "policies";
 
-/// It is locked for as long as this lives.
+/// A data folder. It is locked for as long as this lives.
 pub struct Folder {
     path: PathBuf,
     lock: File,
@@ -24,6 +25,7 @@ fn private() -> OpenOptions {
 }
 
 impl Folder {
+    /// Makes the folder if need be, and locks it.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let failed = StoreError::io(path);
         DirBuilder::new()
@@ -40,23 +42,33 @@ impl Folder {
     }
 
     /// Makes the file if need be, so that only its owner can ever have read it.
-    pub fn private_file(&self, name: &str) -> Result<PathBuf, StoreError> {
+    pub(crate) fn private_file(&self, name: &str) -> Result<PathBuf, StoreError> {
         let path = self.path.join(name);
         private().open(&path).map_err(StoreError::io(&path))?;
         Ok(path)
     }
 
+    /// Whether it has a file of this name.
     pub fn has(&self, name: &str) -> bool {
         self.path.join(name).exists()
     }
 
     /// Replaces a file in one durable step.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<(), StoreError> {
+        self.replace(name, |draft| fs::write(draft, content))
+    }
+
+    /// As [`write`](Self::write), where `fill` is given an empty file to write to.
+    pub(crate) fn replace(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), StoreError> {
         let path = self.path.join(name);
         let (draft, parent) = (path.with_extension("draft"), path.parent().unwrap_or(&self.path));
         let write = || -> io::Result<()> {
-            let mut file = private().truncate(true).open(&draft)?;
-            file.write_all(content)?;
+            let file = private().truncate(true).open(&draft)?;
+            fill(&draft)?;
             file.sync_all()?;
             fs::rename(&draft, &path)?;
             File::open(parent)?.sync_all()
@@ -68,16 +80,17 @@ impl Folder {
     ///
     /// SQLite takes a damaged log for one that was cut short by a crash, and drops its tail without
     /// a word. This number, kept elsewhere, shows when that has lost something acknowledged.
-    pub fn high_water(&self) -> u64 {
+    pub(crate) fn high_water(&self) -> u64 {
         let mut bytes = [0; 8];
         self.lock.read_exact_at(&mut bytes, 0).map_or(0, |()| u64::from_le_bytes(bytes))
     }
 
     /// It is not synced, since being behind does no harm.
-    pub fn set_high_water(&self, commit: u64) -> Result<(), StoreError> {
+    pub(crate) fn set_high_water(&self, commit: u64) -> Result<(), StoreError> {
         self.lock.write_all_at(&commit.to_le_bytes(), 0).map_err(StoreError::io(&self.path))
     }
 
+    /// Makes a component durable under its SHA-256, in hex.
     pub fn keep_component(&self, digest: &str, bytes: &[u8]) -> Result<(), StoreError> {
         match self.component(digest) {
             Ok(_) => Ok(()),
@@ -85,20 +98,28 @@ impl Folder {
         }
     }
 
+    /// A component that is missing, or does not match its digest, is damaged.
     pub fn component(&self, digest: &str) -> Result<Vec<u8>, StoreError> {
         let path = self.path.join(format!("{COMPONENTS}/{digest}.wasm"));
-        let bytes = fs::read(&path).map_err(StoreError::io(&path))?;
-        if sha256_hex(&bytes) != digest {
+        let bytes = fs::read(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => StoreError::Damaged(path.clone(), "it is missing".into()),
+            _ => StoreError::io(&path)(error),
+        })?;
+        if hex::encode(Sha256::digest(&bytes)) != digest {
             return Err(StoreError::Damaged(path, "its content is not what its name says".into()));
         }
         Ok(bytes)
     }
 
+    /// Removes the other components. A file that is not named as one is the user's, and stays.
     pub fn drop_components_except(&self, kept: &BTreeSet<String>) -> io::Result<()> {
+        let is_digest =
+            |stem: &str| stem.len() == 64 && stem.bytes().all(|b| b.is_ascii_hexdigit());
         for entry in fs::read_dir(self.path.join(COMPONENTS))? {
             let path = entry?.path();
-            if !path.file_stem().is_some_and(|stem| kept.contains(&*stem.to_string_lossy())) {
-                fs::remove_file(path)?;
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            if is_digest(&stem) && !kept.contains(&*stem) {
+                fs::remove_file(&path)?;
             }
         }
         Ok(())

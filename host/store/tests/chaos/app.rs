@@ -6,18 +6,21 @@ use loomyard_core::*;
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 
-use crate::world::{Random, node_name};
+use crate::host::{Random, node_name};
 
-const ASKS: usize = 8;
+pub const ASKS: usize = 9;
 /// It gets containers only as a successor, so nothing promises that it is ever met.
-const HEIR: usize = 7;
+pub const HEIR: usize = 8;
 
 pub fn any_size(random: &mut Random, gpu: u64) -> Resources {
     Resources::new(random.random_range(1..=6), random.random_range(1..=6)).with(2, gpu)
 }
 
-fn spec(key: usize) -> AskSpec {
+pub fn spec(key: usize) -> AskSpec {
+    let anywhere = Class { tolerates: ["spot".into()].into(), ..Class::default() };
+    let fast = LabelRule::one_of("disk", ["fast"]);
     let plain = |cpu, memory| AskSpec {
+        class: anywhere.clone(),
         priority: key as i32 % 3,
         ..AskSpec::of(Resources::new(cpu, memory))
     };
@@ -31,6 +34,11 @@ fn spec(key: usize) -> AskSpec {
         4 => opportunistic(true),
         5 => AskSpec::of(Resources::new(1, 1).with(2, 400)),
         6 => AskSpec { reuse: Reuse::Allowed, ..AskSpec::of(Resources::new(2, 1).with(2, 1000)) },
+        7 => {
+            let prefers = vec![Preference { weight: 1, rule: fast.clone() }];
+            let class = Class { requires: vec![fast], prefers, ..Class::default() };
+            AskSpec { class, reuse: Reuse::Allowed, ..plain(2, 2) }
+        }
         _ => AskSpec { reuse: Reuse::Only, ..plain(1, 1) },
     }
 }
@@ -146,7 +154,7 @@ impl App {
         for (request, answer) in batch.requests.iter().zip(answers) {
             match (request, answer) {
                 (Request::Ask(key, ..), Err(refusal)) => {
-                    assert_eq!(*refusal, Refusal::StaleCount);
+                    assert_eq!(refusal.code(), "stale-count");
                     self.unsent[key.0 as usize] = true;
                 }
                 (Request::Decline(_), answer) => {

@@ -5,15 +5,11 @@ use std::collections::BTreeMap;
 use loomyard_core::*;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::app::{App, any_size};
-use crate::policy::Erratic;
-
-pub type Random = Xoshiro256PlusPlus;
+use crate::host::{Host, Random, app_spec, full_spec, node_name};
 
 const NODES: usize = 3;
-const QUEUES: [&str; 3] = ["capped.one", "capped.two", "fair"];
 const IN_FLIGHT: usize = 40;
 
 #[derive(Clone, Debug)]
@@ -41,8 +37,7 @@ pub struct Machine {
 
 pub struct World {
     pub random: Random,
-    config: Config,
-    pub scheduler: Scheduler,
+    pub host: Host,
     keyring: Keyring,
     pub machines: Vec<Machine>,
     apps: Vec<App>,
@@ -51,59 +46,12 @@ pub struct World {
     pub permits: Vec<Permit>,
     /// What the host last knew of each container.
     pub statuses: BTreeMap<ContainerId, Status>,
-    pub seen: BTreeMap<&'static str, u64>,
-    pub digests: Vec<u64>,
-    stored: BTreeMap<ledger::Key, String>,
-    calm: bool,
-}
-
-pub fn node_name(index: usize) -> Name {
-    format!("n{index}").into()
-}
-
-fn full_spec(index: usize) -> NodeSpec {
-    let capacity = Resources::new(16, 16).with(2, 2000);
-    NodeSpec { queue_limit: 2, ..NodeSpec::new(format!("r{}", index % 2), capacity) }
-}
-
-fn names() -> ResourceNames {
-    let mut names = ResourceNames::default();
-    names.declare(GPU, true).unwrap();
-    names
+    pub calm: bool,
 }
 
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut random = Random::seed_from_u64(seed);
-        let queue = |name: &str, max, app_order| QueueConfig {
-            cap: Default::default(),
-            name: name.into(),
-            guaranteed: None,
-            max,
-            app_order,
-        };
-        let config = Config {
-            seed,
-            mode: if random.random_bool(0.3) { Mode::Heartbeat } else { Mode::Continuous },
-            queues: vec![
-                queue("capped", Some(0.6), None),
-                queue("fair", None, Some(AppOrder::Fair)),
-            ],
-            collect_ms: 1_500,
-            launch_ms: 2_500,
-            increase_ms: random.random_range(200..2_000),
-            node_expiry_ms: 5_000,
-            app_expiry_ms: 8_000,
-            reserve_after: random.random_range(..3),
-            reserved_share: 0.5,
-            reuse_chain: 2,
-            idle_ms: 500,
-            contended_idle_ms: 100,
-            backoff_ms: 500,
-            starvation_ms: 2_000,
-            eject_after: 50,
-            ..Config::default()
-        };
         let keyring = Keyring::new(b"chaos");
         let machine = |index| {
             let (name, key) = (node_name(index), keyring.node_key(&node_name(index)));
@@ -115,29 +63,14 @@ impl World {
             }
         };
         let machines = (0..NODES).map(machine).collect();
-        let mut scheduler = Scheduler::new(Ledger::new(config.clone(), names(), Epoch(0)).unwrap());
-        scheduler.install([Erratic::boxed(seed)]);
-        scheduler.ledger_mut().keep_journal();
-        let (network, permits, statuses, seen, digests) = Default::default();
-        Self {
-            machines,
-            apps: (0..4).map(|_| App::default()).collect(),
-            calm: false,
-            stored: BTreeMap::new(),
-            random,
-            config,
-            scheduler,
-            keyring,
-            network,
-            permits,
-            statuses,
-            seen,
-            digests,
-        }
+        let (network, permits, statuses) = Default::default();
+        let (host, apps) =
+            (Host::new(seed, Custody::Host), (0..4).map(|_| App::default()).collect());
+        Self { random, host, keyring, machines, apps, network, permits, statuses, calm: false }
     }
 
     fn ledger(&mut self) -> &mut Ledger {
-        self.scheduler.ledger_mut()
+        self.host.scheduler.ledger_mut()
     }
 
     pub fn step(&mut self) {
@@ -155,8 +88,9 @@ impl World {
                 let stale = self.permits.iter().choose(&mut self.random).cloned();
                 self.network.extend(stale.map(Message::Redeem));
             }
-            940..943 => self.store(),
-            943..995 => {
+            940..942 => drop(self.host.commit()),
+            942..945 => self.host.change_policies(),
+            945..994 => {
                 let span = self.random.random_range(..200);
                 self.pass_time(span);
             }
@@ -168,7 +102,7 @@ impl World {
     fn mishap(&mut self, node: usize, app: usize) {
         let (now, name) = (self.ledger().now(), node_name(node));
         let (machine, random) = (&mut self.machines[node], &mut self.random);
-        match random.random_range(..20u32) {
+        match random.random_range(..23u32) {
             0..5 => machine.skew = random.random_range(-6_000..1_500),
             5..7 => machine.cut_until = now + random.random_range(..8_000u64),
             7 => {
@@ -184,56 +118,37 @@ impl World {
                     ..full_spec(node)
                 });
             }
-            11 => drop(self.scheduler.ledger_mut().cordon(&name, random.random_bool(0.3))),
+            11 => drop(self.host.scheduler.ledger_mut().cordon(&name, random.random_bool(0.3))),
             12 => {
                 let victim = self.statuses.keys().choose(random).copied().unwrap_or_default();
                 drop(self.ledger().kill(victim));
             }
-            13 => drop(self.apps[app].id.map(|id| self.scheduler.ledger_mut().finish_app(id))),
-            14..18 => {
-                self.store();
-                let records = self.stored.values().map(|text| serde_json::from_str(text).unwrap());
-                let mut ledger =
-                    Ledger::restore(self.config.clone(), &names(), records, now).unwrap();
-                ledger.advance(now);
-                self.restart("restart", ledger);
-            }
+            13 => drop(self.apps[app].id.map(|id| self.host.scheduler.ledger_mut().finish_app(id))),
+            14..18 => self.host.restart(),
             18 => {
-                let epoch = Epoch(self.ledger().epoch().0 + 1);
-                let mut ledger = Ledger::new(self.config.clone(), names(), epoch).unwrap();
-                ledger.advance(now);
                 self.statuses.clear();
-                self.stored.clear();
-                self.restart("rebuild", ledger);
+                self.host.lose_the_store();
             }
-            _ => self.scheduler.install([Erratic::boxed(random.random())]),
+            19..22 => {
+                let wall = now.saturating_add_signed(random.random_range(-3_000..6_000));
+                self.ledger().set_wall_time(wall);
+                self.host.note("clock set");
+            }
+            _ => self.go_deaf(),
         }
     }
 
-    /// Keeps only the changes, as a daemon's store does, and they must add up to the books.
-    fn store(&mut self) {
-        for (key, record) in self.scheduler.ledger_mut().take_changes() {
-            match record {
-                Some(record) => self.stored.insert(key, serde_json::to_string(&record).unwrap()),
-                None => self.stored.remove(&key),
-            };
-        }
-        let books = self.scheduler.ledger().snapshot();
-        let books = books.iter().map(|record| serde_json::to_value(record).unwrap());
-        let stored = self
-            .stored
-            .values()
-            .map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
-        // The head has the time, which is stored only along with some other change.
-        assert_eq!(Vec::from_iter(stored.skip(1)), Vec::from_iter(books.skip(1)));
-    }
-
-    fn restart(&mut self, kind: &'static str, mut ledger: Ledger) {
-        ledger.keep_journal();
-        self.note(kind);
-        self.digests.push(self.scheduler.ledger().decision_digest());
-        self.scheduler = Scheduler::new(ledger);
-        self.scheduler.install([Erratic::boxed(self.random.random())]);
+    /// However long the host cannot listen, no node or app that was in good time expires for it.
+    fn go_deaf(&mut self) {
+        let (now, span) = (self.ledger().now(), self.random.random_range(..12_000u64));
+        let census = |ledger: &Ledger| {
+            (ledger.live_nodes().count(), ledger.apps().filter(|app| !app.finished).count())
+        };
+        let before = census(self.ledger());
+        self.ledger().advance_after_deafness(now + span, span);
+        assert_eq!(census(self.ledger()), before);
+        self.pass_time(0);
+        self.host.note("deaf");
     }
 
     fn pass_time(&mut self, span: Millis) {
@@ -320,7 +235,7 @@ impl World {
     }
 
     pub fn deliver(&mut self, message: Message) {
-        let ledger = self.scheduler.ledger_mut();
+        let ledger = self.host.scheduler.ledger_mut();
         let answer = match message {
             Message::Report(node, report) => {
                 let answer = ledger.report(&report);
@@ -328,14 +243,13 @@ impl World {
                 Message::Reply(node, answer)
             }
             Message::Register(slot) => {
-                let spec = AppSpec::new(format!("app{slot}"), QUEUES[slot.min(2)]);
-                Message::Registered(slot, ledger.register_app(spec).unwrap())
+                Message::Registered(slot, ledger.register_app(app_spec(slot)).unwrap())
             }
             Message::Batch(slot, id, batch) => match (batch.sequence, ledger.submit(id, batch)) {
                 (sequence, Ok(answers)) => Message::Answers(slot, id, sequence, answers.to_vec()),
                 (_, Err(_)) => return,
             },
-            Message::Collect(slot, id, seen) => match ledger.collect(id, seen) {
+            Message::Collect(slot, id, seen) => match ledger.collect_at_most(id, seen, 6) {
                 Ok(mail) => {
                     let mail: Vec<_> =
                         mail.map(|(number, notice)| (number, notice.clone())).collect();
@@ -382,17 +296,19 @@ impl World {
     /// The faults stop. Every ask must be met with no reminder, and then the books must empty.
     pub fn settle(&mut self) {
         self.calm = true;
+        let now = self.ledger().now();
+        self.ledger().set_wall_time(now);
         for (node, machine) in self.machines.iter_mut().enumerate() {
             (machine.skew, machine.cut_until) = (0, 0);
             machine.agent.set_spec(full_spec(node));
-            drop(self.scheduler.ledger_mut().cordon(&node_name(node), false));
+            drop(self.host.scheduler.ledger_mut().cordon(&node_name(node), false));
         }
         let met =
             |world: &Self| world.apps.iter().all(|app| app.id.is_some() && app.is_satisfied());
         self.run_until("invariant 6: an ask was never met", true, met);
-        self.digests.push(self.scheduler.ledger().decision_digest());
+        self.host.digests.push(self.host.scheduler.ledger().decision_digest());
         self.run_until("the books never emptied", false, |world| {
-            let ledger = world.scheduler.ledger();
+            let ledger = world.host.scheduler.ledger();
             ledger.apps().len() + ledger.asks().len() + ledger.containers().len() == 0
                 && ledger.queues().iter().all(|queue| queue.used().is_zero())
                 && world.machines.iter().all(|machine| machine.agent.containers().count() == 0)

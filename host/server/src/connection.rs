@@ -1,0 +1,119 @@
+//! One connection, which is closed if its client is dead or too slow.
+//!
+//! While no request of its is being handled, it has a deadline. That one rule covers the TLS
+//! handshake, a request's head, an answer that is not read, and idleness. `Body` times the body.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
+
+/// From connecting until the head of the first request has arrived.
+const FIRST_REQUEST: Duration = Duration::from_secs(10);
+/// From an answer until it has been read and the head of the next request has arrived.
+const NEXT_REQUEST: Duration = Duration::from_secs(60);
+
+struct Activity {
+    requests: usize,
+    deadline: Instant,
+}
+
+#[derive(Clone)]
+struct Watch(Arc<Mutex<Activity>>);
+
+/// A request that is being handled.
+struct Busy(Watch);
+
+impl Watch {
+    fn lock(&self) -> MutexGuard<'_, Activity> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn busy(&self) -> Busy {
+        self.lock().requests += 1;
+        Busy(self.clone())
+    }
+
+    fn time_left(&self) -> Duration {
+        match *self.lock() {
+            Activity { requests: 0, deadline } => {
+                deadline.saturating_duration_since(Instant::now())
+            }
+            _ => NEXT_REQUEST,
+        }
+    }
+
+    async fn lapse(&self) {
+        while !self.time_left().is_zero() {
+            tokio::time::sleep(self.time_left()).await;
+        }
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let mut activity = self.0.lock();
+        activity.requests -= 1;
+        activity.deadline = Instant::now() + NEXT_REQUEST;
+    }
+}
+
+pub async fn drain_begins(mut draining: watch::Receiver<bool>) {
+    // If the sender has gone, the daemon is stopping too.
+    let _ = draining.wait_for(|draining| *draining).await;
+}
+
+pub async fn serve(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    draining: watch::Receiver<bool>,
+) {
+    let activity = Activity { requests: 0, deadline: Instant::now() + FIRST_REQUEST };
+    let watch = Watch(Arc::new(Mutex::new(activity)));
+    let talk = async {
+        stream.set_nodelay(true)?;
+        match tls {
+            Some(tls) => {
+                speak_http(tls.accept(stream).await?, router, watch.clone(), draining).await
+            }
+            None => speak_http(stream, router, watch.clone(), draining).await,
+        }
+    };
+    tokio::select! {
+        biased;
+        ended = talk => ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection failed")),
+        () = watch.lapse() => tracing::debug!("a silent connection was closed"),
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    watch: Watch,
+    draining: watch::Receiver<bool>,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |request| {
+        let (busy, answer) = (watch.busy(), router.call(request));
+        async move { (answer.await, busy).0 }
+    });
+    let http = Builder::new(TokioExecutor::new());
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        ended = &mut connection => return ended,
+        () = drain_begins(draining) => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await
+}

@@ -1,0 +1,340 @@
+//! From the books to their stored records.
+//!
+//! Each type is taken apart in full, so a field that the books gain does not compile until it has
+//! been given a place here.
+
+use loomyard_core as books;
+use loomyard_core::ledger;
+
+use super::*;
+use crate::same_variants;
+
+same_variants!(books::Execution => Execution: Guaranteed, Opportunistic);
+same_variants!(books::Locality => Locality: Node, Rack, Any);
+same_variants!(books::Reuse => Reuse: Named, Allowed, Only);
+same_variants!(books::Exit => Exit: Succeeded, Failed, Released, Declined, Expired, Killed, Evicted, Shed, Lost);
+
+fn amounts(size: &books::Resources) -> Amounts {
+    size.amounts().to_vec()
+}
+
+fn devices(devices: &books::Devices) -> Vec<Device> {
+    devices.iter().map(|device| (device.resource, device.index)).collect()
+}
+
+fn counts<'a>(counts: impl IntoIterator<Item = (&'a books::Name, &'a u32)>) -> Vec<(String, u32)> {
+    counts.into_iter().map(|(place, count)| (String::from(&**place), *count)).collect()
+}
+
+impl From<&ledger::Head> for Head {
+    fn from(head: &ledger::Head) -> Self {
+        let ledger::Head { ref names, now, clock_offset, epoch, counters, census } = *head;
+        let ledger::Counters { apps, asks, containers, grants, digest } = counters;
+        let resource = |(name, is_device): (&str, _)| Resource { name: name.into(), is_device };
+        Self {
+            resources: names.extras().map(resource).collect(),
+            now,
+            clock_offset,
+            epoch: epoch.0,
+            last_app: apps,
+            last_ask: asks,
+            last_container: containers,
+            grants,
+            digest,
+            census: census.map(|count| count as u64),
+        }
+    }
+}
+
+impl From<&ledger::Node> for Node {
+    fn from(node: &ledger::Node) -> Self {
+        let ledger::Node {
+            id: _,
+            ref name,
+            ref spec,
+            spec_sequence,
+            incarnation,
+            live,
+            cordoned,
+            forget_at,
+            books: _,
+        } = *node;
+        let books::NodeSpec { rack, capacity, labels, taints, queue_limit } = spec.clone();
+        let (name, rack, capacity) = (name.to_string(), rack.to_string(), amounts(&capacity));
+        Self {
+            name,
+            rack,
+            capacity,
+            labels,
+            taints,
+            queue_limit,
+            spec_sequence,
+            incarnation,
+            live,
+            cordoned,
+            forget_at,
+        }
+    }
+}
+
+impl From<&ledger::App> for App {
+    fn from(app: &ledger::App) -> Self {
+        let ledger::App {
+            id: _,
+            spec: books::AppSpec { ref name, ref queue, ref limit },
+            finished,
+            ref blacklist,
+            sequence,
+            ref answers,
+            seen,
+            seen_grant,
+            notices: _,
+            books: _,
+        } = *app;
+        Self {
+            name: name.to_string(),
+            queue: queue.to_string(),
+            limit: amounts(limit),
+            finished,
+            sequence,
+            seen,
+            seen_grant,
+            last_notice: app.last_notice(),
+            blacklisted: blacklist.len() as u64,
+            answered: answers.len() as u64,
+        }
+    }
+}
+
+impl From<&ledger::App> for Blacklist {
+    fn from(app: &ledger::App) -> Self {
+        Self { places: app.blacklist.iter().map(ToString::to_string).collect() }
+    }
+}
+
+impl From<&ledger::App> for Answers {
+    fn from(app: &ledger::App) -> Self {
+        let refusal = |refusal: &books::Refusal| Refusal {
+            code: refusal.code(),
+            message: refusal.to_string(),
+            current: refusal.current(),
+        };
+        Self {
+            refusals: app.answers.iter().map(|answer| answer.as_ref().err().map(refusal)).collect(),
+        }
+    }
+}
+
+impl From<&books::Notice> for Notice {
+    fn from(notice: &books::Notice) -> Self {
+        match notice {
+            books::Notice::Granted(ask, locality, permit) => {
+                Self::Granted { ask: ask.0, locality: (*locality).into(), permit: permit.into() }
+            }
+            books::Notice::Increase(permit) => Self::Increase { permit: permit.into() },
+            books::Notice::Changed(id, status) => {
+                Self::Changed { container: id.0, status: status.into() }
+            }
+            books::Notice::Ended(id, exit) => Self::Ended { container: id.0, exit: (*exit).into() },
+            books::Notice::Recovered(ask, id, node) => {
+                Self::Recovered { ask: ask.0, container: id.0, node: node.to_string() }
+            }
+        }
+    }
+}
+
+impl From<&books::Permit> for Permit {
+    fn from(permit: &books::Permit) -> Self {
+        let books::Permit {
+            container,
+            version,
+            ref size,
+            deadline,
+            epoch,
+            ref node,
+            incarnation,
+            ref purpose,
+        } = *permit;
+        let launch = match purpose {
+            books::Purpose::Increase => None,
+            books::Purpose::Launch { execution, origin } => {
+                let books::Origin { app, queue, ask, priority, devices: own } = origin;
+                Some(Launch {
+                    execution: (*execution).into(),
+                    app: String::from(&**app),
+                    queue: String::from(&**queue),
+                    ask: ask.0,
+                    priority: *priority,
+                    devices: devices(own),
+                })
+            }
+        };
+        Self {
+            container: container.0,
+            version: version.0,
+            size: amounts(size),
+            deadline,
+            epoch: epoch.0,
+            node: String::from(&**node),
+            incarnation,
+            launch,
+        }
+    }
+}
+
+impl From<&books::Status> for Status {
+    fn from(books::Status { version, size, execution }: &books::Status) -> Self {
+        Self { version: version.0, size: amounts(size), execution: (*execution).into() }
+    }
+}
+
+impl From<books::LabelRule> for LabelRule {
+    fn from(books::LabelRule { key, values, not }: books::LabelRule) -> Self {
+        Self { key, values, not }
+    }
+}
+
+impl From<ledger::Wait> for Wait {
+    fn from(ledger::Wait { since, offers }: ledger::Wait) -> Self {
+        Self { since, offers }
+    }
+}
+
+impl From<&ledger::Ask> for Ask {
+    fn from(ask: &ledger::Ask) -> Self {
+        let ledger::Ask {
+            id: _,
+            app,
+            key,
+            ref spec,
+            pending,
+            owed,
+            peak,
+            ref hosts,
+            ref racks,
+            ref listed_racks,
+            wait,
+            last_granted,
+            declines,
+            ref avoided,
+            books: _,
+        } = *ask;
+        let books::AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } =
+            spec.clone();
+        let books::Class { requires, tolerates, prefers, foreign: _ } = class;
+        Self {
+            app: app.0,
+            key: key.0,
+            size: amounts(&size),
+            priority,
+            execution: execution.into(),
+            requires: requires.into_iter().map(Into::into).collect(),
+            tolerates,
+            prefers: prefers.into_iter().map(|liked| (liked.weight, liked.rule.into())).collect(),
+            tags,
+            widest: widest.into(),
+            reuse: reuse.into(),
+            promotable,
+            pending,
+            owed,
+            peak,
+            hosts: counts(hosts),
+            racks: counts(racks),
+            listed_racks: listed_racks.iter().map(ToString::to_string).collect(),
+            wait: wait.into(),
+            last_granted: last_granted.map(Into::into),
+            declines,
+            avoided: avoided.iter().map(|(node, until)| (node.0, *until)).collect(),
+        }
+    }
+}
+
+impl From<ledger::Stage> for Stage {
+    fn from(stage: ledger::Stage) -> Self {
+        match stage {
+            ledger::Stage::Proposed => Self::Proposed,
+            ledger::Stage::Allocated => Self::Allocated,
+            ledger::Stage::Acquired => Self::Acquired,
+            ledger::Stage::Queued => Self::Queued,
+            ledger::Stage::Running => Self::Running,
+            ledger::Stage::Ending(exit) => Self::Ending { exit: exit.into() },
+            ledger::Stage::Idle { exit, since } => Self::Idle { exit: exit.into(), since },
+        }
+    }
+}
+
+impl From<&ledger::Wish> for Wish {
+    fn from(wish: &ledger::Wish) -> Self {
+        match wish {
+            ledger::Wish::Increase(size) => Self::Increase { size: amounts(size) },
+            ledger::Wish::Promote(since) => Self::Promote { since: *since },
+            ledger::Wish::Demote => Self::Demote,
+        }
+    }
+}
+
+impl From<&ledger::Container> for Container {
+    fn from(container: &ledger::Container) -> Self {
+        let ledger::Container {
+            id: _,
+            app,
+            ask,
+            node,
+            priority,
+            locality,
+            devices: ref own_devices,
+            stage,
+            ref status,
+            version,
+            execution,
+            ref wish,
+            ref hold,
+            ref update,
+            deadline,
+            launch_by,
+            listed_in,
+            granted_at,
+            revision,
+            started_at,
+            wait_before,
+            promotable,
+            successor,
+            generation,
+            progress,
+            ref adopted_as,
+        } = *container;
+        Self {
+            app: app.0,
+            ask: ask.0,
+            node: node.0,
+            priority,
+            locality: locality.into(),
+            devices: devices(own_devices),
+            stage: stage.into(),
+            status: status.into(),
+            version: version.0,
+            execution: execution.into(),
+            wish: wish.as_ref().map(Into::into),
+            hold: hold.as_ref().map(|ledger::Hold { size, token }| Hold {
+                size: amounts(size),
+                token: token.map(|version| version.0),
+            }),
+            update: update.as_ref().map(|ledger::Update { version, ceiling }| Update {
+                version: version.0,
+                ceiling: ceiling.as_ref().map(amounts),
+            }),
+            deadline,
+            launch_by,
+            listed_in,
+            granted_at,
+            revision,
+            started_at,
+            wait_before: wait_before.into(),
+            promotable,
+            successor: successor.map(|key| key.0),
+            generation,
+            progress,
+            adopted_as: adopted_as.as_ref().map(ToString::to_string),
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! The scheduler with its store and its experiment, and what every pass is checked for.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use loomyard_core::ledger::Record;
+use loomyard_core::*;
+use loomyard_store::{Change, Store};
+use rand::seq::IteratorRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde_json::{Value, json};
+
+use crate::policy::Erratic;
+
+pub type Random = Xoshiro256PlusPlus;
+pub type Seen = BTreeMap<&'static str, u64>;
+
+pub const MILESTONES: [&str; 10] = [
+    "granted",
+    "reused",
+    "promoted",
+    "reserved",
+    "node lost",
+    "restart",
+    "paused",
+    "candidate asked",
+    "class met",
+    "app at its limit",
+];
+
+pub fn node_name(index: usize) -> Name {
+    format!("n{index}").into()
+}
+
+/// Odd nodes have fast disks, and the third is kept for work that tolerates it.
+pub fn full_spec(index: usize) -> NodeSpec {
+    let capacity = Resources::new(16, 16).with(2, 2000);
+    NodeSpec {
+        queue_limit: 2,
+        labels: (index % 2 == 1).then(|| ("disk".into(), "fast".into())).into_iter().collect(),
+        taints: (index == 2).then(|| "spot".into()).into_iter().collect(),
+        ..NodeSpec::new(format!("r{}", index % 2), capacity)
+    }
+}
+
+/// The last app has a limit of its own, and the first shares its queue with one below it.
+pub fn app_spec(slot: usize) -> AppSpec {
+    let limit = if slot == 3 { Resources::new(10, 0) } else { Resources::ZERO };
+    let queue = ["capped", "capped.two", "fair"][slot.min(2)];
+    AppSpec { limit, ..AppSpec::new(format!("app{slot}"), queue) }
+}
+
+fn names() -> ResourceNames {
+    let mut names = ResourceNames::default();
+    names.declare(GPU, true).unwrap();
+    names
+}
+
+fn config(seed: u64, custody: Custody, random: &mut Random) -> Config {
+    let queue = |name: &str, max, app_order| QueueConfig {
+        name: name.into(),
+        max,
+        app_order,
+        ..QueueConfig::default()
+    };
+    let by_heartbeat = custody == Custody::Host && random.random_bool(0.3);
+    Config {
+        seed,
+        custody,
+        mode: if by_heartbeat { Mode::Heartbeat } else { Mode::Continuous },
+        queues: vec![queue("capped", Some(0.6), None), queue("fair", None, Some(AppOrder::Fair))],
+        collect_ms: 1_500,
+        launch_ms: 2_500,
+        increase_ms: random.random_range(200..2_000),
+        node_expiry_ms: 5_000,
+        app_expiry_ms: 8_000,
+        reserve_after: random.random_range(..3),
+        reserved_share: 0.5,
+        reuse_chain: 2,
+        idle_ms: 500,
+        contended_idle_ms: 100,
+        backoff_ms: 500,
+        starvation_ms: 2_000,
+        eject_after: 50,
+        ..Config::default()
+    }
+}
+
+/// Where passes pause.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pausing {
+    Never,
+    /// After every decision, and they go on at once.
+    Always,
+    /// Now and then, and commands come before they go on.
+    AtRandom,
+}
+
+pub struct Host {
+    pub pausing: Pausing,
+    pub scheduler: Scheduler,
+    store: Store,
+    random: Random,
+    /// Which arm's policy was asked to place which app's ask.
+    asked: (Sender<(Arm, String)>, Receiver<(Arm, String)>),
+    pub seen: Seen,
+    pub digests: Vec<u64>,
+}
+
+impl Host {
+    pub fn new(seed: u64, custody: Custody) -> Self {
+        let mut random = Random::seed_from_u64(!seed);
+        let ledger = Ledger::new(config(seed, custody, &mut random), names(), Epoch(0)).unwrap();
+        let (scheduler, store) = (Scheduler::new(ledger.clone()), Store::in_memory().unwrap());
+        let (seen, digests) = Default::default();
+        let mut host = Self {
+            pausing: Pausing::Never,
+            scheduler,
+            store,
+            random,
+            asked: mpsc::channel(),
+            seen,
+            digests,
+        };
+        host.start(ledger);
+        host
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        self.scheduler.ledger_mut()
+    }
+
+    pub fn note(&mut self, what: &'static str) {
+        *self.seen.entry(what).or_default() += 1;
+    }
+
+    fn policy(&mut self, arm: Arm) -> Box<dyn policy::Policy> {
+        Erratic::boxed(self.random.random(), arm, self.asked.0.clone())
+    }
+
+    fn start(&mut self, mut ledger: Ledger) {
+        ledger.keep_journal();
+        self.digests.push(self.scheduler.ledger().decision_digest());
+        self.scheduler = Scheduler::new(ledger);
+        let (running, candidate) = (self.policy(Arm::Control), self.policy(Arm::Candidate));
+        self.scheduler.install([running]);
+        self.scheduler.set_candidates(vec![candidate]);
+    }
+
+    /// Swaps the policy, starts or ends an experiment, or moves the cluster or an app between arms.
+    pub fn change_policies(&mut self) {
+        let arm = [Arm::Control, Arm::Candidate][self.random.random_range(..2usize)];
+        let policy = self.policy(arm);
+        match (self.random.random_range(..8u32), arm) {
+            (0, Arm::Control) => self.scheduler.install([policy]),
+            (0, Arm::Candidate) => self.scheduler.set_candidates(vec![policy]),
+            (1, Arm::Control) => self.scheduler.set_candidates(Vec::new()),
+            (1..4, _) => self.scheduler.switch(arm),
+            _ => {
+                let mut apps = Vec::from_iter(self.scheduler.ledger().apps().map(|app| app.id));
+                apps.sort_unstable();
+                let app = apps.into_iter().choose(&mut self.random);
+                app.into_iter().for_each(|app| self.ledger().assign(app, arm));
+            }
+        }
+    }
+
+    /// Commits only what has changed, and all the commits so far must add up to the books.
+    pub fn commit(&mut self) -> Ledger {
+        let mut changes = Vec::new();
+        Change::of_books(self.scheduler.ledger_mut(), &mut changes);
+        self.store.commit(changes).unwrap();
+        let ledger = self.scheduler.ledger();
+        let stored = self.store.load_books(ledger.config().clone(), &names()).unwrap().unwrap();
+        assert_eq!(durable_part(&stored), durable_part(ledger));
+        stored
+    }
+
+    pub fn restart(&mut self) {
+        let (mut stored, now) = (self.commit(), self.ledger().now());
+        stored.keep_journal();
+        stored.advance_after_deafness(now, Millis::MAX);
+        self.start(stored);
+        self.note("restart");
+    }
+
+    pub fn lose_the_store(&mut self) {
+        let old = self.scheduler.ledger();
+        let mut ledger =
+            Ledger::new(old.config().clone(), names(), Epoch(old.epoch().0 + 1)).unwrap();
+        ledger.advance(old.now());
+        self.store = Store::in_memory().unwrap();
+        self.start(ledger);
+        self.note("rebuild");
+    }
+
+    /// Decides, and returns all that has happened since the last call.
+    pub fn schedule(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        self.ledger().take_events(&mut events);
+        let (earlier, before) = (events.len(), uses(self.scheduler.ledger()));
+        match self.pausing {
+            Pausing::Never => self.scheduler.schedule(),
+            Pausing::AtRandom => {
+                self.scheduler.schedule_until(&mut |_| {}, &mut || self.random.random_bool(0.1));
+            }
+            Pausing::Always => {
+                while self.scheduler.has_work() {
+                    self.scheduler.schedule_until(&mut |_| {}, &mut || true);
+                }
+            }
+        }
+        self.ledger().take_events(&mut events);
+
+        let (ledger, mut seen) = (self.scheduler.ledger(), Vec::new());
+        assert_eq!(ledger.audit(), []);
+        for (whose, (used, limit)) in uses(ledger) {
+            let fell = before.get(&whose).is_some_and(|(earlier, _)| used.fits_in(earlier));
+            assert!(fell || used.fits_in(&limit), "invariant 2: {whose:?} has {used} of {limit}");
+            seen.extend(
+                (whose.0 == "app" && used.get(CPU) == limit.get(CPU)).then_some("app at its limit"),
+            );
+        }
+        for event in &events[earlier..] {
+            if let Event::Granted { app, ask, node, .. } = *event {
+                let class = &ledger.ask(app, ask).unwrap().spec.class;
+                assert!(class.allows(&ledger.node(node).spec), "{event:?} breaks {class:?}");
+                seen.extend((!class.requires.is_empty()).then_some("class met"));
+            }
+        }
+        // The running policy stands in for a candidate that is absent, and never the other way.
+        for (_, app) in self.asked.1.try_iter().filter(|(arm, _)| *arm == Arm::Candidate) {
+            assert_eq!(ledger.arm_of(ledger.find_app(&app).unwrap().id), Arm::Candidate);
+            seen.push("candidate asked");
+        }
+        seen.extend(self.scheduler.has_work().then_some("paused"));
+        seen.extend(events.iter().copied().filter_map(milestone));
+        seen.into_iter().for_each(|what| self.note(what));
+        events
+    }
+}
+
+/// What each node, queue and app uses, and the most that a grant may take it to.
+fn uses(ledger: &Ledger) -> BTreeMap<(&'static str, u64), (Resources, Resources)> {
+    let plenty = Resources::from(vec![u64::MAX; 3]);
+    let nodes = ledger.nodes().iter().map(|node| {
+        (("node", node.id.0.into()), (node.books.charge.clone(), node.spec.capacity.clone()))
+    });
+    let queues = ledger.queues().iter().zip(0..).map(|(queue, id)| {
+        (("queue", id), (queue.used(), queue.limit(ledger.capacity()).unwrap_or(plenty.clone())))
+    });
+    let apps = ledger.apps().filter(|app| !app.spec.limit.is_zero()).map(|app| {
+        let used = app.books.charge.saturating_add(&app.books.reserved);
+        (("app", app.id.0), (used, plenty.with(CPU, app.spec.limit.get(CPU))))
+    });
+    nodes.chain(queues).chain(apps).collect()
+}
+
+/// Refusals are stored as what their apps are told, and the time only along with another change.
+fn durable_part(ledger: &Ledger) -> Vec<Value> {
+    let has_custody = ledger.config().custody == Custody::Host;
+    let durable = |record: Record<'_>| match &record {
+        Record::Head(head) => Some(json!([head.clock_offset, head.epoch, head.counters.apps])),
+        Record::App(app) => {
+            let told = |refusal: &Refusal| (refusal.code(), refusal.to_string(), refusal.current());
+            let mut value = json!(app);
+            value["answers"] = json!(Vec::from_iter(
+                app.answers.iter().map(|answer| answer.as_ref().map_err(told))
+            ));
+            value["blacklist"] = json!(std::collections::BTreeSet::from_iter(&app.blacklist));
+            Some(value)
+        }
+        _ => has_custody.then(|| json!(record)),
+    };
+    ledger.snapshot().into_iter().filter_map(durable).collect()
+}
+
+fn milestone(event: Event) -> Option<&'static str> {
+    Some(match event {
+        Event::Granted { reused: false, .. } => "granted",
+        Event::Granted { .. } => "reused",
+        Event::Declined(_) => "declined",
+        Event::Increased(_) => "increased",
+        Event::RolledBack(_) => "rolled back",
+        Event::Decreased(_) => "decreased",
+        Event::Promoted(_) => "promoted",
+        Event::Demoted(_) => "demoted",
+        Event::Reserved(_) => "reserved",
+        Event::NodeLost(_) => "node lost",
+        Event::Ended(_, Exit::Evicted) => "evicted",
+        Event::Ended(_, Exit::Shed) => "shed",
+        Event::Ended(_, Exit::Expired) => "expired",
+        _ => return None,
+    })
+}
