@@ -1,128 +1,36 @@
-//! The daemon's rates over HTTP, on loopback: `cargo bench --workspace --bench daemon-rates`.
+//! The daemon over HTTP, on loopback: `cargo bench --workspace --bench daemon-rates [-- PART...]`.
 //!
-//! The load shares the machine with the daemon. Nodes and shapes are those of `loomyard bench`.
+//! The parts are `rates`, `latency`, `stress` and `recovery`. The load shares the machine with the
+//! daemon. If `LOOMYARD_BASELINE` names another binary, that takes turns with this one in the first two.
 
 #[path = "../daemon/daemon.rs"]
 mod daemon;
+#[expect(dead_code, reason = "the tests use more of it")]
+#[path = "../daemon/handwritten.rs"]
+mod handwritten;
+mod heartbeats;
+mod load;
+mod stress;
 
 use std::time::{Duration, Instant};
 
 use daemon::{Daemon, GIB};
-use loomyard_core::Name;
-use loomyard_server::Client;
+use load::{Load, NODES};
 use loomyard_server::wire::*;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
-use serde_json::json;
 
-const NODES: usize = 5000;
-const SHAPES: u64 = 16;
-/// Containers of each shape in one batch.
-const EACH: u32 = 64;
-const ROUND: Duration = Duration::from_secs(1);
-
-fn amounts(cpu: u64, memory: u64) -> Amounts {
-    Amounts([("cpu".into(), cpu), ("memory".into(), memory)].into())
-}
-
-/// One app, and the nodes as far as they run its containers.
-struct Load {
-    client: Client,
-    epoch: u32,
-    exchange: Exchange,
-    running: Vec<(Id, Name)>,
-    random: Xoshiro256PlusPlus,
-    /// Every size is divided by this.
-    shrink: u64,
-}
-
-impl Load {
-    fn new(daemon: &Daemon, nodes: usize, shrink: u64) -> Self {
-        let (client, epoch) = (daemon.admin(), daemon.status()["epoch"].as_u64().unwrap() as u32);
-        let session: Session = client.put(&["apps", "load"], &json!({})).unwrap();
-        let exchange = Exchange { id: session.id, ..Exchange::default() };
-        let random = Xoshiro256PlusPlus::seed_from_u64(0);
-        let load = Self { client, epoch, exchange, running: Vec::new(), random, shrink };
-        let node = |index| {
-            let (rack, capacity) =
-                (format!("rack-{}", index / 40).into(), amounts(32_000, 128 * GIB));
-            let spec =
-                Spec { rack, capacity, labels: [].into(), taints: [].into(), queue_limit: None };
-            Report {
-                spec: Some(spec),
-                complete: true,
-                ..load.report(format!("node-{index}").into(), None)
-            }
-        };
-        let reports = Vec::from_iter((0..nodes).map(node));
-        reports.chunks(NODES).for_each(|some| load.send(some.to_vec()));
-        load
-    }
-
-    fn report(&self, node: Name, row: Option<Row>) -> Report {
-        Report {
-            node,
-            epoch: self.epoch,
-            containers: row.into_iter().collect(),
-            ..Report::default()
-        }
-    }
-
-    fn send(&self, reports: Vec<Report>) {
-        let Replies { replies } = self.client.post(&["reports"], &Reports { reports }).unwrap();
-        assert!(replies.iter().all(|reply| reply.refused.is_none()));
-    }
-
-    /// Asks, acquires and launches one batch and, if `steady`, completes as many older containers.
-    fn batch(&mut self, steady: bool) -> usize {
-        let ask = |shape| {
-            let size = amounts(
-                1000 * (1 + shape % 4) / self.shrink,
-                (1 + shape / 4) * 2 * GIB / self.shrink,
-            );
-            Request::Ask(Box::new(Ask { ask: shape, size, count: EACH, ..Ask::default() }))
-        };
-        self.exchange.requests = (0..SHAPES).map(ask).collect();
-        self.exchange.sequence += 1;
-        let answer: Exchanged =
-            self.client.post(&["apps", "load", "exchange"], &self.exchange).unwrap();
-        self.exchange.seen = answer.seen;
-        let (mut reports, before) = (Vec::new(), self.running.len());
-        for notice in answer.notices {
-            if let Notice::Granted { container, node, size, .. } = notice {
-                let live = Live {
-                    container,
-                    version: 0,
-                    size,
-                    execution: Default::default(),
-                    origin: None,
-                };
-                reports.push(self.report(node.clone(), Some(Row::Running(live))));
-                self.running.push((container, node));
-            }
-        }
-        let granted = self.running.len() - before;
-        for _ in (0..granted).filter(|_| steady) {
-            let (container, node) =
-                self.running.swap_remove(self.random.random_range(..self.running.len()));
-            reports.push(
-                self.report(
-                    node,
-                    Some(Row::Gone { container, exit: loomyard_core::Exit::Succeeded }),
-                ),
-            );
-        }
-        self.send(reports);
-        granted
-    }
-
-    fn rate(&mut self) -> f64 {
-        let (start, mut granted) = (Instant::now(), 0);
-        while start.elapsed() < ROUND {
-            granted += self.batch(true);
-        }
-        granted as f64 / start.elapsed().as_secs_f64()
-    }
+/// This build, and any baseline, each with a busy cluster.
+fn daemons() -> Vec<(&'static str, Daemon, Load)> {
+    let baseline = std::env::var("LOOMYARD_BASELINE").ok().map(|path| ("the baseline", path));
+    let binaries = [("this build", daemon::harness::BINARY.into())].into_iter().chain(baseline);
+    let start = |(name, binary)| {
+        let mut daemon = Daemon::prepare("");
+        daemon.binary = binary;
+        daemon.prelude = format!("LOOMYARD_CACHE_DIR='{}'", daemon.path("cache"));
+        daemon.start();
+        let load = Load::busy(&daemon);
+        (name, daemon, load)
+    };
+    binaries.map(start).collect()
 }
 
 fn quantile(values: &mut [f64], share: f64) -> f64 {
@@ -130,72 +38,79 @@ fn quantile(values: &mut [f64], share: f64) -> f64 {
     values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
-fn rates(daemon: &Daemon, load: &mut Load) {
-    let in_process = daemon.json(&["bench"])["allocations_per_s"].as_f64().unwrap();
+fn spread(times: &mut [f64]) -> String {
+    format!("median {:.2} ms, p99 {:.2} ms", quantile(times, 0.5), quantile(times, 0.99))
+}
+
+/// The first figure over the second, round by round.
+fn print_ratio(what: &str, rounds: &[Vec<f64>]) {
+    if let [own, baseline] = rounds {
+        let mut ratios = Vec::from_iter(own.iter().zip(baseline).map(|(own, other)| own / other));
+        let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(&mut ratios, share));
+        println!("{what}: {median:.2} of the baseline's ({least:.2} to {most:.2} by round)");
+    }
+}
+
+fn rates() {
+    let mut daemons = daemons();
+    let (mut rounds, mut swapping) = (vec![Vec::new(); daemons.len()], Vec::new());
     // The swapped policy is the same one under another label, so that only the swap differs.
-    let mut pushed = Pushed::of(
-        loomyard_sandbox::PolicyRef::parse(
-            "least-allocated.wasm",
-            &daemon::root().join("policies/built"),
-        )
-        .unwrap(),
-    )
-    .unwrap();
-    let (mut calm, mut swapping, admin) = (Vec::new(), Vec::new(), daemon.admin());
+    let same = loomyard_sandbox::PolicyRef::parse(
+        "least-allocated.wasm",
+        &daemon::root().join("policies/built"),
+    );
+    let mut pushed = Pushed::of(same.unwrap()).unwrap();
     for round in 0..15 {
-        calm.push(load.rate());
+        rounds.iter_mut().zip(&mut daemons).for_each(|(rates, (.., load))| rates.push(load.rate()));
         pushed.name = format!("round-{round}");
         let push = Push { policies: vec![pushed.clone()], terms: Terms::default() };
+        let (_, daemon, load) = &mut daemons[0];
+        let swap =
+            || daemon.admin().post::<Swap>(&["policies", "push"], &push).unwrap().changes.len();
         std::thread::scope(|scope| {
-            scope.spawn(|| {
-                assert_eq!(
-                    admin.post::<Swap>(&["policies", "push"], &push).unwrap().changes.len(),
-                    1
-                )
-            });
+            scope.spawn(|| assert_eq!(swap(), 1));
             swapping.push(load.rate());
         });
     }
-    let (calm, swapping) = (quantile(&mut calm, 0.5), quantile(&mut swapping, 0.5));
-    println!("loomyard bench:            {in_process:.0} a second");
-    println!("batched and durable:       {calm:.0} a second, {:.2} of that", calm / in_process);
-    println!(
-        "with a swap every second:  {swapping:.0} a second, {:.2} of undisturbed",
-        swapping / calm
-    );
+    print_ratio("Durable allocations", &rounds);
+    let in_process = daemons[0].1.json(&["bench"])["allocations_per_s"].as_f64().unwrap();
+    for (rates, (name, daemon, _)) in rounds.iter_mut().zip(&daemons) {
+        assert_eq!(daemon.status()["audit_violations"], 0);
+        println!("  {name}: {:.0} a second", quantile(rates, 0.5));
+    }
+    let (calm, swapping) = (quantile(&mut rounds[0], 0.5), quantile(&mut swapping, 0.5));
+    println!("  That is {:.2} of `loomyard bench`, at {in_process:.0}", calm / in_process);
+    println!("  With a swap every second, it keeps {:.2} of its rate", swapping / calm);
 }
 
 /// Every node sends its own heartbeat once a second, while one app asks for one container at a time.
-fn latency(daemon: &Daemon, load: &Load) {
-    const THREADS: usize = 25;
-    const SECONDS: usize = 10;
-    let start = Instant::now();
-    let beat = |first: usize| {
-        let beats = (first..NODES * SECONDS).step_by(THREADS).map(|beat| {
-            // Timed from when it was due, so that falling behind counts.
-            let due = start + ROUND.mul_f64(beat as f64 / NODES as f64);
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            load.send(vec![load.report(format!("node-{}", beat % NODES).into(), None)]);
-            due.elapsed().as_secs_f64() * 1000.0
+fn latency() {
+    const SECONDS: usize = 5;
+    let daemons = daemons();
+    let mut rounds = vec![Vec::new(); daemons.len()];
+    let mut times = vec![(Vec::new(), Vec::new()); daemons.len()];
+    for (round, index) in (0..7).flat_map(|round| (0..daemons.len()).map(move |i| (round, i))) {
+        let (daemon, (beats, grants)) = (&daemons[index].1, &mut times[index]);
+        let mut app = daemon.app(&format!("single-{round}"), "default");
+        let mut latest = std::thread::scope(|scope| {
+            let beating = scope.spawn(|| heartbeats::beat(daemon, NODES, SECONDS, None));
+            while !beating.is_finished() {
+                std::thread::sleep(Duration::from_millis(20));
+                let asked = Instant::now();
+                assert_eq!(app.ask(1, GIB).len(), 1);
+                grants.push(asked.elapsed().as_secs_f64() * 1000.0);
+            }
+            beating.join().unwrap()
         });
-        beats.collect::<Vec<_>>()
-    };
-    let (mut app, mut grants) = (daemon.app("single", "default"), Vec::new());
-    let mut beats = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..THREADS).map(|first| scope.spawn(move || beat(first))).collect();
-        while start.elapsed() < ROUND * SECONDS as u32 {
-            let asked = Instant::now();
-            assert_eq!(app.ask(1, GIB).len(), 1);
-            grants.push(asked.elapsed().as_secs_f64() * 1000.0);
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
-    });
-    for (what, times) in [("a heartbeat", &mut beats), ("ask to durable token", &mut grants)] {
+        rounds[index].push(quantile(&mut latest, 0.99));
+        beats.append(&mut latest);
+    }
+    print_ratio("A heartbeat's p99", &rounds);
+    for ((name, ..), (beats, grants)) in daemons.iter().zip(&mut times) {
         println!(
-            "{what}: median {:.1} ms, p99 {:.1} ms",
-            quantile(times, 0.5),
-            quantile(times, 0.99)
+            "  {name}: a heartbeat: {}; ask to durable token: {}",
+            spread(beats),
+            spread(grants)
         );
     }
 }
@@ -222,15 +137,10 @@ fn recovery() {
 }
 
 fn main() {
-    let daemon = Daemon::new("");
-    let mut load = Load::new(&daemon, NODES, 1);
-    // The mean shape has 2.5 of a node's 32 CPU.
-    while (load.running.len() as f64) < 0.7 * NODES as f64 * 32.0 / 2.5 {
-        load.batch(false);
-    }
-    rates(&daemon, &mut load);
-    latency(&daemon, &load);
-    assert_eq!(daemon.status()["audit_violations"], 0);
-    drop(daemon);
-    recovery();
+    let parts: [(_, fn()); 4] =
+        [("rates", rates), ("latency", latency), ("stress", stress::run), ("recovery", recovery)];
+    let chosen = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
+    assert!(chosen.iter().all(|name| parts.iter().any(|part| part.0 == name)), "unknown part");
+    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|own| own == name);
+    parts.into_iter().filter(|(name, _)| wanted(name)).for_each(|(_, run)| run());
 }
