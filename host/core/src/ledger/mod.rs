@@ -135,6 +135,8 @@ pub(crate) struct Agenda {
     pub skipped: bool,
     /// The cluster's size changed, and with it every app's share.
     pub reranked: bool,
+    /// A new node has the id of a forgotten one, of which a policy may have kept something.
+    pub node_id_reused: bool,
     /// The queues have new ids, so a paused pass cannot go on.
     pub queues_replaced: bool,
     /// Nodes where a reservation, an increase or a promotion may be able to go ahead.

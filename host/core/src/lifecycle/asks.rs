@@ -35,7 +35,10 @@ impl Ledger {
         for old in self.uncollected(id) {
             match level_in(&demand, &self.nodes[self.containers[&old].node]) {
                 level if alike && level <= spec.widest => {
-                    self.edit_container(old, |container| container.locality = level);
+                    // An edit is stored even if it changes nothing, and there can be very many.
+                    if self.containers[&old].locality != level {
+                        self.edit_container(old, |container| container.locality = level);
+                    }
                 }
                 _ => self.stop(old, Exit::Released),
             }

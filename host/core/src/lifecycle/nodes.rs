@@ -55,6 +55,7 @@ impl Ledger {
             books: Default::default(),
         };
         if known.is_none() {
+            self.agenda.node_id_reused |= id.index() < self.nodes().len();
             self.nodes.add(joined(false), self.config.seed);
             self.node_changed(id);
             self.move_host(id, None, Some(&spec.rack));

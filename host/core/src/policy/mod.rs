@@ -92,6 +92,7 @@ pub trait Policy: Send {
         None
     }
 
-    /// Called after any fault, whoever found it: drop all state, since it may be inconsistent.
+    /// Drops all state, which may be inconsistent after a fault, or stale once a node's id has
+    /// passed to another.
     fn reset(&mut self) {}
 }

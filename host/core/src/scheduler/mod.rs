@@ -92,6 +92,9 @@ impl Scheduler {
     /// decisions are those of one unbroken call, wherever it paused.
     pub fn schedule_until(&mut self, between: Between<'_>, pause: &mut dyn FnMut() -> bool) {
         self.review_paused_pass();
+        if take(&mut self.ledger_mut().agenda.node_id_reused) {
+            self.policies.reset_all();
+        }
         loop {
             let agenda = &self.ledger.agenda;
             if agenda.reranked {

@@ -129,6 +129,10 @@ impl Policies {
         }
     }
 
+    pub(super) fn reset_all(&mut self) {
+        self.stack.iter_mut().for_each(|slot| slot.policy.reset());
+    }
+
     /// A stack with only another instance of what serves this seat.
     pub(super) fn scratch(&self, seat: Seat) -> Self {
         let mut scratch = Self::default();
