@@ -46,16 +46,18 @@ impl PolicyRef {
         text.split('+').map(|member| Self::parse(member, folder)).collect()
     }
 
+    /// The paths of the components and settings files that a set names. None is opened.
+    pub fn paths_in(set: &str) -> impl Iterator<Item = &str> {
+        set.split('+').map(code_and_settings).flat_map(|(code, settings)| {
+            is_path(code).then_some(code).into_iter().chain(settings.strip_prefix('@'))
+        })
+    }
+
     /// Reads one policy, and its settings file if it names one. Paths start from `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, LoadError> {
-        let text = text.trim();
-        // A path may itself hold a colon.
-        let code_end = text.find(".wasm:").map(|at| at + ".wasm".len());
-        let code_end = code_end.or_else(|| text.find(':').filter(|_| !text.ends_with(".wasm")));
-        let (code, settings) = text.split_at(code_end.unwrap_or(text.len()));
+        let (code, settings) = code_and_settings(text);
         let read = || {
-            let source = source(code.trim_end(), folder)?;
-            let settings = settings.get(1..).unwrap_or_default().trim();
+            let source = source(code, folder)?;
             let settings = match settings.strip_prefix('@') {
                 Some(path) => settings_file(&folder.join(path))?,
                 None => inline_settings(settings)?,
@@ -102,6 +104,19 @@ impl fmt::Display for Source {
     }
 }
 
+fn code_and_settings(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    // A path may itself hold a colon.
+    let code_end = text.find(".wasm:").map(|at| at + ".wasm".len());
+    let code_end = code_end.or_else(|| text.find(':').filter(|_| !text.ends_with(".wasm")));
+    let (code, settings) = text.split_at(code_end.unwrap_or(text.len()));
+    (code.trim_end(), settings.get(1..).unwrap_or_default().trim())
+}
+
+fn is_path(code: &str) -> bool {
+    code.contains(['.', '/', '\\'])
+}
+
 fn source(code: &str, folder: &Path) -> Result<Source, Problem> {
     if code.is_empty() {
         return Err(Problem::Syntax("a policy in the set has no name".into()));
@@ -109,11 +124,7 @@ fn source(code: &str, folder: &Path) -> Result<Source, Problem> {
     if code.contains('*') {
         return Err(Problem::Syntax("`*` is reserved for weights".into()));
     }
-    if code.contains(['.', '/', '\\']) {
-        Ok(Source::File(folder.join(code)))
-    } else {
-        by_name(code)
-    }
+    if is_path(code) { Ok(Source::File(folder.join(code))) } else { by_name(code) }
 }
 
 fn by_name(name: &str) -> Result<Source, Problem> {
