@@ -1,7 +1,7 @@
 //! Running other people's programs.
 
-use std::io::{self, ErrorKind};
-use std::process::{Command, Stdio};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::process::{Command, Output, Stdio};
 
 use crate::{Error, Project};
 
@@ -13,16 +13,24 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// Its output is no result of ours, so it all goes to standard error.
     pub fn command(self, project: &Project) -> Command {
         let mut command = Command::new(self.program);
-        command.current_dir(&project.folder).stdin(Stdio::null()).stdout(io::stderr());
+        command.current_dir(&project.folder).stdin(Stdio::null());
         command
     }
 
-    /// Returns its standard output, if that is piped.
-    pub fn run(self, command: &mut Command) -> Result<String, Error> {
-        match command.spawn().and_then(std::process::Child::wait_with_output) {
+    /// Its output is no result of ours, so it all goes to standard error.
+    pub fn run(self, command: &mut Command) -> Result<(), Error> {
+        self.judge(execute(command, false)).map(drop)
+    }
+
+    /// Returns its standard output.
+    pub fn capture(self, command: &mut Command) -> Result<String, Error> {
+        self.judge(execute(command, true))
+    }
+
+    fn judge(self, ended: io::Result<Output>) -> Result<String, Error> {
+        match ended {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into())
             }
@@ -35,4 +43,24 @@ impl Tool {
     pub fn missing(self) -> Error {
         Error::MissingTool { tool: self.program, install: self.install }
     }
+}
+
+/// Off a terminal, the tool's messages pass through this process, since a tool fails if it writes
+/// to a pipe that has been closed.
+fn execute(command: &mut Command, capture: bool) -> io::Result<Output> {
+    let stdout = |messages: Stdio| if capture { Stdio::piped() } else { messages };
+    if io::stderr().is_terminal() {
+        return command.stdout(stdout(io::stderr().into())).spawn()?.wait_with_output();
+    }
+    let (mut messages, writer) = io::pipe()?;
+    let child = command.stdout(stdout(writer.try_clone()?.into())).stderr(writer).spawn();
+    // The command holds the pipe open until it is given other streams.
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            io::copy(&mut messages, &mut io::stderr())
+                .or_else(|_| io::copy(&mut messages, &mut io::sink()))
+        });
+        child?.wait_with_output()
+    })
 }

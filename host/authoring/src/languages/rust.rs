@@ -1,7 +1,6 @@
 //! Rust, by cargo.
 
 use std::path::Path;
-use std::process::Stdio;
 
 use serde_json::Value;
 
@@ -16,8 +15,7 @@ const RUSTC: Tool = Tool { program: "rustc", install: INSTALL };
 
 pub fn compile(project: &Project) -> Result<Vec<u8>, Error> {
     let mut ask = RUSTC.command(project);
-    let library = RUSTC
-        .run(ask.args(["--print", "target-libdir", "--target", TARGET]).stdout(Stdio::piped()))?;
+    let library = RUSTC.capture(ask.args(["--print", "target-libdir", "--target", TARGET]))?;
     if !Path::new(library.trim()).exists() {
         return Err(Error::MissingTool {
             tool: "Rust's WebAssembly target",
@@ -33,7 +31,7 @@ pub fn compile(project: &Project) -> Result<Vec<u8>, Error> {
         "--message-format=json-render-diagnostics",
     ]);
     // Only cargo knows where its target folder is.
-    let messages = CARGO.run(build.stdout(Stdio::piped()))?;
+    let messages = CARGO.capture(&mut build)?;
     let messages =
         messages.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let files = messages.filter_map(|message| message["filenames"].as_array().cloned()).flatten();
