@@ -3,7 +3,7 @@
 use crate::harness::loomyard;
 use crate::{Files, assert_mentions};
 
-fn assert_fails(args: &[&str], status: i32, parts: &[&str]) {
+pub fn assert_fails(args: &[&str], status: i32, parts: &[&str]) {
     let output = loomyard(args).assert().code(status).stdout("").get_output().clone();
     assert_mentions(&String::from_utf8(output.stderr).unwrap(), parts);
 }

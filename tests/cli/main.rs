@@ -7,6 +7,7 @@ mod errors;
 mod harness;
 mod hooks;
 mod misbehaving;
+mod outputs;
 mod pins;
 mod simulate;
 mod stored;
@@ -22,10 +23,13 @@ impl Files {
         Self(tempfile::tempdir().unwrap())
     }
 
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        let path = self.0.path().join(name);
-        std::fs::write(&path, content).unwrap();
-        path.to_str().unwrap().into()
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
     }
 
     fn trace(&self, records: &str) -> String {

@@ -1,6 +1,7 @@
 //! The `loomyard` command.
 
 mod config;
+mod output;
 mod progress;
 mod show;
 mod verbs;
@@ -72,15 +73,11 @@ fn main() -> ExitCode {
         Verb::Kube(args) => args.run(&common),
         Verb::Drive(args) => args.run(&common),
         Verb::Operate(verb) => verb.run(&common),
-        Verb::Reference(verb) => verb.run(Cli::command()),
+        Verb::Reference(verb) => verb.run(&common, Cli::command()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // Whoever closed the pipe has read enough.
-    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    eprintln!("error: {}", lines.join("\n"));
+    output::note(format!("error: {}", lines.join("\n")));
     ExitCode::FAILURE
 }
 

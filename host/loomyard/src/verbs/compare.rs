@@ -1,7 +1,5 @@
 //! `loomyard compare`
 
-use std::path::Path;
-
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use loomyard_sandbox::Sandbox;
@@ -11,6 +9,7 @@ use rayon::prelude::*;
 
 use super::replay::{Run, Source, write_report};
 use super::{Common, require_clean_audit, versioned};
+use crate::output::Output;
 use crate::show::{differences, labelled};
 
 #[derive(clap::Args)]
@@ -29,11 +28,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
+        let mut files = self.source.files(common).reading_sets(&self.sets);
+        let report = files.optional_output(self.run.report.as_deref())?;
         let config = common.config()?;
         let (sandbox, workload) = (config.sandbox()?, self.source.read(&config)?);
         let setup = self.source.set_up(&workload, config)?;
         let comparison = compare(&setup, &sandbox, &self.sets, (self.seeds, self.run.fill))?;
-        present(common, &comparison, &self.source.title(), self.run.report.as_deref())
+        present(common, &comparison, &self.source.title(), report)
     }
 }
 
@@ -56,12 +57,10 @@ pub fn present(
     common: &Common,
     comparison: &Comparison,
     title: &str,
-    report: Option<&Path>,
+    report: Option<Output>,
 ) -> Result<()> {
-    common.print(&versioned(comparison), || text(comparison))?;
-    report
-        .iter()
-        .try_for_each(|path| write_report(path, &report::of_comparison(title, comparison)))?;
+    let printed = common.print(&versioned(comparison), || text(comparison));
+    write_report(report, || report::of_comparison(title, comparison)).and(printed)?;
     require_clean_audit(comparison.audit_violations)
 }
 

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use loomyard_server::Client;
 
+use super::Common;
 use crate::config::read_text;
+use crate::output::Files;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The daemon")]
@@ -34,6 +36,10 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn files(&self, common: &Common) -> Files {
+        common.files().reading([&self.token_file]).reading(&self.ca_file)
+    }
+
     pub fn connect(&self) -> Result<Client> {
         let token = read_text(&self.token_file)
             .context("give --token-file; `loomyard serve` writes admin.token in its data folder")?;

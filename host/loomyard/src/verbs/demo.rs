@@ -8,6 +8,7 @@ use loomyard_sim::{Setup, SimConfig};
 
 use super::Common;
 use super::compare::{compare, present};
+use crate::output::note;
 
 const SETS: [&str; 2] = ["no-delay", "timed-delay"];
 const SEEDS: u64 = 10;
@@ -24,18 +25,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
+        let report = common.files().output(&self.report)?;
         let (config, seed) = (common.config()?, self.seed);
         let sandbox = config.sandbox()?;
         let workload = generate(&Recipe { seed, load: 0.9, ..Recipe::default() })?;
         let setup =
             Setup::new(&workload, config.scheduler, SimConfig { jitter: 0.1, ..config.simulator })?;
-        eprintln!(
+        note(format!(
             "Should a task wait for a node that has its data? Two WebAssembly policies differ. This is:\n  \
              loomyard generate --utilisation 0.9 --seed {seed} --output demo.jsonl\n  \
              loomyard compare demo.jsonl {} --jitter 0.1 --report loomyard-demo.html\n",
             SETS.join(" ")
-        );
+        ));
         let comparison = compare(&setup, &sandbox, &SETS.map(String::from), (SEEDS, None))?;
-        present(common, &comparison, "demo", Some(&self.report))
+        present(common, &comparison, "demo", Some(report))
     }
 }

@@ -1,8 +1,7 @@
 //! `loomyard generate`
 
-use std::fs::File;
-use std::io::{self, BufWriter};
-use std::path::{Path, PathBuf};
+use std::io::BufWriter;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
@@ -10,6 +9,7 @@ use loomyard_sim::trace;
 use loomyard_sim::workload::Workload;
 
 use super::Common;
+use crate::output::{Output, stdout};
 use crate::show::count;
 
 #[derive(clap::Args)]
@@ -40,19 +40,22 @@ pub struct Args {
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let Self { mix, cluster_size: nodes, apps, tasks, utilisation: load, seed, output } = self;
+        let output = common.files().optional_output(output.as_deref())?;
         let workload = generate(&Recipe { seed, mix, nodes, apps, tasks, load })?;
         match output {
-            Some(path) => save(common, &workload, &path),
-            None => Ok(trace::write(&workload, BufWriter::new(io::stdout().lock()))?),
+            Some(output) => save(common, &workload, output),
+            None => trace::write(&workload, BufWriter::new(stdout()))
+                .context("cannot write to standard output"),
         }
     }
 }
 
 /// Writes a trace, and says what is in it.
-pub fn save(common: &Common, workload: &Workload, path: &Path) -> Result<()> {
-    File::create(path)
-        .and_then(|file| trace::write(workload, BufWriter::new(file)))
-        .with_context(|| format!("cannot write {}", path.display()))?;
+pub fn save(common: &Common, workload: &Workload, output: Output) -> Result<()> {
+    let path = output.path().to_owned();
+    let mut writer = output.open()?;
+    let written = trace::write(workload, &mut writer);
+    writer.finish(written)?;
     let totals = workload.totals();
     let (tasks, apps) = (count(totals.tasks), count(totals.apps));
     common.print(&totals, || format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))

@@ -17,8 +17,8 @@ pub mod scenario;
 pub mod serve;
 pub mod simulate;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -26,6 +26,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::config::Config;
+use crate::output::{self, Files};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -54,14 +55,15 @@ impl Common {
         Config::read(self.config.as_deref())
     }
 
+    /// The files that every command reads.
+    fn files(&self) -> Files {
+        Files::default().reading(&self.config)
+    }
+
     fn print(&self, result: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let shown = if self.json { serde_json::to_string_pretty(result)? } else { text() };
-        Ok(writeln!(io::stdout(), "{shown}")?)
+        writeln!(output::stdout(), "{shown}").context("cannot write to standard output")
     }
-}
-
-fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    std::fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn require_clean_audit(violations: u64) -> Result<()> {

@@ -1,11 +1,14 @@
 //! `loomyard completions` and `loomyard manual`
 
-use std::fs;
-use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap_complete::Shell;
+use clap_mangen::Man;
+
+use super::Common;
+use crate::output::{Files, make_folder, stdout};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -22,17 +25,29 @@ pub enum Verb {
 }
 
 impl Verb {
-    pub fn run(self, mut command: clap::Command) -> Result<()> {
+    pub fn run(self, common: &Common, mut command: clap::Command) -> Result<()> {
         match self {
             Self::Completions { shell } => {
-                // Straight to a closed pipe, the generator would panic.
+                // The generator panics if a write fails.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command, "loomyard", &mut script);
                 Ok(stdout().write_all(&script)?)
             }
-            Self::Manual { folder } => fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(command, &folder))
-                .with_context(|| format!("cannot write to {}", folder.display())),
+            Self::Manual { folder } => write_manual(common.files(), command, &folder),
         }
     }
+}
+
+fn write_manual(mut files: Files, command: clap::Command, folder: &Path) -> Result<()> {
+    make_folder(folder)?;
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    let (mut commands, mut pages) = (vec![command], Vec::new());
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands().filter(|own| !own.is_hide_set()).cloned());
+        let (page, mut text) = (Man::new(command), Vec::new());
+        page.render(&mut text)?;
+        pages.push((files.output(&folder.join(page.get_filename()))?, text));
+    }
+    pages.into_iter().try_for_each(|(output, text)| output.write(text))
 }

@@ -1,13 +1,14 @@
 //! What `simulate`, `compare` and `drive` have in common: a trace, its cluster and its load.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Setup, SimConfig, trace};
 
-use super::{number_within, write_file};
+use super::{Common, number_within};
 use crate::config::Config;
+use crate::output::{Files, Output, note};
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -38,6 +39,10 @@ pub struct Run {
 }
 
 impl Source {
+    pub fn files(&self, common: &Common) -> Files {
+        common.files().reading([&self.trace]).reading(&self.nodes)
+    }
+
     pub fn read(&self, config: &Config) -> Result<Workload> {
         Ok(trace::load_for(&self.trace, self.nodes.as_deref(), config.simulator.nodes)?)
     }
@@ -59,8 +64,9 @@ impl Source {
     }
 }
 
-pub fn write_report(path: &Path, page: &str) -> Result<()> {
-    write_file(path, page)?;
-    eprintln!("The report is in {}", path.display());
-    Ok(())
+/// Writes the page, if a report was asked for.
+pub fn write_report(report: Option<Output>, page: impl FnOnce() -> String) -> Result<()> {
+    let Some(report) = report else { return Ok(()) };
+    let done = format!("The report is in {}", report.path().display());
+    report.write(page()).map(|()| note(done))
 }

@@ -66,7 +66,11 @@ impl Agreement {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let (config, Run { fill, report }) = (common.config()?, &self.run);
+        let Run { fill, report } = &self.run;
+        let mut files =
+            self.source.files(common).reading_sets(&self.policy).reading_sets(&self.shadow);
+        let report = files.optional_output(report.as_deref())?;
+        let config = common.config()?;
         let sandbox = config.sandbox()?;
         let policies = sandbox.load_over_defaults(self.policy.as_deref())?.instantiate();
         let shadow =
@@ -87,16 +91,13 @@ impl Args {
         let shadow = hooks
             .as_ref()
             .map(|hooks| hooks.iter().map(|(hook, own)| (*hook, Agreement::of(own))).collect());
-        common.print(&versioned(Simulated { summary: &summary, fill: *fill, shadow }), || {
-            show::summary(&summary, fill.is_some(), hooks.iter().flatten())
-        })?;
-        if let Some(path) = report {
-            let set = self.policy.as_deref().unwrap_or("The default set");
-            write_report(
-                path,
-                &report::of_run(&self.source.title(), set, &summary, fill.is_some()),
-            )?;
-        }
+        let printed = common
+            .print(&versioned(Simulated { summary: &summary, fill: *fill, shadow }), || {
+                show::summary(&summary, fill.is_some(), hooks.iter().flatten())
+            });
+        let set = self.policy.as_deref().unwrap_or("The default set");
+        let page = || report::of_run(&self.source.title(), set, &summary, fill.is_some());
+        write_report(report, page).and(printed)?;
         require_clean_audit(summary.audit_violations)
     }
 }

@@ -46,6 +46,7 @@ fn moment(text: &str) -> Result<Millis, &'static str> {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
+        let output = self.daemon.files(common).output(&self.file)?;
         let (client, span) =
             (self.daemon.connect()?, self.since.unwrap_or(0)..self.until.unwrap_or(Millis::MAX));
         ensure!(!span.is_empty(), "--since must be earlier than --until");
@@ -84,6 +85,6 @@ impl Args {
         };
         nodes::add_to(&mut workload, cluster.nodes, &changes, start)?;
         workload.start_at_zero();
-        save(common, &workload, &self.file)
+        save(common, &workload, output)
     }
 }

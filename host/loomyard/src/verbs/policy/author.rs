@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use loomyard_authoring::{Export, Language, Project};
 use serde_json::{Map, json};
 
 use crate::show::{count, join};
-use crate::verbs::{Common, one_of, write_file};
+use crate::verbs::{Common, one_of};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -48,12 +48,30 @@ impl Verb {
     }
 }
 
+/// A toolchain may read any file in a project, so only an earlier build may be replaced there.
+fn is_source_of(project: &Path, file: &Path) -> bool {
+    let (Ok(project), Ok(file)) = (project.canonicalize(), file.canonicalize()) else {
+        return false;
+    };
+    file.starts_with(project)
+        && file.is_file()
+        && file.extension().is_none_or(|extension| extension != "wasm")
+        && std::fs::read(file).is_ok_and(|bytes| !bytes.starts_with(b"\0asm"))
+}
+
 fn build(common: &Common, folder: &Path, output: &Path) -> Result<()> {
-    let (sandbox, component) = (common.config()?.sandbox()?, Project::open(folder)?.build()?);
+    let project = Project::open(folder)?;
+    ensure!(
+        !is_source_of(folder, output),
+        "cannot write {}: it is also an input, as a file of the project. Give another path",
+        output.display()
+    );
+    let destination = common.files().reading([folder.join("policy.toml")]).output(output)?;
+    let (sandbox, component) = (common.config()?.sandbox()?, project.build()?);
     // Loading it shows what a compiler cannot, and leaves it compiled for the commands to come.
     let label = output.file_stem().unwrap_or_default().to_string_lossy();
     let loaded = sandbox.load_bytes(&label, &component, &Map::new());
-    write_file(output, &component)?;
+    destination.write(&component)?;
     let info = loaded.map_err(|problem| problem.of(output.display()))?.info;
     let (file, bytes) = (output.display().to_string(), component.len());
     common.print(

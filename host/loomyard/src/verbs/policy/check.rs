@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::config::read_text;
 use crate::show::{self, count, join, labelled, percent};
-use crate::verbs::{Common, write_file};
+use crate::verbs::Common;
 
 #[derive(Serialize)]
 struct Checked<'a> {
@@ -30,7 +30,9 @@ fn load(common: &Common, policy: &str) -> Result<Loaded> {
     Ok(common.config()?.sandbox()?.load(&PolicyRef::parse(policy, Path::new(""))?)?)
 }
 
-pub fn check(common: &Common, policy: &str, save: &Path) -> Result<()> {
+pub fn check(common: &Common, policy: &str, save: Option<&Path>) -> Result<()> {
+    let mut files = common.files().reading_sets([policy]);
+    let save = files.optional_output(save)?;
     let start = Instant::now();
     let loaded = load(common, policy)?;
     let (load_seconds, report) = (start.elapsed().as_secs_f64(), loomyard_check::check(&loaded));
@@ -41,10 +43,15 @@ pub fn check(common: &Common, policy: &str, save: &Path) -> Result<()> {
         load_seconds,
         report,
     };
-    common.print(&checked, || checked.text())?;
-    let Some(Failure { flaw, input, replays }) = &checked.report.failure else { return Ok(()) };
-    write_file(save, serde_json::to_vec_pretty(input)?)?;
-    let (name, file) = (&loaded.info.name, save.display());
+    let printed = common.print(&checked, || checked.text());
+    let Some(Failure { flaw, input, replays }) = &checked.report.failure else { return printed };
+    let name = &loaded.info.name;
+    let unsaved = || format!("`{name}` fails: {flaw}\nIts input was not saved");
+    // The default is checked only now, so that a sound policy passes in a read-only folder too.
+    let save = save.map_or_else(|| files.output(Path::new("failing-input.json")), Ok);
+    let save = save.with_context(unsaved)?;
+    let file = save.path().display().to_string();
+    save.write(serde_json::to_vec_pretty(input)?).with_context(unsaved)?;
     match replays {
         true => bail!(
             "`{name}` fails: {flaw}\nThe smallest failing input is in {file}. Replay it with:\n  loomyard policy eval {policy} {file}"

@@ -1,12 +1,12 @@
 //! The verbs about a daemon's policies.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
+use crate::output::{Files, make_folder};
 use crate::progress::Wait;
 use crate::show::{self, headed, join, table, time};
 use crate::verbs::Common;
@@ -94,9 +94,12 @@ impl Verb {
                 common.print(&answer, || history(&answer))
             }
             Self::Faults { save, daemon } => {
+                save.as_deref().map(make_folder).transpose()?;
                 let answer = daemon.connect()?.get(&["policies", "faults"], &[])?;
-                let text = faults(&answer, save.as_deref())?;
-                common.print(&answer, || text)
+                if let Some(folder) = &save {
+                    save_inputs(&answer, daemon.files(common), folder)?;
+                }
+                common.print(&answer, || faults(&answer, save.as_deref()))
             }
             Self::Logs(daemon) => {
                 let answer: Logs = daemon.connect()?.get(&["policies", "logs"], &[])?;
@@ -154,18 +157,25 @@ fn history(History { revisions }: &History) -> String {
     headed(["Revision", "When", "Who", "What came in", "Message"], rows)
 }
 
-fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> Result<String> {
+/// Numbered, since a policy chooses its own name.
+fn input_path(folder: &Path, number: usize) -> PathBuf {
+    folder.join(format!("fault-{number}.json"))
+}
+
+fn save_inputs(Faults { faults }: &Faults, mut files: Files, folder: &Path) -> Result<()> {
+    let outputs = (1..=faults.len()).map(|number| files.output(&input_path(folder, number)));
+    let mut checked = outputs.collect::<Result<Vec<_>>>()?.into_iter().zip(faults);
+    checked.try_for_each(|(output, fault)| output.write(serde_json::to_vec(&fault.input)?))
+}
+
+fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> String {
     let mut parts = Vec::new();
     for (fault, number) in faults.iter().zip(1..) {
         let tally = show::fault_tally(&fault.policy, fault.count, fault.kind, fault.ejected);
         let heading = format!("{tally}. At {}: {}", time(fault.at_ms), fault.message);
         parts.push(show::fault(&heading, &fault.backtrace));
         if let Some(folder) = save {
-            // Numbered, since a policy chooses its own name.
-            let (path, json) =
-                (folder.join(format!("fault-{number}.json")), serde_json::to_vec(&fault.input)?);
-            let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, json));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            let path = input_path(folder, number);
             parts.push(format!("Replay it with: loomyard policy eval POLICY {}\n", path.display()));
         }
     }
@@ -174,5 +184,5 @@ fn faults(Faults { faults }: &Faults, save: Option<&Path>) -> Result<String> {
     } else if save.is_none() {
         parts.push("Add --save DIR to get inputs that `loomyard policy eval` replays.".into());
     }
-    Ok(parts.join("\n"))
+    parts.join("\n")
 }

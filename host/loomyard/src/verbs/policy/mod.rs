@@ -20,9 +20,9 @@ pub enum Verb {
     Check {
         /// A shipped name or a .wasm file, with any settings
         policy: String,
-        /// Where the smallest failing input goes
-        #[arg(long, value_name = "FILE", default_value = "failing-input.json")]
-        save: PathBuf,
+        /// Where the smallest failing input goes [default: failing-input.json]
+        #[arg(long, value_name = "FILE")]
+        save: Option<PathBuf>,
     },
     /// List the shipped policies
     List,
@@ -46,7 +46,7 @@ impl Verb {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
             Self::Author(verb) => verb.run(common),
-            Self::Check { policy, save } => check::check(common, &policy, &save),
+            Self::Check { policy, save } => check::check(common, &policy, save.as_deref()),
             Self::List => describe::list(common),
             Self::Inspect { policy } => describe::inspect(common, &policy),
             Self::Eval { policy, input } => check::eval(common, &policy, &input),
