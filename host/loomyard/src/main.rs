@@ -91,6 +91,8 @@ fn start_logging(verb: &Verb) {
         if daemon.is_some() { "warn,loomyard_server=info,loomyard_kube=info" } else { "warn" };
     let filter = EnvFilter::try_from_env("LOOMYARD_LOG").unwrap_or_else(|_| usual.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    // It would report a failed write with `eprintln!`, which panics on a closed standard error.
+    let logs = logs.log_internal_errors(false);
     match daemon {
         Some(daemon) if daemon.log_json => logs.json().init(),
         _ => logs.with_ansi(io::stderr().is_terminal()).init(),
