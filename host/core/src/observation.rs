@@ -52,11 +52,13 @@ pub struct Run {
     pub granted_at: Millis,
     /// When it was first seen running.
     pub started_at: Option<Millis>,
+    /// How local its grant was.
+    pub locality: Locality,
 }
 
 impl From<&Container> for Run {
-    fn from(&Container { app, ask, granted_at, started_at, .. }: &Container) -> Self {
-        Self { app, ask, granted_at, started_at }
+    fn from(&Container { app, ask, granted_at, started_at, locality, .. }: &Container) -> Self {
+        Self { app, ask, granted_at, started_at, locality }
     }
 }
 

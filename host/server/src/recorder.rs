@@ -30,8 +30,9 @@ pub enum Packed {
 }
 
 fn ran(at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {
-    let Run { app, ask, granted_at: granted_ms, started_at: started_ms } = run;
-    Entry::Ran { at_ms, app: Id(app.0), ask: ask.0, granted_ms, started_ms, exit }
+    let Run { app, ask, granted_at: granted_ms, started_at: started_ms, locality } = run;
+    let locality = Some(locality);
+    Entry::Ran { at_ms, app: Id(app.0), ask: ask.0, granted_ms, started_ms, locality, exit }
 }
 
 impl Recorder {

@@ -1,6 +1,6 @@
 //! What the daemon has seen of its workload. `Entry` is also stored.
 
-use loomyard_core::{Exit, Name};
+use loomyard_core::{Exit, Locality, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -64,6 +64,9 @@ pub enum Entry {
         ask: u64,
         granted_ms: u64,
         started_ms: Option<u64>,
+        /// How local its grant was. Entries that an older daemon wrote have none.
+        #[schema(value_type = Option<String>)]
+        locality: Option<Locality>,
         #[schema(value_type = Option<String>)]
         exit: Option<Exit>,
     },

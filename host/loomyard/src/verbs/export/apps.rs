@@ -55,7 +55,7 @@ impl Apps {
                     runs: Vec::new(),
                 });
             }
-            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, exit } => {
+            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, exit, .. } => {
                 // An attempt that the cluster cut short is run again, and a replay makes its own.
                 let worked = match exit {
                     Some(Exit::Succeeded | Exit::Failed) => true,
