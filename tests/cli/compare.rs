@@ -5,7 +5,7 @@ use crate::{Files, assert_mentions, stdout};
 
 const MISBEHAVING: &str = "tests/misbehaving/built/misbehaving.wasm";
 
-fn difference<'a>(result: &'a Value, set: &str, metric: &str) -> &'a Value {
+pub fn difference<'a>(result: &'a Value, set: &str, metric: &str) -> &'a Value {
     let mut all = result["differences"].as_array().unwrap().iter();
     all.find(|found| found["set"] == set && found["metric"] == metric).expect(metric)
 }
@@ -56,7 +56,7 @@ const NO_TIES: &str = r#"{"node": {"name": "only"}}
 {"app": {"name": "a", "stages": [{"name": "s", "size": {"cpu": 4}, "tasks": [{"duration_ms": 1000, "hosts": ["gone"]}]}]}}"#;
 
 #[test]
-fn identical_runs_are_not_evidence() {
+fn identical_runs_get_a_verdict_but_no_interval() {
     let files = Files::new();
     let trace = files.trace(NO_TIES);
     let result = json(&["compare", &trace, "no-delay", "timed-delay"]);
@@ -66,11 +66,11 @@ fn identical_runs_are_not_evidence() {
         found["mean"] == 6000.0
             && found["varied"] == false
             && [found.get("low"), found.get("high")] == [Some(&Value::Null); 2]
-            && found["verdict"] == "no-clear-difference"
+            && found["verdict"] == "worse"
     );
     assert_mentions(
         &stdout(&["compare", &trace, "no-delay", "timed-delay"]),
-        &["same for every seed", "one run repeated"],
+        &["same for every seed", "worse in every run", "the seeds varied nothing"],
     );
 }
 
@@ -78,10 +78,8 @@ fn identical_runs_are_not_evidence() {
 fn a_faulty_set_is_called_out_and_a_lone_one_is_wrong_usage() {
     let files = Files::new();
     let trace = files.trace(NO_TIES);
-    assert_mentions(
-        &stdout(&["compare", &trace, "native", MISBEHAVING]),
-        &["Warning", "traps on purpose"],
-    );
+    let text = stdout(&["compare", &trace, "native", MISBEHAVING]);
+    assert_mentions(text.lines().next().unwrap(), &["`misbehaving-trap`", "traps on purpose"]);
     loomyard(&["compare", &trace, "native"]).assert().code(2);
 }
 

@@ -9,9 +9,12 @@ mod hooks;
 mod misbehaving;
 mod outputs;
 mod pins;
+mod report;
+mod results;
 mod simulate;
 mod stored;
 mod verbs;
+mod verdicts;
 
 use harness::{assert_mentions, loomyard};
 

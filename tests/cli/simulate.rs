@@ -20,7 +20,10 @@ fn times_follow_from_the_delay_the_slowdown_and_the_order_of_stages() {
     ])));
     // The second map waits 6 s, and then takes half as long again on the other rack.
     let result = flawless(&["simulate", &trace]);
-    assert_eq!(result["locality"], json!({"node": 1, "rack": 0, "any": 1, "node_pct": 50.0}));
+    assert_eq!(
+        result["locality"],
+        json!({"node": 1, "rack": 0, "any": 1, "node_pct": 50.0, "task_node_pct": 50.0})
+    );
     assert_eq!(result["app_time_ms"]["mean"], 6000.0 + 15_000.0 + 1000.0);
     assert_eq!(result["task_wait_ms"]["mean"], 2000.0);
     assert!((number(&result, "allocated_pct.cpu") - 100.0 * 26_000.0 / 44_000.0).abs() < 1e-9);

@@ -44,6 +44,27 @@ fn an_export_has_the_same_apps_tasks_and_resources_and_replays() {
 }
 
 #[test]
+fn a_replay_of_tasks_that_ran_far_from_their_data_takes_as_long_as_they_did() {
+    let daemon = Daemon::new("");
+    daemon.text(&["policy", "push", "no-delay"]);
+    let tasks = json!([{"duration_ms": 200, "hosts": ["gone"], "count": 4}]);
+    let app = json!({"app": {"name": "far", "submit_ms": 1_700_000_000_000_u64, "stages": [{"name": "s", "size": {"cpu": 1}, "tasks": tasks}]}});
+    let (driven, seen) = (daemon.path("far.jsonl"), daemon.path("seen.jsonl"));
+    let records = [json!({"loomyard": {"version": 1}}), json!({"node": {"name": "n"}}), app];
+    std::fs::write(&driven, records.map(|record| record.to_string()).join("\n")).unwrap();
+    daemon.text(&["drive", &driven]);
+    let measured = daemon.json(&["export", &seen])["measured"].clone();
+    let replayed = daemon.json(&["simulate", &seen, "--policy", "no-delay"]);
+    // No task waits for another, so this holds however slowly the daemon ran.
+    let exported = trace::load(seen.as_ref(), None).unwrap();
+    let longest = exported.apps()[0].stages[0].tasks.iter().map(|task| task.duration_ms).max();
+    let took = |result: &Value| result["app_time_ms"]["mean"].as_f64().unwrap();
+    let longest = longest.unwrap() as f64;
+    assert!(longest < took(&measured) && (longest..=longest + 2.0).contains(&took(&replayed)));
+    assert_eq!([&measured["locality"]["node_pct"], &replayed["locality"]["node_pct"]], [0.0, 0.0]);
+}
+
+#[test]
 fn it_keeps_tags_labels_and_running_containers_within_the_span() {
     let daemon = Daemon::new("");
     assert_mentions(

@@ -9,6 +9,7 @@ use loomyard_core::policy::native::Native;
 use loomyard_experiments::metric::Verdict;
 use loomyard_experiments::{Kind, Plan, Record};
 use loomyard_sandbox::{PolicySet, Sandbox, SandboxConfig};
+use loomyard_sim::compare::{NamedSet, Terms};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Rehearsal, Setup, SimConfig};
@@ -57,7 +58,7 @@ fn false_alarms(kind: Kind) {
             looks += u64::from(findings.differences.iter().any(|found| found.low.is_some()));
         };
         let rehearsal = Rehearsal { plan, share, candidates: vec![Box::new(Native)] };
-        let (summary, record) = setup.rehearse(seed, Vec::new(), rehearsal, look).unwrap();
+        let (summary, record) = setup.rehearse(seed, Vec::new(), rehearsal, &mut (), look).unwrap();
         assert_eq!(summary.audit_violations, 0);
         [u64::from(claimed), u64::from(warned), looks, measured(&record)]
     };
@@ -107,7 +108,7 @@ fn finds(
             first = first.or((verdict == Some(Verdict::Better)).then(|| measured(record)));
         };
         let rehearsal = Rehearsal { plan, share: 0.5, candidates: sets[1].instantiate() };
-        setup.rehearse(seed, sets[0].instantiate(), rehearsal, look).unwrap();
+        setup.rehearse(seed, sets[0].instantiate(), rehearsal, &mut (), look).unwrap();
         first.unwrap_or_else(|| panic!("seed {seed} never found it"))
     };
     let mut took: Vec<_> = (0..20).into_par_iter().map(run).collect();
@@ -159,8 +160,14 @@ fn a_switchback_finds_that_best_fit_packs_better() {
 fn a_replay_finds_that_best_fit_packs_better() {
     let (workload, names) = (mixed_sizes(0, 0.35), ["random", "best-fit"].map(String::from));
     let sets = names.each_ref().map(|set| load(set));
-    let comparison =
-        setup(&workload).compare(&names, (3, None), |arm| sets[arm].instantiate(), || {}).unwrap();
+    let comparison = setup(&workload)
+        .compare(
+            &names.map(NamedSet::new),
+            &Terms { seeds: 3, fill: None, metric: None },
+            |arm| sets[arm].instantiate(),
+            || {},
+        )
+        .unwrap();
     let found =
         comparison.differences.iter().find(|found| found.metric == "stranded_pct.cpu").unwrap();
     println!("best-fit against random in a replay of 3 seeds: {:?}", comparison.cells(found));
@@ -174,9 +181,9 @@ fn equal_arms_decide_exactly_as_no_experiment_does() {
         generate(&Recipe { mix: Mix::Lifecycle, nodes: 30, apps: 70, ..Recipe::default() })
             .unwrap();
     let (setup, set) = (setup(&workload), load("best-fit"));
-    let plain = setup.replay(0, set.instantiate(), |_, _| {}).unwrap();
+    let plain = setup.replay(0, set.instantiate(), &mut ()).unwrap();
     let rehearsal =
         Rehearsal { plan: plan(Kind::Split, &setup, 0), share: 0.5, candidates: set.instantiate() };
-    let (split, _) = setup.rehearse(0, set.instantiate(), rehearsal, |_| {}).unwrap();
+    let (split, _) = setup.rehearse(0, set.instantiate(), rehearsal, &mut (), |_| {}).unwrap();
     assert_eq!(split.decision_digest, plain.decision_digest);
 }

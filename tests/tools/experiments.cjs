@@ -1,8 +1,7 @@
 // Clicks through the dashboard's experiments. Arguments: the URL, an admin token and a component.
 
 const assert = require("node:assert");
-const { execSync } = require("node:child_process");
-const { chromium } = require("playwright-core");
+const { withPage } = require("./browser.cjs");
 
 const [url, token, component] = process.argv.slice(2);
 const HOSTILE = "<img src=x onerror=\"document.title='owned'\">";
@@ -43,14 +42,4 @@ async function clickThrough(page) {
   assert.strictEqual(await page.title(), "Loomyard");
 }
 
-(async () => {
-  const browser = await chromium.launch({
-    executablePath: execSync("command -v chromium").toString().trim(),
-    args: ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-  });
-  try {
-    await clickThrough(await browser.newPage({ viewport: { width: 1400, height: 1100 } }));
-  } finally {
-    await browser.close();
-  }
-})();
+withPage({ width: 1400, height: 1100 }, clickThrough);

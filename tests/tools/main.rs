@@ -33,6 +33,13 @@ fn browse(url: &str, action: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+fn run_in_node(script: &str, args: &[&str]) {
+    let mut node = Command::new("node");
+    let output = node.arg(root().join("tests/tools").join(script)).args(args).output();
+    let output = output.expect("node is installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 #[test]
 fn the_dashboard_shows_the_cluster_and_hostile_names_stay_text() {
     let daemon = Daemon::new(
@@ -83,11 +90,8 @@ fn the_dashboard_shows_the_cluster_and_hostile_names_stay_text() {
 fn experiments_are_started_widened_promoted_and_stopped_from_the_dashboard() {
     let daemon = Daemon::new("");
     daemon.node("n1", 16);
-    let mut node = Command::new("node");
-    node.arg(root().join("tests/tools/experiments.cjs")).args([&daemon.url, &daemon.token()]);
-    let output =
-        node.arg(root().join("policies/built/best-fit.wasm")).output().expect("node is installed");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let component = root().join("policies/built/best-fit.wasm");
+    run_in_node("experiments.cjs", &[&daemon.url, &daemon.token(), component.to_str().unwrap()]);
     let all = daemon.json(&["experiment", "list"])["experiments"].clone();
     let seen = |index: usize| {
         json!([
@@ -114,7 +118,8 @@ fn a_report_renders_with_the_verdict_first_and_hostile_names_stay_text() {
     let page = browse(&format!("file://{report}"), "--dump-dom");
     let parts = [
         "&lt;img src=x",
-        "<h1>timed-delay is better",
+        "<h1>",
+        "timed-delay is better",
         "95% interval",
         "Distributions",
         "<polyline",
@@ -125,6 +130,22 @@ fn a_report_renders_with_the_verdict_first_and_hostile_names_stay_text() {
     let places =
         parts.map(|part| page.find(part).unwrap_or_else(|| panic!("{part} is not in:\n{page}")));
     assert!(places.is_sorted() && !page.contains("<img") && !page.contains("://"));
+}
+
+#[test]
+fn a_report_is_whole_on_a_phone_and_on_paper() {
+    let daemon = Daemon::prepare("");
+    let trace = daemon.generate("--mix lifecycle --apps 28 --cluster-size 25 --utilisation 1.1");
+    let long = "best-fit+timed-delay:node-ms=20000,rack-ms=20000+no-reuse+smallest-first";
+    let [one, two, four] = ["one.html", "two.html", "four.html"].map(|name| daemon.path(name));
+    daemon.text(&["simulate", &trace, "--policy", long, "--report", &one]);
+    for (report, sets) in
+        [(&two, &["no-delay", long][..]), (&four, &[long, "no-delay", "random", "native"])]
+    {
+        daemon.text(&[&["compare", &trace, "--seeds", "3", "--report", report], sets].concat());
+    }
+    run_in_node("report.cjs", &[&one, &two, &four]);
+    assert!(std::fs::read_to_string(two).unwrap().contains("class=\"off-scale\""));
 }
 
 #[test]

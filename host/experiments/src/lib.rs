@@ -16,6 +16,7 @@ mod split;
 pub mod statistics;
 mod switchback;
 mod usage;
+mod wording;
 
 pub use experiment::Experiment;
 pub use findings::{ArmSize, Difference, Findings};

@@ -3,16 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::statistics::Interval;
-
-/// What a metric's numbers are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each is named for its unit")]
-pub enum Unit {
-    Millis,
-    Percent,
-    Count,
-    Ratio,
-}
+pub use crate::wording::{Unit, count, counted, listed, resource_title};
 
 /// What a difference comes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,12 +19,17 @@ pub enum Verdict {
     Lower,
     /// It has zero in it, or there is too little to go on.
     NoClearDifference,
+    /// It is too small to matter.
+    Negligible,
+    /// The figures do not mean what they seem to, as when a fallback decided.
+    NoVerdict,
 }
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::NoClearDifference => f.write_str("no clear difference"),
+            Self::NoVerdict => f.write_str("no verdict"),
             plain => plain.serialize(f),
         }
     }
@@ -47,7 +43,7 @@ pub struct Metric {
     /// What people call it.
     pub title: String,
     /// What it is one measure of.
-    pub topic: &'static str,
+    pub topic: String,
     /// What its numbers are.
     pub unit: Unit,
     /// What a clear rise is: better, worse, or only higher.
@@ -56,25 +52,33 @@ pub struct Metric {
 
 /// A `*` stands for a resource.
 const METRICS: &[(&str, &str, &str, Unit, Verdict)] = {
-    use Unit::{Count, Millis, Percent, Ratio};
+    use Unit::{Count, Factor, Millis, Percent, Ratio};
     use Verdict::{Better, Worse};
     &[
         ("app_time_ms.mean", "mean app time", "app time", Millis, Worse),
         ("app_time_ms.p95", "p95 app time", "app time", Millis, Worse),
+        ("app_time_ms.p99", "p99 app time", "app time", Millis, Worse),
+        ("bounded_slowdown.mean", "mean bounded slowdown", "slowdown", Factor, Worse),
+        ("app_wait_ms.mean", "mean app wait", "waiting", Millis, Worse),
+        ("app_wait_ms.p99", "p99 app wait", "waiting", Millis, Worse),
+        ("app_wait_ms.max", "longest app wait", "waiting", Millis, Worse),
         ("task_wait_ms.mean", "mean task wait", "waiting", Millis, Worse),
         ("task_wait_ms.p95", "p95 task wait", "waiting", Millis, Worse),
+        ("task_wait_ms.p99", "p99 task wait", "waiting", Millis, Worse),
         ("makespan_ms", "makespan", "makespan", Millis, Worse),
         ("pending.mean", "waiting containers", "waiting", Count, Worse),
-        ("locality.node_pct", "node locality", "locality", Percent, Better),
-        ("locality.node", "node-local tasks", "locality", Count, Better),
+        ("locality.node_pct", "node-local grants", "locality", Percent, Better),
+        ("locality.task_node_pct", "node-local tasks", "locality", Percent, Better),
+        ("locality.node", "count of node-local tasks", "locality", Count, Better),
         ("locality.any", "off-rack tasks", "locality", Count, Worse),
-        ("useful_pct.*", "useful *", "utilisation", Percent, Better),
-        ("allocated_pct.*", "allocated *", "utilisation", Percent, Better),
-        ("stranded_pct.*", "stranded *", "stranded resources", Percent, Worse),
+        ("useful_pct.*", "useful *", "* utilisation", Percent, Better),
+        ("allocated_pct.*", "allocated *", "* allocation", Percent, Better),
+        ("stranded_pct.*", "stranded *", "stranded *", Percent, Worse),
         ("nodes_used_pct", "nodes in use", "nodes in use", Percent, Worse),
         ("queue_fairness", "fairness between queues", "fairness", Ratio, Better),
         ("lifecycle.evicted_work_ms", "work lost to evictions", "lost work", Millis, Worse),
         ("lifecycle.lost_work_ms", "work lost to failures", "lost work", Millis, Worse),
+        ("apps.unfinished", "unfinished apps", "unfinished apps", Count, Worse),
         ("tasks.unplaced", "unplaced tasks", "unplaced tasks", Count, Worse),
         ("policy_faults", "policy faults", "faults", Count, Worse),
         ("policy_fuel_per_grant", "policy fuel per grant", "policy cost", Count, Worse),
@@ -89,7 +93,9 @@ impl Metric {
                 Some(stem) => name.strip_prefix(stem)?,
                 None => (pattern == name).then_some("")?,
             };
-            Some(Self { name: name.into(), title: title.replace('*', resource), topic, unit, rise })
+            let [title, topic] =
+                [title, topic].map(|text| text.replace('*', resource_title(resource)));
+            Some(Self { name: name.into(), title, topic, unit, rise })
         })
     }
 
@@ -115,31 +121,6 @@ impl Metric {
     }
 }
 
-impl Unit {
-    /// An amount as people read it, in the unit and to the precision that suit its size.
-    pub fn show(self, value: f64) -> String {
-        match (self, value.abs()) {
-            (Self::Millis, ..1000.0) => format!("{value:.0} ms"),
-            (Self::Millis, ..600_000.0) => format!("{:.1} s", value / 1000.0),
-            (Self::Millis, ..36_000_000.0) => format!("{:.1} min", value / 60_000.0),
-            (Self::Millis, _) => format!("{:.1} h", value / 3_600_000.0),
-            (Self::Percent, _) => format!("{value:.2}%"),
-            (Self::Ratio, _) => format!("{value:.4}"),
-            (Self::Count, ..100.0) if value.fract() != 0.0 => format!("{value:.1}"),
-            (Self::Count, _) => format!("{value:.0}"),
-        }
-    }
-
-    /// A difference, with its sign.
-    pub fn show_change(self, change: f64) -> String {
-        let sign = if change > 0.0 { "+" } else { "" };
-        match self {
-            Self::Percent => format!("{sign}{change:.2} pts"),
-            _ => format!("{sign}{}", self.show(change)),
-        }
-    }
-}
-
 /// A sentence that sums up how one set of policies fared against another.
 pub fn conclusion<'a>(
     candidate: &str,
@@ -156,14 +137,10 @@ pub fn conclusion<'a>(
             let mixed = clear
                 .iter()
                 .any(|(other, verdict)| other.topic == metric.topic && *verdict != wanted);
-            let subject = if mixed { &metric.title } else { metric.topic };
+            let subject = if mixed { &metric.title } else { &metric.topic };
             subjects.extend((!subjects.contains(&subject)).then_some(subject));
         }
-        match &subjects[..] {
-            [] => None,
-            [only] => Some((*only).to_owned()),
-            [most @ .., last] => Some(format!("{} and {last}", most.join(", "))),
-        }
+        (!subjects.is_empty()).then(|| listed(&subjects))
     };
     match (on(Verdict::Better), on(Verdict::Worse)) {
         (None, None) => format!("{candidate} shows no clear difference from {control}."),

@@ -5,6 +5,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use loomyard_sim::results::Observer;
 
 const QUIET_START: Duration = Duration::from_secs(1);
 
@@ -21,8 +22,10 @@ impl Progress {
         let bar = ProgressBar::hidden().with_style(style.expect("the template is valid"));
         Self { bar, calls: 0, every }
     }
+}
 
-    pub fn show(&mut self, done: u64, total: u64) {
+impl Observer for Progress {
+    fn progress(&mut self, done: u64, total: u64) {
         self.calls += 1;
         if self.calls.is_multiple_of(self.every) && self.bar.elapsed() > QUIET_START {
             if self.bar.length().is_none() {

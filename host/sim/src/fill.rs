@@ -6,12 +6,14 @@ use std::iter::repeat_n;
 use loomyard_core::policy::Policy;
 use loomyard_core::{
     AppSpec, AskKey, AskSpec, CPU, Config, Custody, DEFAULT_QUEUE, Demand, Event, Execution, GPU,
-    Ledger, Locality, MEMORY, Mode, Report, Request, Resources,
+    Ledger, Locality, MEMORY, Mode, Report, Request,
 };
+use loomyard_experiments::metric::count;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::results::Observer;
 use crate::summary::{Summary, percents};
 use crate::workload::Stage;
 use crate::{Setup, SetupError, SimConfig, limits};
@@ -20,19 +22,20 @@ use crate::{Setup, SetupError, SimConfig, limits};
 const POINTS: usize = 200;
 
 impl Setup<'_> {
-    /// Offers tasks until their demand is `ratio` times the capacity. `progress` is told how
-    /// many of how many have been offered.
+    /// Offers tasks until their demand is `ratio` times the capacity. The observer is told
+    /// only how many have been offered.
     pub fn fill(
         &self,
         ratio: f64,
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
-        mut progress: impl FnMut(u64, u64),
+        observer: &mut dyn Observer,
     ) -> Result<Summary, SetupError> {
-        let SimConfig { load, copies, jitter, .. } = self.settings;
-        if (load, copies, jitter) != (1.0, 1, 0.0) {
+        let SimConfig { load, copies, jitter, warm_up_ms, .. } = self.settings;
+        if (load, copies, jitter, warm_up_ms) != (1.0, 1, 0.0, 0) {
             return Err(SetupError::Fill(
-                "its ratio sets the demand, so leave out the load, copies and jitter".into(),
+                "its ratio sets the demand, so leave out the load, copies, jitter and warm-up"
+                    .into(),
             ));
         }
         let config = Config {
@@ -56,7 +59,7 @@ impl Setup<'_> {
 
         let capacity = ledger.capacity().clone();
         let pods: Vec<_> = stages().flat_map(|stage| repeat_n(stage, stage.tasks.len())).collect();
-        let scarce = self.scarce_resource(&pods, &capacity)?;
+        let scarce = self.scarce_resource()?;
         let pods = arrivals(pods, scarce, ratio * capacity.get(scarce) as f64, seed)?;
         let allocated = |ledger: &Ledger| {
             percents(ledger, &capacity, |i| ledger.charge().get(i) as f64 / capacity.get(i) as f64)
@@ -82,7 +85,7 @@ impl Setup<'_> {
                     summary.timeline.entry(name).or_default().push((arrived, pct));
                 }
             }
-            progress(number + 1, pods.len() as u64);
+            observer.progress(number + 1, pods.len() as u64);
         }
 
         let ledger = scheduler.ledger();
@@ -96,7 +99,7 @@ impl Setup<'_> {
         summary.assumptions.push(format!(
             "{} tasks, drawn at random, ask for {ratio} times the cluster's {resource}. Each is \
              offered once, as guaranteed work that can run anywhere, and none ends.",
-            pods.len()
+            count(pods.len() as u64)
         ));
         summary.close(&scheduler);
         Ok(summary)
@@ -111,8 +114,12 @@ impl Setup<'_> {
         Ok(())
     }
 
-    fn scarce_resource(&self, pods: &[&Stage], capacity: &Resources) -> Result<usize, SetupError> {
-        let contested = |i: &usize| capacity.get(*i) > 0 && pods.iter().any(|p| p.size.get(*i) > 0);
+    /// The resource that a fill's ratio is of.
+    pub(crate) fn scarce_resource(&self) -> Result<usize, SetupError> {
+        let capacity = self.capacity();
+        let stages = || self.workload.apps().iter().flat_map(|app| &app.stages);
+        let asks_for = |stage: &Stage, i: usize| !stage.tasks.is_empty() && stage.size.get(i) > 0;
+        let contested = |i: &usize| capacity.get(*i) > 0 && stages().any(|own| asks_for(own, *i));
         let scarce = self.names.index(GPU).into_iter().chain([CPU, MEMORY]).find(contested);
         scarce.ok_or_else(|| SetupError::Fill("the nodes have nothing that tasks ask for".into()))
     }

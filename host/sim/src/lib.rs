@@ -5,6 +5,7 @@ pub mod compare;
 mod fill;
 pub mod limits;
 pub mod report;
+pub mod results;
 mod run;
 mod setup;
 pub mod summary;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use bytesize::GIB;
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AskSpec, BadConfig, Config, DEFAULT_RACK, Epoch, Ledger, Locality, Millis, Name, NodeSpec,
-    Refusal, ResourceNames, Reuse, Scheduler, Size,
+    AskSpec, BadConfig, BadSize, Config, DEFAULT_RACK, Epoch, Ledger, Locality, Millis, Name,
+    NodeSpec, Refusal, ResourceNames, Resources, Reuse, Scheduler, Size,
 };
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +35,7 @@ pub struct SimConfig {
     /// How many nodes there are, if no file lists them.
     pub nodes: Option<usize>,
     /// The capacity of a node that has none of its own.
-    pub node_size: Size,
+    pub node_size: Option<Size>,
     /// How many opportunistic containers may wait on a node.
     pub queue_limit: u32,
     /// How many times as long a task takes when its data is elsewhere in its rack.
@@ -55,14 +56,15 @@ pub struct SimConfig {
     pub copies: u32,
     /// The spread of a factor, drawn by the seed, that each task's duration is multiplied by.
     pub jitter: f64,
+    /// How long after the first arrival measuring starts.
+    pub warm_up_ms: Millis,
 }
 
 impl Default for SimConfig {
     fn default() -> Self {
-        let size = [("cpu", serde_json::Value::from(8)), ("memory", "32GiB".into())];
         Self {
             nodes: None,
-            node_size: size.into_iter().map(|(name, amount)| (name.into(), amount)).collect(),
+            node_size: None,
             queue_limit: NodeSpec::QUEUE_LIMIT,
             rack_slowdown: 1.2,
             remote_slowdown: 1.5,
@@ -73,6 +75,7 @@ impl Default for SimConfig {
             load: 1.0,
             copies: 1,
             jitter: 0.0,
+            warm_up_ms: 0,
         }
     }
 }
@@ -98,6 +101,9 @@ pub enum SetupError {
     /// The cluster cannot be filled so.
     #[error("cannot fill the cluster: {0}")]
     Fill(String),
+    /// The sets cannot be ranked on this metric, and those that they can be.
+    #[error("the sets cannot be ranked on `{}` here. Give one of {}", .0, .1.join(", "))]
+    Metric(String, Vec<String>),
 }
 
 /// A workload on a cluster, ready to be run any number of times.
@@ -121,7 +127,8 @@ impl<'a> Setup<'a> {
     ) -> Result<Self, SetupError> {
         settings.check()?;
         let mut names = workload.resources.clone();
-        let size = (names.capacity(&settings.node_size))
+        let size = settings
+            .node_capacity(&mut names)
             .map_err(|cause| SetupError::Simulator("node_size", cause.0))?;
         let mut assumptions = workload.assumptions.clone();
         let nodes = cluster(workload, settings.nodes, &mut assumptions);
@@ -151,6 +158,17 @@ impl<'a> Setup<'a> {
         Ok(Self { workload, totals, settings, scheduler, names, nodes, assumptions })
     }
 
+    /// What all nodes have together.
+    pub(crate) fn capacity(&self) -> Resources {
+        self.nodes.iter().map(|(_, spec)| &spec.capacity).sum()
+    }
+
+    /// Each setting of the scheduler and the simulator that is not at its default.
+    pub fn changed_settings(&self) -> Vec<String> {
+        let scheduler = changed("scheduler", &self.scheduler);
+        scheduler.into_iter().chain(changed("simulator", &self.settings)).collect()
+    }
+
     pub(crate) fn start(
         &self,
         config: Config,
@@ -172,6 +190,22 @@ impl<'a> Setup<'a> {
 }
 
 impl SimConfig {
+    /// The capacity of a node that has none of its own.
+    pub(crate) fn node_capacity(&self, names: &mut ResourceNames) -> Result<Resources, BadSize> {
+        self.node_size
+            .as_ref()
+            .map_or(Ok(Resources::new(8000, 32 * GIB)), |size| names.capacity(size))
+    }
+
+    /// How many times as long a task takes at this distance from its data.
+    pub(crate) fn slowdown(&self, locality: Locality) -> f64 {
+        match locality {
+            Locality::Node => 1.0,
+            Locality::Rack => self.rack_slowdown,
+            Locality::Any => self.remote_slowdown,
+        }
+    }
+
     /// When something of the trace happens, at the load.
     pub(crate) fn scaled(&self, at: Millis) -> Millis {
         (at as f64 / self.load).round() as Millis
@@ -204,6 +238,7 @@ impl SimConfig {
             ("remote_slowdown", self.remote_slowdown, 1.0, 100.0),
             ("allocation_latency_ms", self.allocation_latency_ms as f64, 0.0, most_ms),
             ("launch_latency_ms", self.launch_latency_ms as f64, 0.0, most_ms),
+            ("warm_up_ms", self.warm_up_ms as f64, 0.0, most_ms),
             ("heartbeat_ms", self.heartbeat_ms as f64, 1.0, 3_600_000.0),
         ] {
             if !(least..=most).contains(&value) {
@@ -213,6 +248,13 @@ impl SimConfig {
         }
         Ok(())
     }
+}
+
+fn changed<T: Default + Serialize>(table: &str, settings: &T) -> Vec<String> {
+    let [own, usual] = [settings, &T::default()].map(|all| serde_json::json!(all));
+    let changed =
+        own.as_object().into_iter().flatten().filter(|(key, value)| usual[key] != **value);
+    changed.map(|(key, value)| format!("{table}.{key} = {value}")).collect()
 }
 
 /// The listed nodes or, failing that, the hosts that the trace names, cut or padded to `count`.

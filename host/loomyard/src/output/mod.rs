@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-pub use file::Output;
+pub use file::{Output, Writer};
 use loomyard_sandbox::PolicyRef;
 pub use streams::{note, stdout};
 

@@ -1,15 +1,17 @@
 //! Results as people read them.
 
+mod comparison;
 mod summary;
 
 use std::time::{Duration, SystemTime};
 
 use comfy_table::{ContentArrangement, Table, presets};
+pub use comparison::comparison;
 use loomyard_core::policy::FaultKind;
 use loomyard_experiments::metric::{Unit, Verdict};
 use loomyard_server::wire::{Amounts, Policy};
 use loomyard_sim::printable;
-pub use summary::{replayed, summary, unplaced};
+pub use summary::{agreement, replayed, summary, unplaced};
 
 /// Columns with no rules between them. Cells may hold text from a file or a policy.
 pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
@@ -33,7 +35,7 @@ pub fn headed<const N: usize>(
 }
 
 pub fn count(number: impl Into<u128>) -> String {
-    indicatif::HumanCount(number.into() as u64).to_string()
+    loomyard_experiments::metric::count(number.into() as u64)
 }
 
 pub fn duration(ms: f64) -> String {

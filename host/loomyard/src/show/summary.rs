@@ -2,9 +2,13 @@
 
 use loomyard_core::policy::Hook;
 use loomyard_experiments::HookAgreement;
-use loomyard_sim::summary::{Lifecycle, Spread, Summary, Tasks, Unplaced};
+use loomyard_experiments::metric::Unit;
+use loomyard_sim::summary::{Lifecycle, Slowdown, Spread, Summary, Tasks, Unplaced};
 
 use super::{count, duration, fault_tally, join, labelled, percent};
+
+/// How many unplaced stages get a line.
+const UNPLACED_SHOWN: usize = 20;
 
 /// The summary of a replay or, if `filled`, of a fill.
 pub fn summary<'a>(
@@ -35,6 +39,8 @@ pub fn summary<'a>(
         let [done, left] = [tasks.completed, tasks.unplaced].map(count);
         rows.push(("Tasks", format!("{done} placed, {left} found no room")));
     } else {
+        let [finished, unfinished] = [summary.apps.finished, summary.apps.unfinished].map(count);
+        rows.push(("Apps", format!("{finished} finished, {unfinished} unfinished")));
         rows.push(replayed(tasks));
         rows.extend(timings(summary));
     }
@@ -45,14 +51,7 @@ pub fn summary<'a>(
     }
     rows.extend(lifecycle(&summary.lifecycle));
     rows.extend(troubles(summary));
-    rows.extend(shadow.map(|(hook, HookAgreement { questions, disagreements, faults, .. })| {
-        (
-            "Shadow",
-            format!(
-                "{hook}: {questions} questions, {disagreements} disagreements, {faults} faults"
-            ),
-        )
-    }));
+    rows.extend(shadow.map(|(hook, own)| ("Shadow", agreement(*hook, own))));
     rows.push(("Digest", format!("{} (seed {})", summary.decision_digest, summary.seed)));
     rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
 
@@ -64,9 +63,10 @@ pub fn replayed(tasks: &Tasks) -> (&'static str, String) {
     ("Tasks", format!("{done} completed, {left} unplaced, {again} restarts"))
 }
 
-fn spread(&Spread { mean, p50, p95, max, .. }: &Spread) -> String {
-    let [mean, p50, p95, max] = [mean, p50 as f64, p95 as f64, max as f64].map(duration);
-    format!("mean {mean}, median {p50}, p95 {p95}, max {max}")
+fn spread(&Spread { mean, p50, p95, p99, max, .. }: &Spread) -> String {
+    let [mean, p50, p95, p99, max] =
+        [mean, p50 as f64, p95 as f64, p99 as f64, max as f64].map(duration);
+    format!("mean {mean}, median {p50}, p95 {p95}, p99 {p99}, max {max}")
 }
 
 fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
@@ -78,8 +78,15 @@ fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
         let of = count(wishful);
         rows.push(("Locality", format!("{node} node, {rack} rack, {any} remote, of {of} tasks")));
     }
+    rows.extend(
+        counts.node_pct.map(|pct| ("Locality", format!("{pct:.1}% of grants on a wanted node"))),
+    );
     rows.push(("Task wait", spread(&summary.task_wait_ms)));
+    rows.push(("App wait", spread(&summary.app_wait_ms)));
     rows.push(("App time", spread(&summary.app_time_ms)));
+    let Slowdown { mean, max } = summary.bounded_slowdown;
+    let [mean, max] = [mean, max].map(|factor| Unit::Factor.show(factor));
+    rows.push(("Slowdown", format!("mean {mean}, max {max} (bounded at 10 s)")));
     rows.push(("Makespan", duration(summary.makespan_ms as f64)));
     rows
 }
@@ -96,7 +103,7 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
         (counts.declines, "declines".into()),
         (counts.reservations, "reservations".into()),
         (counts.evictions, format!("evictions{}", losing(counts.evicted_work_ms))),
-        (counts.nodes_lost, format!("node failures{}", losing(counts.lost_work_ms))),
+        (counts.node_failures, format!("node failures{}", losing(counts.lost_work_ms))),
     ];
     let parts = parts.into_iter().filter(|(number, _)| *number > 0);
     let text = join(parts.map(|(number, what)| format!("{} {what}", count(number))));
@@ -104,7 +111,7 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
 }
 
 fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
-    let unplaced = summary.unplaced.iter().map(unplaced);
+    let unplaced = unplaced(&summary.unplaced);
     let faults = summary.faults.iter().map(|fault| {
         let tally = fault_tally(&fault.policy, fault.count, fault.kind, fault.ejected);
         ("Faults", format!("{tally}: {}", fault.message))
@@ -115,6 +122,18 @@ fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
     unplaced.chain(faults).chain(no_faults).chain(violations).chain(clean).collect()
 }
 
-pub fn unplaced(Unplaced { app, stage, tasks, reason }: &Unplaced) -> (&'static str, String) {
-    ("Unplaced", format!("{} of stage `{stage}` in app `{app}`: {reason}", count(*tasks)))
+pub fn unplaced(stages: &[Unplaced]) -> impl Iterator<Item = (&'static str, String)> {
+    let lines = stages.iter().take(UNPLACED_SHOWN).map(|Unplaced { app, stage, tasks, reason }| {
+        format!("{} of stage `{stage}` in app `{app}`: {reason}", count(*tasks))
+    });
+    let more = stages.len().saturating_sub(UNPLACED_SHOWN) as u64;
+    let more = (more > 0).then(|| format!("and {} more, which --json lists", count(more)));
+    lines.chain(more).map(|line| ("Unplaced", line))
+}
+
+/// How a shadow fared at one hook.
+pub fn agreement(hook: Hook, own: &HookAgreement) -> String {
+    let [questions, disagreements, faults] =
+        [own.questions, own.disagreements, own.faults].map(count);
+    format!("{hook}: {questions} questions, {disagreements} disagreements, {faults} faults")
 }

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use loomyard_sim::compare::Terms;
 use loomyard_sim::synthetic::{Recipe, generate};
 use loomyard_sim::{Setup, SimConfig};
 
 use super::Common;
-use super::compare::{compare, present};
+use super::compare::Compared;
 use crate::output::note;
 
 const SETS: [&str; 2] = ["no-delay", "timed-delay"];
@@ -37,7 +38,8 @@ impl Args {
              loomyard compare demo.jsonl {} --jitter 0.1 --report loomyard-demo.html\n",
             SETS.join(" ")
         ));
-        let comparison = compare(&setup, &sandbox, &SETS.map(String::from), (SEEDS, None))?;
-        present(common, &comparison, "demo", Some(report))
+        let (sets, terms) =
+            (SETS.map(String::from), Terms { seeds: SEEDS, fill: None, metric: None });
+        Compared::run(&setup, &sandbox, &sets, &terms, "demo".into())?.present(common, Some(report))
     }
 }

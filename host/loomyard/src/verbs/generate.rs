@@ -43,20 +43,23 @@ impl Args {
         let output = common.files().optional_output(output.as_deref())?;
         let workload = generate(&Recipe { seed, mix, nodes, apps, tasks, load })?;
         match output {
-            Some(output) => save(common, &workload, output),
+            Some(output) => {
+                let saved = save(&workload, output)?;
+                common.print(&workload.totals(), || saved)
+            }
             None => trace::write(&workload, BufWriter::new(stdout()))
                 .context("cannot write to standard output"),
         }
     }
 }
 
-/// Writes a trace, and says what is in it.
-pub fn save(common: &Common, workload: &Workload, output: Output) -> Result<()> {
+/// Writes a trace, and returns a line that says what is in it.
+pub fn save(workload: &Workload, output: Output) -> Result<String> {
     let path = output.path().to_owned();
     let mut writer = output.open()?;
     let written = trace::write(workload, &mut writer);
     writer.finish(written)?;
     let totals = workload.totals();
     let (tasks, apps) = (count(totals.tasks), count(totals.apps));
-    common.print(&totals, || format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))
+    Ok(format!("Wrote {tasks} tasks in {apps} apps to {}", path.display()))
 }

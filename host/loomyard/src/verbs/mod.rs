@@ -11,6 +11,7 @@ pub mod generate;
 pub mod kube;
 pub mod operate;
 pub mod policy;
+mod provenance;
 pub mod reference;
 mod replay;
 pub mod scenario;

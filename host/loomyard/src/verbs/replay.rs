@@ -1,6 +1,7 @@
 //! What `simulate`, `compare` and `drive` have in common: a trace, its cluster and its load.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use loomyard_sim::workload::Workload;
@@ -12,7 +13,8 @@ use crate::output::{Files, Output, note};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A Loomyard, Rumen, SLS, SWIM or openb trace, or a Spark event log; plain, gzip or zstd
+    /// A table of jobs, sacct's or kubectl's output, a Spark event log, or a Loomyard, Rumen, SLS, SWIM or
+    /// openb trace; plain, gzip or zstd
     pub trace: PathBuf,
     /// The cluster: a Rumen topology, an SLS or openb node list, or a Loomyard trace
     #[arg(long, value_name = "FILE")]
@@ -33,9 +35,22 @@ pub struct Run {
     /// Pack instead of replaying: offer this many times the cluster's capacity, and end nothing
     #[arg(long, value_name = "RATIO", value_parser = number_within(0.01, 100.0, "1.3"))]
     pub fill: Option<f64>,
+    /// Do not measure this much time after the first arrival, such as 2h, nor the apps that arrive in it
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "fill")]
+    warm_up: Option<Duration>,
     /// Also write one self-contained HTML page here
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn config(&self, common: &Common) -> Result<Config> {
+        let mut config = common.config()?;
+        if let Some(time) = self.warm_up {
+            config.simulator.warm_up_ms = time.as_millis().try_into().unwrap_or(u64::MAX);
+        }
+        Ok(config)
+    }
 }
 
 impl Source {

@@ -1,12 +1,31 @@
 //! Line charts, laid out for the page's SVG.
 
-use loomyard_experiments::metric::Unit;
+use loomyard_experiments::metric::{Unit, count};
 
 /// The plot's corners, in a picture of 480 by 250.
 pub const LEFT: f64 = 58.0;
-pub const RIGHT: f64 = 462.0;
+pub const RIGHT: f64 = 450.0;
 pub const TOP: f64 = 10.0;
 pub const BOTTOM: f64 = 205.0;
+
+/// Lines that are never further apart than this look like one.
+const INDISTINCT: f64 = 2.0;
+
+const COLOURS: [&str; 8] =
+    ["#8a93a3", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#9467bd"];
+const DASHES: [&str; 8] = ["none", "9 4", "2 3", "9 3 2 3", "5 5", "15 5", "2 7", "11 3 2 3 2 3"];
+
+type Point = (f64, f64);
+
+pub fn colour(arm: usize) -> &'static str {
+    COLOURS[arm % COLOURS.len()]
+}
+
+/// Neighbours differ in dash too, so that one line shows through another, and in black and white.
+/// No two of 64 arms share both.
+pub fn dash(arm: usize) -> &'static str {
+    DASHES[(arm + arm / COLOURS.len()) % DASHES.len()]
+}
 
 pub struct Chart {
     pub title: String,
@@ -16,6 +35,8 @@ pub struct Chart {
     pub y_ticks: Vec<(f64, String)>,
     /// The `points` of a polyline, for each arm.
     pub lines: Vec<String>,
+    /// The arms, in groups whose lines lie on one another.
+    pub coinciding: Vec<Vec<usize>>,
 }
 
 impl Chart {
@@ -40,17 +61,44 @@ impl Chart {
                 (0..).map(|index| f64::from(index) * step).take_while(|at| *at <= most * 1.0001);
             values.map(|at| (place(at), label(at, most, unit))).collect()
         };
-        let line = |points: &Vec<(f64, f64)>| {
-            points.iter().map(|point| format!("{},{} ", x(point.0), y(point.1))).collect()
-        };
+        let place = |line: &Vec<Point>| Vec::from_iter(line.iter().map(|at| (x(at.0), y(at.1))));
+        let lines = Vec::from_iter(series.iter().map(place));
+        let text = |line: &Vec<Point>| line.iter().map(|(x, y)| format!("{x},{y} ")).collect();
         Some(Self {
             title,
             x_title,
             x_ticks: ticks(x_step, x_most, x_unit, &x),
             y_ticks: ticks(y_step, y_most, y_unit, &y),
-            lines: series.iter().map(line).collect(),
+            lines: lines.iter().map(text).collect(),
+            coinciding: groups(lines.len(), |one, other| {
+                follows(&lines[one], &lines[other]) && follows(&lines[other], &lines[one])
+            }),
         })
     }
+}
+
+/// Puts each arm with the first that it is like.
+pub fn groups(arms: usize, alike: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
+    let mut groups = Vec::<Vec<usize>>::new();
+    for arm in 0..arms {
+        match groups.iter_mut().find(|group| alike(group[0], arm)) {
+            Some(group) => group.push(arm),
+            None => groups.push(vec![arm]),
+        }
+    }
+    groups
+}
+
+/// Whether every point of a line is on the other, as far as the eye can tell.
+fn follows(line: &[Point], other: &[Point]) -> bool {
+    let is_near = |point: Point, from: Point, to: Point| {
+        let (x, y, across, down) =
+            (point.0 - from.0, point.1 - from.1, to.0 - from.0, to.1 - from.1);
+        let along = (x * across + y * down) / (across * across + down * down).max(f64::EPSILON);
+        let along = along.clamp(0.0, 1.0);
+        (x - along * across).hypot(y - along * down) <= INDISTINCT
+    };
+    line.iter().all(|point| other.windows(2).any(|ends| is_near(*point, ends[0], ends[1])))
 }
 
 fn tenths(value: f64) -> f64 {
@@ -79,5 +127,8 @@ fn step(most: f64, unit: Unit) -> f64 {
 
 fn label(value: f64, most: f64, unit: Unit) -> String {
     let (base, suffix) = base(most, unit);
-    format!("{}{suffix}", (value / base * 1e6).round() / 1e6)
+    match (value / base * 1e6).round() / 1e6 {
+        large @ 1000.0.. if large.fract() == 0.0 => count(large as u64) + suffix,
+        small => format!("{small}{suffix}"),
+    }
 }

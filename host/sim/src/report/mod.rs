@@ -1,216 +1,164 @@
 //! One self-contained HTML page about a run or a comparison. The template escapes all text.
 
 mod chart;
+mod differences;
+mod glossary;
+mod plots;
+mod troubles;
 
 use askama::Template;
-use loomyard_experiments::metric::{Metric, Unit};
+use loomyard_experiments::metric::{Metric, Unit, count, counted, listed};
 
-use crate::compare::{Comparison, Difference};
-use crate::summary::{Spread, Summary, Trace};
+use crate::compare::Comparison;
+use crate::summary::{Summary, Trace};
 use chart::Chart;
+use troubles::Cause;
+pub use troubles::warnings;
 
-/// How many colours the page has for arms.
-const COLOURS: usize = 8;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What was run, for a reader who has only the page. Nothing in it is a local path.
+pub struct Provenance {
+    /// The trace's name.
+    pub title: String,
+    /// A heading and its lines, for each set, any shadow, and the settings.
+    pub entries: Vec<(String, Vec<String>)>,
+}
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {
-    title: &'a str,
+    provenance: &'a Provenance,
     workload: String,
-    verdicts: Vec<String>,
-    troubles: Vec<String>,
+    skipped: String,
+    headline: String,
+    verdicts: &'a [String],
+    warnings: Vec<String>,
     sets: Vec<&'a str>,
-    tables: Vec<Table<'a>>,
+    /// With its headings first.
+    ranking: Vec<[String; 4]>,
+    table: Option<differences::Table<'a>>,
     /// For a single run: each metric's title and value.
     figures: Vec<[String; 2]>,
+    failures: Vec<String>,
+    unplaced: Vec<(Vec<&'a str>, Vec<Cause<'a>>)>,
     distributions: Vec<Chart>,
     utilisation: Vec<Chart>,
     /// For each arm, the percent of tasks at each level.
     locality: Vec<(&'a str, [f64; 3])>,
     method: Vec<String>,
     assumptions: &'a [String],
+    terms: Vec<(&'static str, &'static str)>,
 }
 
-/// One arm against the first.
-struct Table<'a> {
-    set: &'a str,
-    /// How far, in percent of the first arm's mean, its intervals are drawn each way.
-    reach: f64,
-    rows: Vec<Row>,
-}
+/// Each arm's label, and its runs.
+type Arms<'a> = [(&'a str, &'a [Summary])];
 
-struct Row {
-    cells: [String; 5],
-    verdict: String,
-    /// The low end, the mean and the high end, from 0 to 200 with no change at 100.
-    marks: Option<[f64; 3]>,
-}
-
-/// The page for one run. `title` names its trace.
-pub fn of_run(title: &str, set: &str, summary: &Summary, filled: bool) -> String {
+/// The page for one run.
+pub fn of_run(provenance: &Provenance, set: &str, summary: &Summary, filled: bool) -> String {
     let json = serde_json::to_value(summary).unwrap_or_default();
     let resources = Vec::from_iter(summary.allocated_pct.keys().map(String::as_str));
-    let figure = |name: String| {
-        let (metric, value) = (Metric::named(&name)?, Summary::metric(&json, &name)?);
-        (value != 0.0).then(|| [metric.title, metric.unit.show(value)])
-    };
-    let (done, unplaced) = (summary.tasks.completed, summary.tasks.unplaced);
-    let verdict = if filled {
-        format!("{set} placed {done} tasks, and {unplaced} found no room.")
-    } else {
-        let [mean, p95] = [summary.app_time_ms.mean, summary.app_time_ms.p95 as f64]
-            .map(|ms| Unit::Millis.show(ms));
-        format!(
-            "{set} completed {done} of {} tasks. Apps took {mean} on average, and {p95} at the 95th percentile.",
-            done + unplaced
-        )
-    };
+    let figure = |name: String| Some((Summary::metric(&json, &name)?, Metric::named(&name)?));
+    let figures = Metric::names(&resources).filter_map(figure).filter(|(value, _)| *value != 0.0);
+    let figures = Vec::from_iter(figures);
     let method = format!(
         "This is one run, with seed {}, so it has no intervals. `loomyard compare` gives them.",
         summary.seed
     );
     Page {
-        verdicts: vec![verdict],
-        figures: Metric::names(&resources).filter_map(figure).collect(),
+        headline: headline_of_run(summary, filled),
+        terms: glossary::terms(&Vec::from_iter(figures.iter().map(|(_, metric)| &*metric.name))),
+        figures: figures
+            .into_iter()
+            .map(|(value, own)| [own.title, own.unit.show(value)])
+            .collect(),
         method: vec![method],
-        ..Page::new(title, &[(set, std::slice::from_ref(summary))], filled)
+        ..Page::new(provenance, &[(set, std::slice::from_ref(summary))], filled)
     }
     .to_string()
+}
+
+fn headline_of_run(summary: &Summary, filled: bool) -> String {
+    let Summary { tasks, apps, app_time_ms, .. } = summary;
+    let mut sentences = Vec::from_iter(summary.faults.iter().map(|fault| fault.describe() + "."));
+    if filled {
+        let (placed, left) = (counted(tasks.completed, "task"), count(tasks.unplaced));
+        sentences.push(format!("The fill placed {placed}, and {left} found no room."));
+    } else {
+        let (done, all) =
+            (count(tasks.completed), counted(tasks.completed + tasks.unplaced, "task"));
+        sentences.push(format!("The replay completed {done} of {all}."));
+        let [mean, p95] =
+            [app_time_ms.mean, app_time_ms.p95 as f64].map(|ms| Unit::Millis.show(ms));
+        let which = if apps.unfinished > 0 { "Apps that finished" } else { "Apps" };
+        sentences.extend(
+            (apps.finished > 0).then(|| {
+                format!("{which} took {mean} on average, and {p95} at the 95th percentile.")
+            }),
+        );
+    }
+    sentences.join(" ")
 }
 
 /// The page for a comparison.
-pub fn of_comparison(title: &str, comparison: &Comparison) -> String {
-    let arms = Vec::from_iter(comparison.arms.iter().map(|arm| (&*arm.set, &*arm.runs)));
+pub fn of_comparison(provenance: &Provenance, comparison: &Comparison) -> String {
+    let arms = Vec::from_iter(comparison.arms.iter().map(|arm| (arm.label(), &*arm.runs)));
     Page {
-        verdicts: comparison.verdicts.clone(),
-        tables: (1..arms.len()).map(|arm| Table::new(comparison, arm)).collect(),
+        headline: comparison.headline.clone(),
+        verdicts: &comparison.verdicts,
+        ranking: comparison.ranking_table(),
+        table: Some(differences::Table::new(comparison)),
         method: comparison.method.clone(),
-        ..Page::new(title, &arms, comparison.fill.is_some())
+        terms: glossary::terms(&Vec::from_iter(comparison.shown().map(|found| &*found.metric))),
+        ..Page::new(provenance, &arms, comparison.fill.is_some())
     }
     .to_string()
 }
 
-impl<'a> Table<'a> {
-    fn new(comparison: &'a Comparison, arm: usize) -> Self {
-        let relative = |found: &Difference| {
-            let first = comparison.arms[0].metrics[&found.metric].mean;
-            (first > 0.0).then(|| found.span().map(|value| 100.0 * value / first))
-        };
-        let widest = comparison
-            .shown(arm)
-            .filter_map(relative)
-            .flatten()
-            .fold(0.0, |most, end| end.abs().max(most));
-        let reach = [1.0, 2.0, 5.0, 10.0, 20.0, 50.0]
-            .into_iter()
-            .find(|reach| *reach >= widest)
-            .unwrap_or(100.0);
-        let row = |found: &Difference| Row {
-            cells: comparison.cells(found),
-            verdict: found.verdict.to_string(),
-            marks: relative(found).map(|ends| {
-                ends.map(|end| (100.0 + 100.0 * end / reach).clamp(0.0, 200.0).round())
-            }),
-        };
-        Self {
-            set: &comparison.arms[arm].set,
-            reach,
-            rows: comparison.shown(arm).map(row).collect(),
-        }
-    }
-}
-
-type Arms<'a> = [(&'a str, &'a [Summary])];
-
 impl<'a> Page<'a> {
-    fn new(title: &'a str, arms: &Arms<'a>, filled: bool) -> Self {
+    fn new(provenance: &'a Provenance, arms: &Arms<'a>, filled: bool) -> Self {
         let first = &arms[0].1[0];
-        let Trace { totals, nodes, racks, synthetic } = first.trace;
+        let Trace { totals, synthetic, .. } = first.trace;
         let kind = if synthetic { "A synthetic workload" } else { "A trace" };
-        type Part = fn(&Summary) -> &Spread;
-        let spreads: [(_, Part); 2] =
-            [("App time", |run| &run.app_time_ms), ("Task wait", |run| &run.task_wait_ms)];
-        let along = if filled {
-            ("Demand offered, of capacity (first seed)", Unit::Percent)
-        } else {
-            ("Time (first seed)", Unit::Millis)
-        };
-        let timeline = |resource: &String| {
-            let lines = arms
-                .iter()
-                .map(|(_, runs)| runs[0].timeline.get(resource).cloned().unwrap_or_default());
-            Chart::new(
-                (format!("Allocated {resource}"), Unit::Percent),
-                along,
-                &Vec::from_iter(lines),
-            )
+        let skipped = match (totals.skipped_tasks, totals.skipped_apps) {
+            (0, 0) => "Nothing in the trace was skipped.".into(),
+            (tasks, apps) => format!(
+                "{} and {} of the trace were skipped, since it has no completed run of them.",
+                counted(tasks, "task"),
+                counted(apps, "app")
+            ),
         };
         Self {
-            title,
-            workload: format!(
-                "{kind} of {} tasks in {} apps, on {nodes} nodes in {racks} racks.",
-                totals.tasks, totals.apps
-            ),
-            verdicts: Vec::new(),
-            troubles: arms.iter().flat_map(|(set, runs)| troubles(set, runs, filled)).collect(),
+            provenance,
+            workload: format!("{kind} of {}.", first.trace.describe()),
+            skipped,
+            headline: String::new(),
+            verdicts: &[],
+            warnings: arms.iter().flat_map(|(set, runs)| warnings(set, runs)).collect(),
             sets: arms.iter().map(|(set, _)| *set).collect(),
-            tables: Vec::new(),
+            ranking: Vec::new(),
+            table: None,
             figures: Vec::new(),
-            distributions: spreads
-                .into_iter()
-                .filter_map(|(title, spread)| distribution(title, arms, spread))
+            failures: troubles::failures(arms),
+            unplaced: troubles::unplaced(arms),
+            distributions: plots::distributions(arms),
+            utilisation: plots::utilisation(arms, filled),
+            locality: arms
+                .iter()
+                .filter_map(|(set, runs)| Some((*set, plots::locality(runs)?)))
                 .collect(),
-            utilisation: first.timeline.keys().filter_map(timeline).collect(),
-            locality: arms.iter().filter_map(|(set, runs)| Some((*set, locality(runs)?))).collect(),
             method: Vec::new(),
             assumptions: &first.assumptions,
+            terms: Vec::new(),
         }
     }
-}
 
-/// What went wrong in any run of a set, which makes its figures mean something else.
-pub fn troubles(set: &str, runs: &[Summary], filled: bool) -> impl Iterator<Item = String> {
-    let fault = runs.iter().flat_map(|run| &run.faults).next().map(|fault| {
-        format!(
-            "Under {set}, `{}` faulted, and the host's default decided in its place: {}",
-            fault.policy, fault.message
-        )
-    });
-    let unplaced =
-        runs.iter().flat_map(|run| &run.unplaced).next().filter(|_| !filled).map(|left| {
-            format!(
-                "Under {set}, some tasks never ran, which flatters its times. In app `{}`, {}.",
-                left.app, left.reason
-            )
-        });
-    let violation = runs.iter().flat_map(|run| &run.violations).next();
-    let violation = violation
-        .map(|found| format!("Under {set}, the audit failed, which is a bug in Loomyard: {found}"));
-    [fault, unplaced, violation].into_iter().flatten()
-}
-
-/// Each percentile up to the 99th, as its mean over the seeds.
-fn distribution(title: &str, arms: &Arms<'_>, spread: fn(&Summary) -> &Spread) -> Option<Chart> {
-    let line = |(_, runs): &(&str, &[Summary])| {
-        let at = |pct: usize| {
-            runs.iter()
-                .map(|run| spread(run).percentiles.get(pct).map(|ms| *ms as f64))
-                .sum::<Option<f64>>()
+    /// A sentence for each group of lines that look like one.
+    fn coincidences(&self, chart: &Chart) -> Vec<String> {
+        let sentence = |group: &Vec<usize>| {
+            let sets = Vec::from_iter(group.iter().map(|arm| self.sets[*arm]));
+            format!("The lines of {} coincide.", listed(&sets))
         };
-        (0..100).filter_map(|pct| Some((at(pct)? / runs.len() as f64, pct as f64))).collect()
-    };
-    let lines = Vec::from_iter(arms.iter().map(line));
-    Chart::new(
-        (format!("{title}: the share that took at most so long"), Unit::Percent),
-        ("Up to the 99th percentile", Unit::Millis),
-        &lines,
-    )
-}
-
-fn locality(runs: &[Summary]) -> Option<[f64; 3]> {
-    let counts = runs.iter().map(|run| [run.locality.node, run.locality.rack, run.locality.any]);
-    let totals = counts
-        .fold([0; 3], |totals, counts| std::array::from_fn(|level| totals[level] + counts[level]));
-    let all = totals.iter().sum::<u64>() as f64;
-    (all > 0.0).then(|| totals.map(|count| (1000.0 * count as f64 / all).round() / 10.0))
+        chart.coinciding.iter().filter(|group| group.len() > 1).map(sentence).collect()
+    }
 }

@@ -39,12 +39,22 @@ pub struct Agenda {
 }
 
 impl Setup<'_> {
+    fn first_submit_ms(&self) -> Millis {
+        self.workload.apps().iter().map(|app| app.submit_ms).min().unwrap_or(0)
+    }
+
+    /// When the first app arrives. Nothing before that is part of a run.
+    pub fn first_arrival_ms(&self) -> Millis {
+        self.settings.scaled(self.first_submit_ms())
+    }
+
     /// When each app arrives. Its copies follow at even steps, wrapping round the trace's span.
     pub(super) fn arrivals(&self) -> impl Iterator<Item = (Millis, usize)> {
         let (apps, copies) = (self.workload.apps(), u64::from(self.settings.copies));
-        let period = 1 + apps.iter().map(|app| app.submit_ms).max().unwrap_or(0);
+        let first = self.first_submit_ms();
+        let period = 1 + apps.iter().map(|app| app.submit_ms - first).max().unwrap_or(0);
         (0..copies).flat_map(move |copy| {
-            let shifted = move |at: Millis| (at + period / copies * copy) % period;
+            let shifted = move |at: Millis| first + (at - first + period / copies * copy) % period;
             apps.iter().map(move |app| self.settings.scaled(shifted(app.submit_ms))).zip(0..)
         })
     }

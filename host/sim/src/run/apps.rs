@@ -3,23 +3,20 @@
 use std::collections::BTreeSet;
 
 use loomyard_core::{
-    AppId, AppSpec, AskKey, AskSpec, Demand, Locality, Millis, Name, NodeSpec, Notice, Permit,
-    Refusal, Request, Reuse,
+    AppId, AppSpec, AskKey, AskSpec, Locality, Millis, Name, Notice, Refusal, Request, Reuse,
 };
 
 use super::agenda::Happening;
 use super::backlog::Backlog;
 use super::stages::{Phase, StageRun, Stages};
+use super::tasks::Grant;
 use super::{Host, World};
-use crate::summary::Unplaced;
-use crate::workload::App;
+use crate::results::AppResult;
 
 pub struct AppRun<'a> {
-    pub plan: &'a App,
+    /// As far as it is known yet.
+    pub result: AppResult<'a>,
     name: Name,
-    arrived_at: Millis,
-    /// Its place among the arrivals, which no policy changes.
-    pub number: u64,
     pub stages: Stages<'a>,
     /// The number of the last notice that it has seen.
     pub seen: u64,
@@ -47,40 +44,31 @@ impl<'a> World<'a> {
         while self.app_names.contains(&name) {
             name = format!("{}#{}", &name[..name.floor_char_boundary(400)], self.arrived).into();
         }
+        let result = AppResult {
+            number: self.arrived,
+            plan,
+            in_warm_up: self.tally.is_warm_up(arrived_at),
+            submit_ms: arrived_at,
+            start_ms: None,
+            end_ms: None,
+            unplaced_tasks: 0,
+            restarts: 0,
+            preemptions: 0,
+        };
         match host.register_app(AppSpec::new(name.clone(), plan.queue.clone())) {
             Ok(id) => {
                 self.app_names.insert(name.clone());
                 let stages = Stages::new(&plan.stages);
-                self.apps.insert(
-                    id,
-                    AppRun {
-                        plan,
-                        name,
-                        arrived_at,
-                        number: self.arrived,
-                        stages,
-                        seen: 0,
-                        collecting: false,
-                    },
-                );
+                self.apps.insert(id, AppRun { result, name, stages, seen: 0, collecting: false });
                 self.open_stages(host, id);
             }
-            Err(refusal) => (0..plan.stages.len()).for_each(|stage| {
-                self.note_unplaced(
-                    plan,
-                    stage,
-                    plan.stages[stage].tasks.len(),
-                    refusal.to_string(),
-                );
-            }),
+            Err(refusal) => self.refuse_app(result, &refusal.to_string()),
         }
     }
 
-    fn note_unplaced(&mut self, plan: &App, stage: usize, tasks: usize, reason: String) {
-        let (app, stage) = (plan.name.clone(), plan.stages[stage].name.clone());
-        if tasks > 0 {
-            self.summary.add_unplaced(Unplaced { app, stage, tasks: tasks as u64, reason });
-        }
+    pub(super) fn settle_app(&mut self, result: &AppResult<'_>) {
+        self.tally.app_settled(result);
+        self.observer.app(result);
     }
 
     pub(super) fn end_delay(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
@@ -89,8 +77,8 @@ impl<'a> World<'a> {
     }
 
     /// Asks for every stage that can now go, and ends the app after its last.
-    fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
-        let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).plan);
+    pub(super) fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
+        let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).result.plan);
         while let Some(index) = self.app(id).stages.pop_due() {
             let (stage, stages) = (&plan.stages[index], &mut self.app(id).stages);
             let unblocked = matches!(stages.phases[index], Phase::Blocked)
@@ -108,7 +96,7 @@ impl<'a> World<'a> {
                         backlog: Backlog::new(&stage.tasks, hosts),
                         running: 0,
                         opened_at: host.now(),
-                        started: vec![false; stage.tasks.len()],
+                        histories: Default::default(),
                         heirs: inherits.then(BTreeSet::new),
                     }));
                 }
@@ -122,21 +110,20 @@ impl<'a> World<'a> {
         {
             self.app_names.remove(&app.name);
             host.finish_app(id);
-            self.tally.app_done(plan, host.now() - app.arrived_at);
-            self.summary.makespan_ms = host.now();
+            let end_ms = (app.result.unplaced_tasks == 0).then(|| host.now());
+            self.settle_app(&AppResult { end_ms, ..app.result });
         }
     }
 
     /// Sends a stage's whole ask.
     fn ask(&mut self, host: &mut impl Host, id: AppId, index: usize) {
         let (setup, app) = (self.setup, self.app(id));
-        let spec = app.plan.stages[index].ask_spec();
+        let stage = &app.result.plan.stages[index];
         let Some(run) = app.stages.open(index) else { return };
-        let holds = |node: &NodeSpec| spec.size.fits_in(&node.capacity) && spec.class.allows(node);
-        if !setup.nodes.iter().any(|(_, node)| holds(node)) {
-            let size = setup.names.describe(&spec.size);
-            return self.abandon(id, index, format!("no node could ever hold a task of {size}"));
+        if let Some(reason) = setup.why_no_node_suits(stage) {
+            return self.abandon(id, index, reason);
         }
+        let spec = stage.ask_spec();
         let spec = if run.heirs.is_some() { AskSpec { reuse: Reuse::Only, ..spec } } else { spec };
         let ask = Request::Ask(AskKey(index as u64), spec, run.backlog.demand(true));
         if let Err(refusal) = self.request(host, id, ask) {
@@ -144,40 +131,14 @@ impl<'a> World<'a> {
         }
     }
 
-    fn abandon(&mut self, id: AppId, index: usize, reason: String) {
-        let app = self.app(id);
-        let (plan, Some(run)) = (app.plan, app.stages.open(index)) else { return };
-        let tasks = run.backlog.len() as usize;
-        while let Some(task) = run.backlog.find((Locality::Any, &plan.name)) {
-            run.backlog.take(task);
-        }
-        self.note_unplaced(plan, index, tasks, reason);
-    }
-
-    /// Nothing runs and nothing will change, so what waits is unplaced. False if nothing waits.
-    pub(super) fn give_up(&mut self, host: &mut impl Host) -> bool {
-        let before = self.summary.tasks.unplaced;
-        let mut ids: Vec<_> = self.apps.keys().copied().collect();
-        ids.sort_unstable();
-        for id in ids {
-            for index in 0..self.app(id).plan.stages.len() {
-                // Successors get their turn once the stage before them is given up.
-                if self.app(id).stages.open(index).is_some_and(|run| run.heirs.is_none()) {
-                    let reason = "its queue's maximum, its hosts or lost nodes left it no room";
-                    self.abandon(id, index, reason.into());
-                    let cancel = Request::Recount(AskKey(index as u64), Demand::default());
-                    let _ = self.request(host, id, cancel);
-                    self.app(id).stages.close_if_settled(index);
-                }
-            }
-            self.open_stages(host, id);
-        }
-        self.summary.tasks.unplaced > before
-    }
-
     pub(super) fn deliver(&mut self, host: &mut impl Host, id: AppId) {
         let Some(app) = self.apps.get_mut(&id).filter(|app| !app.collecting) else { return };
-        match app.plan.allocation_latency_ms.unwrap_or(self.setup.settings.allocation_latency_ms) {
+        match app
+            .result
+            .plan
+            .allocation_latency_ms
+            .unwrap_or(self.setup.settings.allocation_latency_ms)
+        {
             0 => self.collect(host, id),
             latency => {
                 app.collecting = true;
@@ -195,17 +156,19 @@ impl<'a> World<'a> {
             (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for notice in notices {
             match notice {
-                Notice::Granted(ask, _, permit) => grants.push((ask.0 as usize, permit)),
+                Notice::Granted(ask, locality, permit) => {
+                    grants.push(Grant { stage: ask.0 as usize, locality, permit })
+                }
                 Notice::Increase(permit) => self.use_increase(host, permit),
                 Notice::Ended(container, exit) => {
-                    let ended = self.conclude(container, exit);
+                    let ended = self.conclude(host.now(), container, exit);
                     touched.extend(ended.map(|(stage, _)| stage));
                     recounted.extend(ended.filter(|(_, again)| *again).map(|(stage, _)| stage));
                 }
                 Notice::Changed(..) | Notice::Recovered(..) => {}
             }
         }
-        recounted.extend(grants.iter().map(|(stage, _)| *stage));
+        recounted.extend(grants.iter().map(|grant| grant.stage));
         self.assign(host, id, grants);
         recounted.into_iter().for_each(|stage| self.recount(host, id, stage));
         let closed = touched.iter().filter(|stage| self.app(id).stages.close_if_settled(**stage));
@@ -215,13 +178,13 @@ impl<'a> World<'a> {
     }
 
     /// Gives out containers level by level, so that none takes a task that another is closer to.
-    fn assign(&mut self, host: &mut impl Host, id: AppId, mut grants: Vec<(usize, Permit)>) {
+    fn assign(&mut self, host: &mut impl Host, id: AppId, mut grants: Vec<Grant>) {
         for level in [Locality::Node, Locality::Rack, Locality::Any] {
-            grants.retain(|(stage, permit)| !self.try_launch(host, id, *stage, permit, level));
+            grants.retain(|grant| !self.try_launch(host, id, grant, level));
         }
-        for (_, surplus) in grants {
+        for surplus in grants {
             // It may have been lost with its node already.
-            let _ = self.request(host, id, Request::Release(surplus.container));
+            let _ = self.request(host, id, Request::Release(surplus.permit.container));
         }
     }
 

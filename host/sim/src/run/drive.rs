@@ -3,6 +3,7 @@
 use loomyard_core::{Millis, ResourceNames};
 
 use super::{Host, World};
+use crate::results::Observer;
 use crate::summary::Summary;
 use crate::{Setup, SetupError};
 
@@ -27,13 +28,14 @@ impl Setup<'_> {
     pub fn drive(
         &self,
         host: &mut impl Remote,
-        mut progress: impl FnMut(u64, u64),
+        observer: &mut dyn Observer,
     ) -> Result<Summary, SetupError> {
         if self.workload.untimed {
             return Err(SetupError::Untimed);
         }
         // Nodes with news are gathered up, and report together once in each tick.
-        let mut world = World { reports_at_once: false, ..World::new(self, 0, Summary::default()) };
+        let mut world =
+            World { reports_at_once: false, ..World::new(self, 0, Summary::default(), observer) };
         world.start_nodes(host)?;
         world.quiet.clear();
         let (mut beat_at, mut busy_at) = (host.clock(), host.clock());
@@ -57,13 +59,12 @@ impl Setup<'_> {
             } else if host.clock() > busy_at + STALLED_MS {
                 world.give_up(host);
             }
-            let tasks = &world.summary.tasks;
-            progress(tasks.completed + tasks.unplaced, self.totals.tasks);
+            world.show_progress();
         }
         // They would otherwise keep their containers on the books until they expired.
         let down = world.machines.iter().filter(|machine| !machine.up);
         down.for_each(|machine| host.remove_node(machine.agent.name()));
-        Ok(world.summary)
+        Ok(Summary { locality: world.tally.localities(), ..world.summary })
     }
 }
 

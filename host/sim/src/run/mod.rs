@@ -5,6 +5,7 @@
 
 mod agenda;
 mod apps;
+mod assumptions;
 mod backlog;
 mod drive;
 mod host;
@@ -14,15 +15,19 @@ mod stages;
 mod tally;
 mod tasks;
 mod timeline;
+mod unplaced;
 
 use std::collections::BTreeSet;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
-    AppId, BadConfig, Config, ContainerId, Event, Ledger, Millis, Mode, Name, Scheduler, Violation,
+    AppId, BadConfig, Config, ContainerId, Event, Ledger, Locality, Millis, Mode, Name, Scheduler,
+    Violation,
 };
+use loomyard_experiments::metric::Unit;
 use rustc_hash::FxHashMap;
 
+use crate::results::Observer;
 use crate::summary::Summary;
 use crate::{Setup, SetupError};
 use agenda::{Agenda, Happening};
@@ -57,20 +62,21 @@ struct World<'a> {
     attempts: FxHashMap<ContainerId, Attempt>,
     events: Vec<Event>,
     tally: Tally,
+    observer: &'a mut dyn Observer,
     summary: Summary,
     /// When anything but a heartbeat last happened.
     active_at: Millis,
 }
 
 impl Setup<'_> {
-    /// Runs the workload to its end. `progress` is told how many of how many tasks are settled.
+    /// Runs the workload to its end.
     pub fn replay(
         &self,
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
-        progress: impl FnMut(u64, u64),
+        observer: &mut dyn Observer,
     ) -> Result<Summary, SetupError> {
-        Ok(self.replay_beside(seed, policies, progress, |_| Ok(None))?.0)
+        Ok(self.replay_beside(seed, policies, observer, |_| Ok(None))?.0)
     }
 
     /// `beside` is called before every pass, and says when it next must be.
@@ -78,17 +84,18 @@ impl Setup<'_> {
         &self,
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
-        mut progress: impl FnMut(u64, u64),
+        observer: &mut dyn Observer,
         mut beside: impl FnMut(&mut Scheduler) -> Result<Option<Millis>, SetupError>,
     ) -> Result<(Summary, Scheduler), SetupError> {
         if self.workload.untimed {
             return Err(SetupError::Untimed);
         }
         self.check_timers()?;
+        self.check_warm_up()?;
         // Sending every heartbeat would swamp the run, so the world expires nodes itself.
         let config = Config { seed, node_expiry_ms: 0, app_expiry_ms: 0, ..self.scheduler.clone() };
         let (mut scheduler, summary) = self.start(config, policies)?;
-        let mut world = World::new(self, seed, summary);
+        let mut world = World::new(self, seed, summary, observer);
         world.start_nodes(scheduler.ledger_mut())?;
 
         let mut until_audit = 0;
@@ -108,13 +115,24 @@ impl Setup<'_> {
                 until_audit = AUDIT_TURNOVER * records;
             }
             until_audit -= 1;
-            let tasks = &world.summary.tasks;
-            progress(tasks.completed + tasks.unplaced, self.totals.tasks);
+            world.show_progress();
         }
         let mut summary = world.finish(scheduler.ledger());
         beside(&mut scheduler)?;
         summary.close(&scheduler);
         Ok((summary, scheduler))
+    }
+
+    fn check_warm_up(&self) -> Result<(), SetupError> {
+        let span = self.arrivals().map(|(at, _)| at).max().unwrap_or(0) - self.first_arrival_ms();
+        if self.settings.warm_up_ms <= span {
+            return Ok(());
+        }
+        let span = Unit::Millis.show(span as f64);
+        let cause = format!(
+            "it leaves no app to measure, since all arrive within {span}. Give a shorter warm-up"
+        );
+        Err(SetupError::Simulator("warm_up_ms", cause))
     }
 
     /// Refuses timers under which the run could never end.
@@ -147,7 +165,12 @@ impl Setup<'_> {
 }
 
 impl<'a> World<'a> {
-    fn new(setup: &'a Setup<'a>, seed: u64, summary: Summary) -> Self {
+    fn new(
+        setup: &'a Setup<'a>,
+        seed: u64,
+        summary: Summary,
+        observer: &'a mut dyn Observer,
+    ) -> Self {
         Self {
             setup,
             reports_at_once: setup.scheduler.mode == Mode::Continuous,
@@ -161,6 +184,7 @@ impl<'a> World<'a> {
             attempts: FxHashMap::default(),
             events: Vec::new(),
             tally: Tally::new(setup),
+            observer,
             summary,
             active_at: 0,
         }
@@ -195,6 +219,13 @@ impl<'a> World<'a> {
         }
         happening.into_iter().for_each(|happening| self.happen(ledger, happening));
         self.react(ledger);
+        // The scheduler gets a round whole, and so has all the room that it frees to choose from.
+        while self.setup.workload.report_round_ms > 0
+            && let Some(happening) = self.agenda.pop_due(now)
+        {
+            self.happen(ledger, happening);
+            self.react(ledger);
+        }
         true
     }
 
@@ -217,6 +248,7 @@ impl<'a> World<'a> {
         ledger.take_events(&mut events);
         while !events.is_empty() {
             (any, self.active_at) = (true, ledger.now());
+            events.iter().for_each(|event| self.count_locality(ledger, event));
             for event in events.drain(..) {
                 self.summary.lifecycle.count(event);
                 match event {
@@ -231,6 +263,22 @@ impl<'a> World<'a> {
         any
     }
 
+    /// Counts a grant as the daemon does. Call it before the app hears, and corrects its counts.
+    fn count_locality(&mut self, ledger: &Ledger, event: &Event) {
+        let Event::Granted { app, ask, locality, .. } = *event else { return };
+        let wants_host = || ledger.ask(app, ask).is_some_and(|ask| ask.wanted() == Locality::Node);
+        if (locality == Locality::Node || wants_host())
+            && let Some(app) = self.apps.get(&app)
+        {
+            self.tally.host_wanted(&app.result, locality);
+        }
+    }
+
+    fn show_progress(&mut self) {
+        let tasks = &self.summary.tasks;
+        self.observer.progress(tasks.completed + tasks.unplaced, self.setup.totals.tasks);
+    }
+
     fn audit(&mut self, ledger: &Ledger) {
         let agents = self.machines.iter().filter(|machine| machine.up);
         let on_nodes = agents.flat_map(|machine| ledger.audit_agent(&machine.agent));
@@ -242,24 +290,8 @@ impl<'a> World<'a> {
             let detail = format!("{} is still charged after the last app", ledger.charge());
             self.summary.add_violations(vec![Violation { invariant: 1, detail }]);
         }
-        let settings = &self.setup.settings;
-        if self.setup.workload.totals().tasks_with_replicas > 0 {
-            self.summary.assumptions.push(format!(
-                "A task takes {} times as long in its data's rack, and {} times elsewhere.",
-                settings.rack_slowdown, settings.remote_slowdown
-            ));
-        }
-        self.summary.assumptions.push(match self.setup.scheduler.mode {
-            Mode::Continuous => "Nodes report each change at once.".into(),
-            Mode::Heartbeat => format!("Nodes report every {} ms.", settings.heartbeat_ms),
-        });
-        self.summary.assumptions.push(format!(
-            "Unless the trace says otherwise, an app hears of a grant after {} ms, and a launch \
-             takes {} ms.",
-            settings.allocation_latency_ms, settings.launch_latency_ms
-        ));
-        let capacity = self.setup.nodes.iter().map(|(_, spec)| &spec.capacity).sum();
-        self.tally.close(ledger, &capacity, &mut self.summary);
+        self.tally.close(ledger, &self.setup.capacity(), &mut self.summary);
+        self.summary.assumptions.extend(assumptions::of_replay(self.setup, &self.summary));
         self.summary
     }
 }

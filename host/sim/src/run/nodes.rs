@@ -130,6 +130,7 @@ impl World<'_> {
     pub(super) fn fail(&mut self, host: &impl Host, node: usize) {
         let machine = &mut self.machines[node];
         machine.up = false;
+        self.summary.lifecycle.node_failures += 1;
         let (now, incarnation) = (host.now(), machine.agent.incarnation());
         for (container, _) in machine.agent.containers().collect::<Vec<_>>() {
             self.summary.lifecycle.lost_work_ms += self.interrupt(now, container);

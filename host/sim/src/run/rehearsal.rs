@@ -4,6 +4,7 @@ use loomyard_core::policy::{FaultRecord, Policy};
 use loomyard_core::{Scheduler, Tap};
 use loomyard_experiments::{Experiment, Plan, Record};
 
+use crate::results::Observer;
 use crate::summary::Summary;
 use crate::{Setup, SetupError};
 
@@ -29,7 +30,7 @@ impl Setup<'_> {
             waiting.take().into_iter().for_each(|tap| scheduler.set_tap(Some(tap)));
             Ok(None)
         };
-        let (_, scheduler) = self.replay_beside(0, policies, |_, _| {}, beside)?;
+        let (_, scheduler) = self.replay_beside(0, policies, &mut (), beside)?;
         Ok(scheduler.policies().faults().map(|tally| tally.latest.clone()).collect())
     }
 
@@ -40,6 +41,7 @@ impl Setup<'_> {
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
         rehearsal: Rehearsal,
+        observer: &mut dyn Observer,
         mut look: impl FnMut(&Record),
     ) -> Result<(Summary, Record), SetupError> {
         let (mut waiting, mut running) = (Some(rehearsal), None);
@@ -56,7 +58,7 @@ impl Setup<'_> {
             }
             Ok(experiment.next_deadline(scheduler.ledger().now()))
         };
-        let (summary, mut scheduler) = self.replay_beside(seed, policies, |_, _| {}, beside)?;
+        let (summary, mut scheduler) = self.replay_beside(seed, policies, observer, beside)?;
         Ok((summary, running.expect("it starts before the first pass").finish(&mut scheduler)))
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use loomyard_core::Millis;
+use rustc_hash::FxHashMap;
 
 use super::backlog::Backlog;
+use crate::results::History;
 use crate::workload::Stage;
 
 pub enum Phase<'a> {
@@ -21,8 +23,8 @@ pub struct StageRun<'a> {
     /// Tasks that have been given a container and have not finished.
     pub running: u32,
     pub opened_at: Millis,
-    /// Which tasks have started before, so that only a first wait is counted.
-    pub started: Vec<bool>,
+    /// Only for tasks that have lost an attempt.
+    pub histories: FxHashMap<u32, History>,
     /// While its tasks come only as successors: the nodes where one has been named.
     pub heirs: Option<BTreeSet<usize>>,
 }
@@ -34,6 +36,12 @@ pub struct Stages<'a> {
     /// Those that something has changed for, so that the end of one does not visit them all.
     due: BTreeSet<usize>,
     done: usize,
+}
+
+impl StageRun<'_> {
+    pub fn history(&self, task: u32) -> History {
+        self.histories.get(&task).copied().unwrap_or_default()
+    }
 }
 
 impl<'a> Stages<'a> {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use loomyard_core::{Event, Exit, Ledger, Millis, Name, Resources};
+use loomyard_core::{Event, Exit, Ledger, Locality, Millis, Name, Resources};
+use loomyard_experiments::statistics::Moments;
 
 use super::timeline::{Area, Timeline, add_area};
 use crate::Setup;
-use crate::summary::{Lifecycle, QueueSummary, Samples, Summary, percents};
-use crate::workload::App;
+use crate::results::{AppResult, Completion};
+use crate::summary::{
+    Apps, Lifecycle, Localities, QueueSummary, Samples, Slowdown, Summary, percents,
+};
 
 #[derive(Default)]
 struct Times {
@@ -18,47 +21,110 @@ struct Times {
     needed_ms: f64,
 }
 
+/// Apps that arrive in the warm-up are counted, and not measured.
+#[derive(Default)]
 pub struct Tally {
+    first_arrival: Millis,
+    /// The end of the warm-up.
+    measured_from: Millis,
+    last_completion: Millis,
+    apps: Apps,
     all: Times,
     queues: BTreeMap<Name, Times>,
+    app_waits: Samples,
+    slowdowns: Moments,
+    worst_slowdown: f64,
+    /// Completed tasks that wanted a host, by level.
+    tasks_by_level: [u64; 3],
+    /// Grants to asks that wanted a host, likewise.
+    grants_by_level: [u64; 3],
     timeline: Timeline,
-    /// Completed tasks, as long as the trace has them.
+    /// Completed tasks, as long as they take beside their data.
     useful: Area,
 }
 
 impl Tally {
     pub fn new(setup: &Setup<'_>) -> Self {
         let apps = setup.workload.apps().iter();
-        let least_span =
+        let earliest_end =
             apps.map(|app| setup.settings.scaled(app.submit_ms) + app.shortest_ms()).max();
-        let (all, queues, useful) = Default::default();
-        Self { all, queues, timeline: Timeline::new(least_span.unwrap_or(0)), useful }
+        let first_arrival = setup.first_arrival_ms();
+        let measured_from = first_arrival + setup.settings.warm_up_ms;
+        let timeline = Timeline::new(measured_from, earliest_end.unwrap_or(0));
+        Self { first_arrival, measured_from, timeline, ..Self::default() }
+    }
+
+    pub fn is_warm_up(&self, at: Millis) -> bool {
+        at < self.measured_from
     }
 
     pub fn pass_time(&mut self, ledger: &Ledger, until: Millis) {
         self.timeline.pass_time(ledger, until);
     }
 
-    pub fn app_done(&mut self, app: &App, took: Millis) {
+    /// An app that did not finish has no time, since one that never ran would count as the fastest.
+    pub fn app_settled(&mut self, app: &AppResult<'_>) {
+        self.apps.finished += u64::from(app.end_ms.is_some());
+        self.apps.unfinished += u64::from(app.end_ms.is_none());
+        if app.in_warm_up {
+            self.apps.in_warm_up += 1;
+            return;
+        }
+        let queue = self.queues.entry(app.plan.queue.clone()).or_default();
+        app.wait_ms().into_iter().for_each(|waited| self.app_waits.record(waited));
+        let Some((took, slowdown)) = app.time_ms().zip(app.bounded_slowdown()) else { return };
         self.all.apps.record(took);
-        let queue = self.queues.entry(app.queue.clone()).or_default();
+        self.slowdowns.add(slowdown);
+        self.worst_slowdown = self.worst_slowdown.max(slowdown);
         queue.apps.record(took);
         queue.took_ms += took as f64;
-        queue.needed_ms += app.shortest_ms() as f64;
+        queue.needed_ms += app.plan.shortest_ms() as f64;
     }
 
-    pub fn task_started(&mut self, queue: &Name, waited: Millis) {
-        self.all.waits.record(waited);
-        self.queues.entry(queue.clone()).or_default().waits.record(waited);
+    pub fn task_started(&mut self, app: &AppResult<'_>, waited: Millis) {
+        if !app.in_warm_up {
+            self.all.waits.record(waited);
+            self.queues.entry(app.plan.queue.clone()).or_default().waits.record(waited);
+        }
     }
 
-    pub fn task_done(&mut self, size: &Resources, duration: Millis) {
-        add_area(&mut self.useful, size, duration);
+    pub fn host_wanted(&mut self, app: &AppResult<'_>, granted: Locality) {
+        self.grants_by_level[granted as usize] += u64::from(!app.in_warm_up);
+    }
+
+    pub fn task_placed(&mut self, app: &AppResult<'_>, locality: Option<Locality>) {
+        if let Some(level) = locality {
+            self.tasks_by_level[level as usize] += u64::from(!app.in_warm_up);
+        }
+    }
+
+    /// Only the part of the task that ran after the warm-up is counted as useful.
+    pub fn work_done(&mut self, now: Millis, size: &Resources, work_ms: f64, ran: &Completion<'_>) {
+        let early_ms = self.measured_from.saturating_sub(ran.start_ms) as f64;
+        let early_share = (early_ms / (ran.end_ms - ran.start_ms).max(1) as f64).min(1.0);
+        add_area(&mut self.useful, size, (work_ms * (1.0 - early_share)).round() as Millis);
+        self.last_completion = now;
+        self.timeline.mark_completion();
+    }
+
+    pub fn localities(&self) -> Localities {
+        let node_pct = |by_level: [u64; 3]| {
+            let all = by_level.iter().sum::<u64>();
+            (all > 0).then(|| 100.0 * by_level[0] as f64 / all as f64)
+        };
+        let [node, rack, any] = self.tasks_by_level;
+        let task_node_pct = node_pct(self.tasks_by_level);
+        Localities { node, rack, any, node_pct: node_pct(self.grants_by_level), task_node_pct }
     }
 
     pub fn close(self, ledger: &Ledger, capacity: &Resources, summary: &mut Summary) {
+        summary.locality = self.localities();
+        summary.apps = self.apps;
+        summary.makespan_ms = self.last_completion.saturating_sub(self.first_arrival);
         (summary.app_time_ms, summary.task_wait_ms) =
             (self.all.apps.spread(), self.all.waits.spread());
+        summary.app_wait_ms = self.app_waits.spread();
+        summary.bounded_slowdown = Slowdown { mean: self.slowdowns.mean, max: self.worst_slowdown };
         summary.queues.extend(self.queues.into_iter().map(|(name, times)| {
             let (app_time_ms, task_wait_ms) = (times.apps.spread(), times.waits.spread());
             let slowdown = times.took_ms.max(1.0) / times.needed_ms.max(1.0);
@@ -69,10 +135,11 @@ impl Tally {
             |power| summary.queues.values().map(|queue| queue.slowdown.powi(power)).sum::<f64>();
         summary.queue_fairness =
             (summary.queues.len() > 1).then(|| sum(1).powi(2) / sum(0) / sum(2));
-        let span = ledger.now().max(1) as f64;
-        summary.useful_pct =
-            percents(ledger, capacity, |i| self.useful[i] as f64 / span / capacity.get(i) as f64);
-        self.timeline.close(ledger, capacity, summary);
+        let span = self.last_completion.saturating_sub(self.measured_from).max(1);
+        summary.useful_pct = percents(ledger, capacity, |i| {
+            self.useful[i] as f64 / span as f64 / capacity.get(i) as f64
+        });
+        self.timeline.close(ledger, capacity, span, summary);
     }
 }
 

@@ -8,19 +8,31 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::agenda::Happening;
 use super::{Host, World};
+use crate::results::{Completion, History, TaskResult};
 use crate::workload::{Promotion, ResizeKind, Stage};
 
 /// How often a task that could be promoted reports its progress.
 const PROGRESS_REPORTS: u16 = 10;
+
+/// A container that an app has been handed.
+pub struct Grant {
+    pub stage: usize,
+    /// As the scheduler counts it, which knows how many tasks want a host and not which.
+    pub locality: Locality,
+    pub permit: Permit,
+}
 
 pub struct Attempt {
     app: AppId,
     stage: usize,
     task: u32,
     node: usize,
+    /// How near the task is to its data.
     locality: Locality,
-    /// While its process runs.
+    granted_locality: Locality,
     started_at: Option<Millis>,
+    /// When its process ended, or was cut short.
+    stopped_at: Option<Millis>,
     /// Whether it will let its next increase expire.
     ignores_token: bool,
 }
@@ -34,9 +46,15 @@ pub enum Milestone {
     End,
 }
 
+impl Attempt {
+    fn is_running(&self) -> bool {
+        self.started_at.is_some() && self.stopped_at.is_none()
+    }
+}
+
 impl<'a> World<'a> {
     fn plan_of(&self, attempt: &Attempt) -> &'a Stage {
-        &self.apps[&attempt.app].plan.stages[attempt.stage]
+        &self.apps[&attempt.app].result.plan.stages[attempt.stage]
     }
 
     /// Uses or declines a container, if a task has this level there.
@@ -44,14 +62,13 @@ impl<'a> World<'a> {
         &mut self,
         host: &mut impl Host,
         app: AppId,
-        stage: usize,
-        permit: &Permit,
+        &Grant { stage, locality: granted_locality, ref permit }: &Grant,
         locality: Locality,
     ) -> bool {
         let Some(node) = self.node_indexes.get(&permit.node).copied() else {
             return false;
         };
-        let (at, plan) = (&self.setup.nodes[node].0, &self.app(app).plan.stages[stage]);
+        let (at, plan) = (&self.setup.nodes[node].0, &self.app(app).result.plan.stages[stage]);
         let Some(run) = self.app(app).stages.open(stage) else { return false };
         let place = (locality, if locality == Locality::Node { &at.name } else { &at.rack });
         if locality == Locality::Node {
@@ -68,8 +85,17 @@ impl<'a> World<'a> {
             return true;
         }
 
-        let attempt =
-            Attempt { app, stage, task, node, locality, started_at: None, ignores_token: false };
+        let attempt = Attempt {
+            app,
+            stage,
+            task,
+            node,
+            locality,
+            granted_locality,
+            started_at: None,
+            stopped_at: None,
+            ignores_token: false,
+        };
         self.attempts.insert(id, attempt);
         if !self.redeem(host, node, permit) {
             self.attempts.remove(&id);
@@ -90,7 +116,8 @@ impl<'a> World<'a> {
     /// Names a successor for a container, if a stage wants one on its node.
     fn name_heir(&mut self, host: &mut impl Host, id: ContainerId) {
         let Attempt { app, stage, node, .. } = self.attempts[&id];
-        let (plans, later) = (&self.app(app).plan.stages, self.app(app).stages.followers(stage));
+        let (plans, later) =
+            (&self.app(app).result.plan.stages, self.app(app).stages.followers(stage));
         let plans = later.into_iter().map(|index| (index, &plans[index]));
         for (index, plan) in plans.filter(|(_, plan)| plan.successor_of == Some(stage)) {
             let heirs = self.app(app).stages.open(index).and_then(|run| run.heirs.as_mut());
@@ -104,15 +131,15 @@ impl<'a> World<'a> {
     /// Its node has started it.
     pub(super) fn begin(&mut self, now: Millis, id: ContainerId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        attempt.started_at = Some(now);
-        let Attempt { app, stage, task, locality, .. } = *attempt;
+        (attempt.started_at, attempt.stopped_at) = (Some(now), None);
+        let Attempt { app, stage, task, locality, granted_locality, .. } = *attempt;
         let (settings, plan) = (&self.setup.settings, self.plan_of(&self.attempts[&id]));
         let work = plan.tasks.get(task as usize);
-        let slowdown = match locality {
+        let slowdown = match work.recorded_locality {
             _ if work.replicas.is_empty() => 1.0,
-            Locality::Node => 1.0,
-            Locality::Rack => settings.rack_slowdown,
-            Locality::Any => settings.remote_slowdown,
+            // Its duration holds one slowdown already, and a daemon knows only the grant's level.
+            Some(recorded) => settings.slowdown(granted_locality) / settings.slowdown(recorded),
+            None => settings.slowdown(locality),
         };
         let slowdown = slowdown * self.jitter(app, stage, task);
         let works_from = now + plan.launch_latency_ms.unwrap_or(settings.launch_latency_ms);
@@ -122,15 +149,24 @@ impl<'a> World<'a> {
         let reports = reports.map(|done| (f64::from(done) / 1000.0, Milestone::Progress(done)));
         for (fraction, milestone) in resizes.chain(reports).chain([(1.0, Milestone::End)]) {
             let after = (work.duration_ms as f64 * slowdown * fraction).round() as Millis;
-            self.agenda.plan(works_from.saturating_add(after), Happening::Milestone(id, milestone));
+            let at = self.in_report_round(works_from.saturating_add(after)).max(now);
+            self.agenda.plan(at, Happening::Milestone(id, milestone));
         }
 
-        let queue = &self.app(app).plan.queue;
-        if let Some(run) = self.app(app).stages.open(stage)
-            && !std::mem::replace(&mut run.started[task as usize], true)
+        let Some(app) = self.apps.get_mut(&app) else { return };
+        app.result.start_ms.get_or_insert(now);
+        if let Some(run) = app.stages.open(stage)
+            && run.history(task).first_start_ms.is_none()
         {
-            let waited = now - run.opened_at;
-            self.tally.task_started(queue, waited);
+            self.tally.task_started(&app.result, now - run.opened_at);
+        }
+    }
+
+    /// The nearest round and not the next, since a recorded duration holds its wait for a round.
+    fn in_report_round(&self, at: Millis) -> Millis {
+        match self.setup.workload.report_round_ms {
+            0 => at,
+            round => at.saturating_add(round / 2) / round * round,
         }
     }
 
@@ -140,7 +176,7 @@ impl<'a> World<'a> {
         if sigma == 0.0 {
             return 1.0;
         }
-        let key = [self.apps[&app].number, stage as u64, task.into()].map(u64::to_le_bytes);
+        let key = [self.apps[&app].result.number, stage as u64, task.into()].map(u64::to_le_bytes);
         let seed = xxh3_64_with_seed(key.as_flattened(), self.summary.seed);
         let normal: f64 = Xoshiro256PlusPlus::seed_from_u64(seed).sample(StandardNormal);
         (sigma * normal - sigma * sigma / 2.0).exp()
@@ -148,13 +184,15 @@ impl<'a> World<'a> {
 
     /// Its process is cut short. Returns the work that is lost.
     pub(super) fn interrupt(&mut self, now: Millis, id: ContainerId) -> Millis {
-        let started_at = self.attempts.get_mut(&id).and_then(|attempt| attempt.started_at.take());
-        started_at.map_or(0, |at| now - at)
+        let Some(attempt) = self.attempts.get_mut(&id).filter(|own| own.is_running()) else {
+            return 0;
+        };
+        attempt.stopped_at = Some(now);
+        attempt.started_at.map_or(0, |at| now - at)
     }
 
     pub(super) fn reach(&mut self, host: &mut impl Host, id: ContainerId, milestone: Milestone) {
-        let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.started_at.is_some())
-        else {
+        let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.is_running()) else {
             return;
         };
         let (app, node, plan) = (attempt.app, attempt.node, self.plan_of(attempt));
@@ -199,25 +237,46 @@ impl<'a> World<'a> {
     }
 
     /// Its app hears that it has ended. Returns its stage, and whether the task must run again.
-    pub(super) fn conclude(&mut self, id: ContainerId, exit: Exit) -> Option<(usize, bool)> {
+    pub(super) fn conclude(
+        &mut self,
+        now: Millis,
+        id: ContainerId,
+        exit: Exit,
+    ) -> Option<(usize, bool)> {
         let attempt = self.attempts.remove(&id)?;
-        let plan = self.plan_of(&attempt);
-        let work = plan.tasks.get(attempt.task as usize);
-        let run = self.app(attempt.app).stages.open(attempt.stage)?;
+        let (stage, index) = (self.plan_of(&attempt), attempt.task);
+        let app = self.apps.get_mut(&attempt.app)?;
+        let run = app.stages.open(attempt.stage)?;
         run.running -= 1;
+        let History { first_start_ms, restarts } = run.history(index);
+        let first_start_ms = first_start_ms.or(attempt.started_at);
         if exit != Exit::Succeeded {
-            run.backlog.put(attempt.task);
+            run.backlog.put(index);
+            run.histories.insert(index, History { first_start_ms, restarts: restarts + 1 });
+            app.result.restarts += 1;
+            app.result.preemptions += u64::from(exit == Exit::Evicted);
             self.summary.tasks.restarted += 1;
             return Some((attempt.stage, true));
         }
+        let work = stage.tasks.get(index as usize);
+        let completion = Completion {
+            start_ms: attempt.started_at.unwrap_or(now),
+            end_ms: attempt.stopped_at.unwrap_or(now),
+            node: &self.setup.nodes[attempt.node].0.name,
+            locality: (!work.replicas.is_empty()).then_some(attempt.locality),
+        };
+        let slowdown = work.recorded_locality.map_or(1.0, |own| self.setup.settings.slowdown(own));
         self.summary.tasks.completed += 1;
-        self.tally.task_done(&plan.size, work.duration_ms);
-        let counts = &mut self.summary.locality;
-        *match attempt.locality {
-            Locality::Node => &mut counts.node,
-            Locality::Rack => &mut counts.rack,
-            Locality::Any => &mut counts.any,
-        } += u64::from(!work.replicas.is_empty());
+        self.tally.work_done(now, &stage.size, work.duration_ms as f64 / slowdown, &completion);
+        self.tally.task_placed(&app.result, completion.locality);
+        self.observer.task(&TaskResult {
+            app: &app.result,
+            stage,
+            index,
+            asked_ms: Some(run.opened_at),
+            history: History { first_start_ms, restarts },
+            completion: Some(completion),
+        });
         Some((attempt.stage, false))
     }
 }

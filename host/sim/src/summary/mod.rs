@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 
 use loomyard_core::policy::{FaultKind, Hook};
 use loomyard_core::{Ledger, Millis, Name, Policies, Resources, Scheduler, Violation};
+use loomyard_experiments::metric::counted;
 use serde::Serialize;
 
 use crate::workload::Totals;
 pub(crate) use samples::Samples;
 
-/// How many unplaced stages and violations are described. All are counted.
+/// How many violations are described. All are counted.
 const DESCRIBED: usize = 20;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -20,10 +21,13 @@ pub struct Summary {
     pub trace: Trace,
     pub seed: u64,
     pub policies: BTreeMap<Hook, String>,
+    pub apps: Apps,
     pub tasks: Tasks,
     pub locality: Localities,
     pub makespan_ms: Millis,
     pub app_time_ms: Spread,
+    pub app_wait_ms: Spread,
+    pub bounded_slowdown: Slowdown,
     pub task_wait_ms: Spread,
     pub queues: BTreeMap<Name, QueueSummary>,
     /// Over the run or, after a fill, at its end.
@@ -57,6 +61,21 @@ pub struct Trace {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
+pub struct Apps {
+    pub finished: u64,
+    /// Those with a task that never ran.
+    pub unfinished: u64,
+    /// Those of either kind that arrived in the warm-up.
+    pub in_warm_up: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Slowdown {
+    pub mean: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Tasks {
     pub completed: u64,
     pub unplaced: u64,
@@ -68,8 +87,10 @@ pub struct Localities {
     pub node: u64,
     pub rack: u64,
     pub any: u64,
-    /// None if no task had a preference.
+    /// Of grants, as a live experiment measures it. None if no ask wanted a host.
     pub node_pct: Option<f64>,
+    /// Of completed tasks. None if no task had a preference.
+    pub task_node_pct: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -77,6 +98,7 @@ pub struct Spread {
     pub mean: f64,
     pub p50: u64,
     pub p95: u64,
+    pub p99: u64,
     pub max: u64,
     /// Every percentile from 0 to 100.
     #[serde(skip)]
@@ -101,11 +123,12 @@ pub struct Lifecycle {
     pub reuses: u64,
     pub declines: u64,
     pub reservations: u64,
+    pub node_failures: u64,
     pub nodes_lost: u64,
     pub lost_work_ms: Millis,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Unplaced {
     pub app: Name,
     pub stage: Name,
@@ -137,7 +160,7 @@ impl Summary {
 
     pub(crate) fn add_unplaced(&mut self, unplaced: Unplaced) {
         self.tasks.unplaced += unplaced.tasks;
-        self.unplaced.extend((self.unplaced.len() < DESCRIBED).then_some(unplaced));
+        self.unplaced.push(unplaced);
     }
 
     pub(crate) fn add_violations(&mut self, violations: Vec<Violation>) {
@@ -158,9 +181,6 @@ impl Summary {
     pub(crate) fn close(&mut self, scheduler: &Scheduler) {
         self.add_violations(scheduler.ledger().audit());
         self.decision_digest = format!("{:016x}", scheduler.ledger().decision_digest());
-        let Localities { node, rack, any, .. } = self.locality;
-        self.locality.node_pct =
-            Some(100.0 * node as f64 / (node + rack + any) as f64).filter(|pct| pct.is_finite());
         self.policy_fuel_per_grant =
             scheduler.policies().fuel() as f64 / scheduler.ledger().granted_total().max(1) as f64;
         self.policy_faults = scheduler.policies().fault_count();
@@ -173,6 +193,29 @@ impl Summary {
             message: tally.latest.fault.message.clone(),
             backtrace: tally.latest.fault.backtrace.clone(),
         }));
+    }
+}
+
+impl Trace {
+    /// Its size, as part of a sentence.
+    pub fn describe(&self) -> String {
+        let (tasks, apps) = (counted(self.totals.tasks, "task"), counted(self.totals.apps, "app"));
+        let (nodes, racks) =
+            (counted(self.nodes as u64, "node"), counted(self.racks as u64, "rack"));
+        format!("{tasks} in {apps}, on {nodes} in {racks}")
+    }
+}
+
+impl FaultSummary {
+    /// What happened and why, as part of a sentence.
+    pub(crate) fn describe(&self) -> String {
+        let Self { policy, kind, ejected, message, .. } = self;
+        let cause: String = message.replace('\n', " ").chars().take(200).collect();
+        let (faults, cause) = (counted(self.count, "fault"), cause.trim_end_matches('.'));
+        let what = if *ejected { "was ejected after" } else { "had" };
+        format!(
+            "`{policy}` {what} {faults} ({kind}: {cause}), and its fallback decided in its place"
+        )
     }
 }
 

@@ -33,6 +33,7 @@ impl Samples {
             mean,
             p50: quantile(0.5),
             p95: quantile(0.95),
+            p99: quantile(0.99),
             max: self.max,
             percentiles: (0..=100).map(|pct| quantile(f64::from(pct) / 100.0)).collect(),
         }

@@ -29,6 +29,7 @@ struct Job {
     #[serde(rename = "jobID")]
     id: String,
     queue: Option<String>,
+    user: Option<String>,
     #[serde(default)]
     submit_time: Known,
     #[serde(default)]
@@ -128,7 +129,8 @@ impl Reader<'_> {
         }
         let stages = [map, reduce].into_iter().filter(|stage| !stage.tasks.is_empty()).collect();
         let queue = job.queue.as_deref().filter(|queue| !queue.trim().is_empty());
-        self.workload.add_app(App::new(&*job.id, queue.unwrap_or(DEFAULT_QUEUE), submit_ms, stages))
+        let app = App::new(&*job.id, queue.unwrap_or(DEFAULT_QUEUE), submit_ms, stages);
+        self.workload.add_app(app.with_user(job.user.as_deref()))
     }
 
     fn add_tasks(

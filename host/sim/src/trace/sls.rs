@@ -167,6 +167,7 @@ fn add_job(
     workload.check_room(count * copies, 0)?;
     let queue = job.text("job.queue.name").unwrap_or_else(|| DEFAULT_QUEUE.into());
     let app = App::new(name, queue.strip_prefix("root.").unwrap_or(&queue), submit_ms, stages);
+    let app = app.with_user(job.text("job.user").as_deref());
     (0..copies).try_for_each(|_| workload.add_app(app.clone()))
 }
 

@@ -17,6 +17,8 @@ pub struct App {
     pub name: Name,
     /// The queue that it runs in.
     pub queue: Name,
+    /// Who submitted it, if the trace says.
+    pub user: Option<Name>,
     /// When it arrives.
     pub submit_ms: Millis,
     /// From a grant until the app hears of it. `None` leaves it to the settings.
@@ -57,6 +59,8 @@ pub struct Stage {
     pub successor_of: Option<usize>,
     /// From the start of a container until its task works. `None` leaves it to the settings.
     pub launch_latency_ms: Option<Millis>,
+    /// How long its user said that a task would run. No decision depends on it.
+    pub estimate_ms: Option<Millis>,
     /// What each task does to its size, in order.
     pub resizes: Vec<Resize>,
     /// The tasks.
@@ -110,7 +114,12 @@ impl App {
         stages: Vec<Stage>,
     ) -> Self {
         let (name, queue) = (name.into(), queue.into());
-        Self { name, queue, submit_ms, allocation_latency_ms: None, stages }
+        Self { name, queue, user: None, submit_ms, allocation_latency_ms: None, stages }
+    }
+
+    /// The same, with a user unless that is missing or blank.
+    pub(crate) fn with_user(self, user: Option<&str>) -> Self {
+        Self { user: user.filter(|user| !user.trim().is_empty()).map(Name::from), ..self }
     }
 
     /// How long it would take on an empty cluster, with every task beside its data.
@@ -127,6 +136,7 @@ impl App {
     pub(super) fn check(&self) -> Result<(), Invalid> {
         check_name("an app", &self.name)?;
         check_name("a queue", &self.queue)?;
+        self.user.iter().try_for_each(|user| check_name("a user", user))?;
         check_time("the submit time", self.submit_ms)?;
         check_time("the allocation latency", self.allocation_latency_ms.unwrap_or(0))?;
         require!(
@@ -161,6 +171,7 @@ impl Stage {
             reuse: false,
             successor_of: None,
             launch_latency_ms: None,
+            estimate_ms: None,
             resizes: Vec::new(),
             tasks: Tasks::default(),
         }

@@ -37,6 +37,8 @@ pub struct Workload {
     pub synthetic: bool,
     /// The trace has no times, so it can fill a cluster but not be replayed.
     pub untimed: bool,
+    /// Nodes report their endings together, in rounds this far apart. 0 if each reports by itself.
+    pub report_round_ms: Millis,
     /// What the reader supplied where the trace was silent, a sentence each.
     pub assumptions: Vec<String>,
 }
@@ -177,6 +179,12 @@ impl Workload {
     /// Counts a task of the trace that is not simulated.
     pub(crate) fn skip_task(&mut self) {
         self.totals.skipped_tasks += 1;
+    }
+
+    /// Counts an app of one task that is not simulated.
+    pub(crate) fn skip_job(&mut self) {
+        self.skip_task();
+        self.totals.skipped_apps += 1;
     }
 
     /// Moves the clock so that the first app arrives at 0.

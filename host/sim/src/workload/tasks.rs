@@ -1,6 +1,6 @@
 //! A stage's tasks, by column: 24 bytes for a task with three replicas.
 
-use loomyard_core::Millis;
+use loomyard_core::{Locality, Millis};
 
 use super::{HostId, Invalid, require};
 use crate::limits;
@@ -8,10 +8,12 @@ use crate::limits;
 /// One task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task<'a> {
-    /// How long it works when it runs beside its data.
+    /// How long it works when it runs beside its data, or at `recorded_locality`.
     pub duration_ms: Millis,
     /// The hosts that hold its data, each once.
     pub replicas: &'a [HostId],
+    /// How local its container was when its duration was measured, if it was measured.
+    pub recorded_locality: Option<Locality>,
 }
 
 /// A list of tasks.
@@ -21,6 +23,8 @@ pub struct Tasks {
     /// Where each task's replicas end in `replicas`.
     ends: Vec<u32>,
     replicas: Vec<HostId>,
+    /// It ends at the last task that has one, so most traces pay nothing for it.
+    recorded_localities: Vec<Option<Locality>>,
 }
 
 impl Tasks {
@@ -44,6 +48,20 @@ impl Tasks {
         Ok(())
     }
 
+    /// Adds a task whose duration was measured in a container of this locality.
+    pub fn push_recorded(
+        &mut self,
+        duration_ms: Millis,
+        replicas: &[HostId],
+        locality: Option<Locality>,
+    ) -> Result<(), Invalid> {
+        if locality.is_some() && !replicas.is_empty() {
+            self.recorded_localities.resize(self.len(), None);
+            self.recorded_localities.push(locality);
+        }
+        self.push(duration_ms, replicas)
+    }
+
     /// How many there are.
     pub fn len(&self) -> usize {
         self.durations.len()
@@ -58,7 +76,8 @@ impl Tasks {
     pub fn get(&self, index: usize) -> Task<'_> {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         let replicas = &self.replicas[start as usize..self.ends[index] as usize];
-        Task { duration_ms: self.durations[index], replicas }
+        let recorded_locality = self.recorded_localities.get(index).copied().flatten();
+        Task { duration_ms: self.durations[index], replicas, recorded_locality }
     }
 
     /// Every task, in order.

@@ -46,8 +46,13 @@ impl Args {
         let workload = self.source.read(&config)?;
         let setup = self.source.set_up(&workload, config)?;
         let (start, mut progress) = (Instant::now(), Progress::new(1));
-        let mut connection = Connection::open(self.daemon.connect()?, setup.names(), self.speed)?;
-        let summary = setup.drive(&mut connection, |done, total| progress.show(done, total));
+        let mut connection = Connection::open(
+            self.daemon.connect()?,
+            setup.names(),
+            setup.first_arrival_ms(),
+            self.speed,
+        )?;
+        let summary = setup.drive(&mut connection, &mut progress);
         drop(progress);
         let (grants, retries, failure) = connection.close();
         let (summary, failure) = match (summary, failure) {
@@ -77,6 +82,6 @@ impl Driven {
             ("Grants", format!("{} in {seconds:.1} s", count(*grants))),
             ("Calls", format!("{errors} errors, {retries} retries")),
         ];
-        labelled(rows.into_iter().chain(self.unplaced.iter().map(unplaced)))
+        labelled(rows.into_iter().chain(unplaced(&self.unplaced)))
     }
 }

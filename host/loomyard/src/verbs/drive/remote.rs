@@ -29,6 +29,8 @@ struct App {
 pub struct Connection {
     client: Client,
     names: ResourceNames,
+    /// The time of the trace when it was opened.
+    from_ms: Millis,
     speed: f64,
     /// When it was opened, and the daemon's time then.
     opened: (Instant, Millis),
@@ -40,7 +42,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(mut client: Client, names: &ResourceNames, speed: f64) -> Result<Self> {
+    pub fn open(
+        mut client: Client,
+        names: &ResourceNames,
+        from_ms: Millis,
+        speed: f64,
+    ) -> Result<Self> {
         let status: wire::Status = client.get(&["status"], &[])?;
         let wire::NodeKey { resources, .. } = client.get(&["nodes", "any", "key"], &[])?;
         let wanted: Vec<_> = names.names().collect();
@@ -53,6 +60,7 @@ impl Connection {
         Ok(Self {
             client,
             names: names.clone(),
+            from_ms,
             speed,
             opened,
             apps,
@@ -162,7 +170,7 @@ impl Remote for Connection {
 
 impl Host for Connection {
     fn now(&self) -> Millis {
-        (self.opened.0.elapsed().as_secs_f64() * 1000.0 * self.speed) as Millis
+        self.from_ms + (self.opened.0.elapsed().as_secs_f64() * 1000.0 * self.speed) as Millis
     }
 
     fn clock(&self) -> Millis {

@@ -9,8 +9,14 @@ use loomyard_server::wire::{Ask, Entry};
 use loomyard_sim::limits;
 use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, link_by_times};
 
+use super::measured::Measured;
+use super::rounds::Endings;
+
 /// Like containers that an app asks for within this time are one stage.
 const BURST_MS: Millis = 1000;
+/// A replayed app hears of its grants after this long. At once, it would correct its counts of hosts
+/// between two grants of one pass, which no app across a network can.
+const LATENCY_MS: Millis = 1;
 
 /// One rise in what an ask wants, and the containers that answered it.
 struct Wave {
@@ -24,8 +30,10 @@ struct Wave {
 #[derive(Clone, Copy)]
 struct Run {
     granted_ms: Millis,
-    started_ms: Millis,
     ended_ms: Millis,
+    /// Or else it was cut off by the export.
+    has_ended: bool,
+    locality: Option<Locality>,
 }
 
 struct Seen {
@@ -55,7 +63,7 @@ impl Apps {
                     runs: Vec::new(),
                 });
             }
-            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, exit, .. } => {
+            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit } => {
                 // An attempt that the cluster cut short is run again, and a replay makes its own.
                 let worked = match exit {
                     Some(Exit::Succeeded | Exit::Failed) => true,
@@ -66,8 +74,9 @@ impl Apps {
                 if let Some((_, runs)) = asked.filter(|_| worked) {
                     runs.push(Run {
                         granted_ms,
-                        started_ms: started_ms.unwrap_or(granted_ms),
                         ended_ms: at_ms,
+                        has_ended: exit.is_some(),
+                        locality,
                     });
                     self.still_running += u64::from(exit.is_none());
                 }
@@ -76,26 +85,50 @@ impl Apps {
         }
     }
 
-    pub fn add_to(self, workload: &mut Workload) -> Result<()> {
+    pub fn add_to(self, workload: &mut Workload) -> Result<Measured> {
+        let (mut measured, mut endings) = (Measured::default(), Endings::default());
         for Seen { name, queue, asks } in self.apps.into_values() {
             let waves = asks.into_values().flat_map(|(waves, runs)| deal(waves, runs));
             let mut waves =
                 Vec::from_iter(waves.filter(|wave| wave.wanted && !wave.runs.is_empty()));
             waves.sort_by_key(|wave| wave.at_ms);
+            measure(&waves, &mut measured);
+            endings.add_app(
+                waves
+                    .iter()
+                    .flat_map(|wave| &wave.runs)
+                    .filter(|run| run.has_ended)
+                    .map(|run| run.ended_ms),
+            );
             let mut stages = stages(waves, workload)?.into_iter().peekable();
             while let Some(submit_ms) = stages.peek().map(|first| first.asked_ms) {
                 let stages =
                     link_by_times(stages.by_ref().take(limits::STAGES).collect(), submit_ms);
-                workload.add_app(App::new(name.clone(), queue.clone(), submit_ms, stages))?;
+                let app = App::new(name.clone(), queue.clone(), submit_ms, stages);
+                workload.add_app(App { allocation_latency_ms: Some(LATENCY_MS), ..app })?;
             }
         }
-        workload.assume("Exported from a daemon: each container that ran is a task, as long as it ran and as large as it was asked for.");
+        workload.report_round_ms = endings.round_ms();
+        workload.assume("Exported from a daemon: each container that ran is a task, which holds its room for as long as it did and is as large as it was asked for.");
+        workload.assume("A task with a recorded locality is slower or faster than recorded only if its grant is less or more local in the replay.");
         workload.assume("A stage follows the one that last ended before it was asked for, after the same pause.");
         workload.assume("A scheduler sees only how many tasks want each host, so those counts are dealt out among the tasks.");
         if self.still_running > 0 {
             workload.assume("Containers that were still running end at the time of the export.");
         }
-        Ok(())
+        Ok(measured)
+    }
+}
+
+/// The waves are those of one app, in order.
+fn measure(waves: &[Wave], measured: &mut Measured) {
+    let runs = waves.iter().flat_map(|wave| wave.runs.iter().map(move |run| (wave, run)));
+    for (wave, run) in runs.clone() {
+        let locality = run.locality.filter(|_| !wave.ask.hosts.is_empty());
+        measured.add_task(run.granted_ms.saturating_sub(wave.at_ms), locality);
+    }
+    if let Some(end) = runs.map(|(_, run)| run.ended_ms).max() {
+        measured.add_app(end.saturating_sub(waves[0].at_ms));
     }
 }
 
@@ -135,7 +168,9 @@ fn stages(waves: Vec<Wave>, workload: &mut Workload) -> Result<Vec<Recorded>> {
                 .iter()
                 .map(|host| workload.hosts.mention(host, None))
                 .collect::<Result<Vec<_>, _>>()?;
-            stages[index].stage.tasks.push(run.ended_ms - run.started_ms, &hosts)?;
+            // Room is taken from the grant on, and not only from the start.
+            let duration_ms = run.ended_ms.saturating_sub(run.granted_ms + LATENCY_MS);
+            stages[index].stage.tasks.push_recorded(duration_ms, &hosts, run.locality)?;
             stages[index].ended_ms = stages[index].ended_ms.max(run.ended_ms);
         }
     }

@@ -1,7 +1,9 @@
 //! `loomyard export`
 
 mod apps;
+mod measured;
 mod nodes;
+mod rounds;
 
 use std::path::PathBuf;
 
@@ -76,7 +78,8 @@ impl Args {
                 .iter()
                 .try_for_each(|name| workload.resources.declare(name, is_device).map(drop))?;
         }
-        apps.add_to(&mut workload)?;
+        let measured = apps.add_to(&mut workload)?;
+        workload.assume(measured.sentence());
         let submits = workload.apps().iter().map(|app| app.submit_ms);
         let Some(start) = submits.min() else {
             anyhow::bail!(
@@ -85,6 +88,9 @@ impl Args {
         };
         nodes::add_to(&mut workload, cluster.nodes, &changes, start)?;
         workload.start_at_zero();
-        save(common, &workload, output)
+        let saved = save(&workload, output)?;
+        let mut result = serde_json::to_value(workload.totals())?;
+        result["measured"] = measured.json();
+        common.print(&result, || format!("{saved}\n{}", measured.sentence()))
     }
 }

@@ -40,6 +40,8 @@ struct Header {
     devices: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     assumptions: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    report_round_ms: Millis,
     /// How many records follow, which shows up a file that is cut off between two lines.
     #[serde(skip_serializing_if = "is_default")]
     records: Option<u64>,
@@ -67,6 +69,8 @@ struct AppRecord {
     name: Name,
     #[serde(skip_serializing_if = "is_default")]
     queue: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    user: Option<Name>,
     #[serde(default)]
     submit_ms: Millis,
     #[serde(skip_serializing_if = "is_default")]
@@ -126,6 +130,8 @@ struct TaskRecord {
     duration_ms: Millis,
     #[serde(default, skip_serializing_if = "is_default")]
     hosts: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    recorded_locality: Option<Locality>,
     #[serde(skip_serializing_if = "is_default")]
     count: Option<u64>,
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{AppRecord, Header, NodeRecord, Record, StageRecord, VERSION};
 use crate::trace::{Failure, Input, json};
-use crate::workload::{App, Invalid, Node, Resize, Stage, Tasks, Workload, require};
+use crate::workload::{App, Invalid, Node, Resize, Stage, Tasks, Workload, check_time, require};
 
 /// Which records of a file are used.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub(in crate::trace) fn read(
             let header = read_header(header, workload)?;
             if take == Take::Everything {
                 workload.synthetic |= header.synthetic;
+                check_time("`report_round_ms`", header.report_round_ms)?;
+                workload.report_round_ms = workload.report_round_ms.max(header.report_round_ms);
                 header.assumptions.into_iter().for_each(|sentence| workload.assume(sentence));
             }
             promised = Some(header.records.unwrap_or(0).saturating_add(promised.unwrap_or(0)));
@@ -78,7 +80,7 @@ fn add_node(record: NodeRecord, workload: &mut Workload) -> Result<(), Invalid> 
 }
 
 fn add_app(record: AppRecord, workload: &mut Workload) -> Result<(), Invalid> {
-    let AppRecord { name, queue, submit_ms, allocation_latency_ms, stages: records } = record;
+    let AppRecord { name, queue, user, submit_ms, allocation_latency_ms, stages: records } = record;
     // Checked before `count` is multiplied out, so that a huge one costs nothing.
     let (mut tasks, mut replicas) = (0_u64, 0_u64);
     for task in records.iter().flat_map(|stage| &stage.tasks) {
@@ -94,7 +96,7 @@ fn add_app(record: AppRecord, workload: &mut Workload) -> Result<(), Invalid> {
         stages.push(stage.map_err(|cause| cause.in_stage(&name, &stage_name))?);
     }
     let queue = queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
-    workload.add_app(App { name, queue, submit_ms, allocation_latency_ms, stages })
+    workload.add_app(App { name, queue, user, submit_ms, allocation_latency_ms, stages })
 }
 
 fn read_stage(
@@ -111,7 +113,9 @@ fn read_stage(
     for task in &record.tasks {
         let hosts = task.hosts.iter().map(|host| workload.hosts.mention(host, None));
         let hosts = hosts.collect::<Result<Vec<_>, _>>()?;
-        (0..task.count.unwrap_or(1)).try_for_each(|_| tasks.push(task.duration_ms, &hosts))?;
+        (0..task.count.unwrap_or(1)).try_for_each(|_| {
+            tasks.push_recorded(task.duration_ms, &hosts, task.recorded_locality)
+        })?;
     }
     let size = workload.resources.task_size(&record.size)?;
     let resizes = record.resizes.iter().map(|resize| {
@@ -134,6 +138,7 @@ fn read_stage(
         reuse: record.reuse,
         successor_of: record.successor_of.as_ref().map(index_of).transpose()?,
         launch_latency_ms: record.launch_latency_ms,
+        estimate_ms: None,
         resizes: resizes.collect::<Result<_, Invalid>>()?,
         tasks,
     })

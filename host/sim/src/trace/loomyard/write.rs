@@ -19,6 +19,7 @@ pub fn write(workload: &Workload, mut out: impl Write) -> io::Result<()> {
         resources: declared(false),
         devices: declared(true),
         assumptions: workload.assumptions.clone(),
+        report_round_ms: workload.report_round_ms,
         records: Some((workload.nodes.len() + workload.apps().len()) as u64),
     };
     let header = Record::Loomyard(serde_json::to_value(header)?);
@@ -41,6 +42,7 @@ fn app_record(app: &App, workload: &Workload) -> AppRecord {
     AppRecord {
         name: app.name.clone(),
         queue: Some(app.queue.clone()),
+        user: app.user.clone(),
         submit_ms: app.submit_ms,
         allocation_latency_ms: app.allocation_latency_ms,
         stages: app.stages.iter().map(|stage| stage_record(stage, app, workload)).collect(),
@@ -57,6 +59,7 @@ fn stage_record(stage: &Stage, app: &App, workload: &Workload) -> StageRecord {
     let tasks = stage.tasks.iter().map(|task| TaskRecord {
         duration_ms: task.duration_ms,
         hosts: task.replicas.iter().map(|host| workload.hosts.get(*host).name.clone()).collect(),
+        recorded_locality: task.recorded_locality,
         count: None,
     });
     StageRecord {

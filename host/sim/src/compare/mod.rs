@@ -1,0 +1,237 @@
+//! Policy sets on one workload, with paired seeds. Its JSON is what `loomyard compare` prints.
+
+#![expect(missing_docs, reason = "docs/comparing.md describes each key")]
+
+mod difference;
+mod sentences;
+mod tables;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use difference::Difference;
+use loomyard_core::policy::Policy;
+use loomyard_experiments::metric::{Metric, Verdict};
+use loomyard_experiments::statistics::Moments;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::results::Observer;
+use crate::summary::{Summary, Trace};
+use crate::{Setup, SetupError};
+use difference::Judge;
+
+/// A fill has no times, and its tasks no wishes.
+const OF_FILL: [&str; 5] = ["allocated_pct", "stranded_pct", "nodes_used", "tasks.", "policy_"];
+
+pub struct Terms {
+    pub seeds: u64,
+    pub fill: Option<f64>,
+    /// What the sets are ranked on, if not the default.
+    pub metric: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NamedSet {
+    /// As it was typed.
+    pub set: String,
+    /// What sentences and tables call it.
+    #[serde(skip)]
+    pub label: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    pub trace: Trace,
+    pub seeds: u64,
+    pub fill: Option<f64>,
+    pub headline: String,
+    /// What the sets are ranked on.
+    pub metric: String,
+    /// The sets, best first.
+    pub ranking: Vec<String>,
+    /// The best set against the second. None unless two were not ejected.
+    pub lead: Option<Difference>,
+    /// A sentence for each arm after the first.
+    pub verdicts: Vec<String>,
+    pub arms: Vec<Arm>,
+    /// Each arm against the first.
+    pub differences: Vec<Difference>,
+    /// What the intervals do and do not cover.
+    pub method: Vec<String>,
+    pub assumptions: Vec<String>,
+    pub audit_violations: u64,
+    /// The ranking, by place in `arms`, since two can have one name.
+    #[serde(skip)]
+    order: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Arm {
+    #[serde(flatten)]
+    pub name: NamedSet,
+    /// Whether one of its policies was ejected in any run.
+    pub ejected: bool,
+    pub metrics: BTreeMap<String, Values>,
+    #[serde(skip)]
+    pub runs: Vec<Summary>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Values {
+    pub mean: f64,
+    pub by_seed: Vec<f64>,
+}
+
+impl NamedSet {
+    /// One that is shown as it was typed.
+    pub fn new(set: String) -> Self {
+        Self { label: set.clone(), set }
+    }
+}
+
+impl Setup<'_> {
+    /// A replay or, with a ratio, a fill.
+    pub fn run(
+        &self,
+        fill: Option<f64>,
+        seed: u64,
+        policies: Vec<Box<dyn Policy>>,
+        observer: &mut dyn Observer,
+    ) -> Result<Summary, SetupError> {
+        match fill {
+            Some(ratio) => self.fill(ratio, seed, policies, observer),
+            None => self.replay(seed, policies, observer),
+        }
+    }
+
+    /// Runs each set under the seeds from 0, on all cores. `policies` makes a set's by its index,
+    /// and `done` is called after each run.
+    pub fn compare(
+        &self,
+        sets: &[NamedSet],
+        terms: &Terms,
+        policies: impl Fn(usize) -> Vec<Box<dyn Policy>> + Sync,
+        done: impl Fn() + Sync,
+    ) -> Result<Comparison, SetupError> {
+        let Terms { seeds, fill, .. } = *terms;
+        let metrics = self.metrics(fill.is_some());
+        let wanted = self.ranking_metric(terms)?;
+        rankable(&wanted, &metrics)?;
+        let arm = |(index, set): (usize, &NamedSet)| {
+            let run = |seed| self.run(fill, seed, policies(index), &mut ()).inspect(|_| done());
+            let runs = (0..seeds).into_par_iter().map(run).collect::<Result<_, _>>()?;
+            Ok(Arm::new(set.clone(), runs, &metrics))
+        };
+        let arms = sets.par_iter().enumerate().map(arm).collect::<Result<Vec<_>, SetupError>>()?;
+        // Some metrics turn out to have no value, such as locality when no task that wants a host runs.
+        let is_known =
+            |metric: &Metric| arms.iter().all(|arm| arm.metrics.contains_key(&metric.name));
+        let metrics = Vec::from_iter(metrics.into_iter().filter(is_known));
+        let ranked_on = rankable(&wanted, &metrics)?;
+
+        let judge = Judge::new(&arms, &metrics, ranked_on, fill.is_some());
+        let (order, first) = (judge.ranking(), &arms[0].runs[0]);
+        let lead =
+            (!arms[order[1]].ejected).then(|| judge.difference([order[0], order[1]], ranked_on));
+        let differences = judge.against_first(&metrics);
+        let runs = arms.iter().flat_map(|arm| &arm.runs);
+        Ok(Comparison {
+            trace: first.trace.clone(),
+            seeds,
+            fill,
+            headline: sentences::headline(&arms, &order, ranked_on, lead.as_ref()),
+            metric: wanted,
+            ranking: order.iter().map(|arm| sets[*arm].set.clone()).collect(),
+            verdicts: (1..arms.len())
+                .map(|arm| sentences::verdict(&arms, arm, &differences))
+                .collect(),
+            method: sentences::method(self, terms, judge.intervals, &differences),
+            assumptions: first.assumptions.clone(),
+            audit_violations: runs.map(|run| run.audit_violations).sum(),
+            lead,
+            differences,
+            arms,
+            order,
+        })
+    }
+
+    fn ranking_metric(&self, terms: &Terms) -> Result<String, SetupError> {
+        Ok(match terms {
+            Terms { metric: Some(name), .. } => name.clone(),
+            Terms { fill: None, .. } => "app_time_ms.mean".into(),
+            _ => {
+                let scarce = self.names.names().nth(self.scarce_resource()?);
+                format!("allocated_pct.{}", scarce.unwrap_or_default())
+            }
+        })
+    }
+
+    fn metrics(&self, filled: bool) -> Vec<Metric> {
+        let capacity = self.capacity();
+        let present = self.names.names().enumerate().filter(|(index, _)| capacity.get(*index) > 0);
+        let resources = Vec::from_iter(present.map(|(_, name)| name));
+        let queues = BTreeSet::from_iter(self.workload.apps().iter().map(|app| &app.queue));
+        let applies = |name: &String| match name.split('.').next() {
+            _ if filled => OF_FILL.iter().any(|stem| name.starts_with(stem)),
+            Some("locality") => self.totals.tasks_with_replicas > 0,
+            Some("queue_fairness") => queues.len() > 1,
+            // Only a live experiment measures it.
+            Some("pending") => false,
+            _ => true,
+        };
+        // A replay does the same work under any policy, so holding more room for it is no merit, and
+        // whether spreading it over more nodes is one depends on who pays for them.
+        let neutral = |name: &str| {
+            !filled && (name.starts_with("allocated") || name.starts_with("nodes_used"))
+        };
+        let metrics =
+            Metric::names(&resources).filter(applies).filter_map(|name| Metric::named(&name));
+        metrics
+            .map(|own| Metric {
+                rise: if neutral(&own.name) { Verdict::Higher } else { own.rise },
+                ..own
+            })
+            .collect()
+    }
+}
+
+/// The metric of this name, if it has a better side.
+fn rankable<'a>(name: &str, metrics: &'a [Metric]) -> Result<&'a Metric, SetupError> {
+    let sided = || metrics.iter().filter(|metric| metric.rise != Verdict::Higher);
+    sided().find(|metric| metric.name == name).ok_or_else(|| {
+        SetupError::Metric(name.into(), sided().map(|metric| metric.name.clone()).collect())
+    })
+}
+
+impl Arm {
+    fn new(name: NamedSet, runs: Vec<Summary>, metrics: &[Metric]) -> Self {
+        let json =
+            Vec::from_iter(runs.iter().map(|run| serde_json::to_value(run).unwrap_or_default()));
+        let values = |Metric { name, .. }: &Metric| {
+            let by_seed: Vec<_> =
+                json.iter().map(|run| Summary::metric(run, name)).collect::<Option<_>>()?;
+            let mean = Moments::from_iter(by_seed.iter().copied()).mean;
+            Some((name.clone(), Values { mean, by_seed }))
+        };
+        let ejected = runs.iter().flat_map(|run| &run.faults).any(|fault| fault.ejected);
+        Self { name, ejected, metrics: metrics.iter().filter_map(values).collect(), runs }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.name.label
+    }
+
+    pub(crate) fn mean(&self, metric: &str) -> f64 {
+        self.metrics.get(metric).map_or(0.0, |values| values.mean)
+    }
+
+    /// The tasks and the apps that it left undone, over all seeds.
+    fn undone(&self) -> [u64; 2] {
+        let total = |count: fn(&Summary) -> u64| self.runs.iter().map(count).sum();
+        [total(|run| run.tasks.unplaced), total(|run| run.apps.unfinished)]
+    }
+
+    fn finishes_less_than(&self, other: &Self) -> bool {
+        self.undone().into_iter().zip(other.undone()).any(|(own, other)| own > other)
+    }
+}

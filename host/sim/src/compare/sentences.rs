@@ -1,0 +1,139 @@
+//! What a comparison found, and how, in words.
+
+use loomyard_core::Mode;
+use loomyard_experiments::metric::{Metric, Verdict, conclusion, count, listed, resource_title};
+
+use super::difference::is_time;
+use super::{Arm, Difference, Terms};
+use crate::Setup;
+
+/// How many sets the headline gives a figure for.
+const NAMED_IN_HEADLINE: usize = 4;
+
+/// Any faults, then the best set, and whether it clearly beats the second.
+pub fn headline(
+    arms: &[Arm],
+    order: &[usize],
+    metric: &Metric,
+    lead: Option<&Difference>,
+) -> String {
+    let mut sentences = Vec::from_iter(arms.iter().filter_map(faults));
+    let ranked = Vec::from_iter(order.iter().map(|arm| &arms[*arm]).filter(|arm| !arm.ejected));
+    match lead {
+        Some(lead) => sentences.extend(standing(&ranked, metric, lead)),
+        None => sentences.insert(0, "There is no verdict.".into()),
+    }
+    sentences.join(" ")
+}
+
+/// Each of the set's policies that faulted, by its gravest fault in any run.
+fn faults(arm: &Arm) -> Option<String> {
+    let mut faults = Vec::from_iter(arm.runs.iter().flat_map(|run| &run.faults));
+    faults.sort_by_key(|fault| (&fault.policy, !fault.ejected));
+    faults.dedup_by(|one, other| one.policy == other.policy);
+    let faults = Vec::from_iter(faults.iter().map(|fault| fault.describe()));
+    let so = if arm.ejected { ", so that set is not judged" } else { "" };
+    (!faults.is_empty()).then(|| format!("Under {}, {}{so}.", arm.label(), faults.join("; ")))
+}
+
+fn standing(ranked: &[&Arm], metric: &Metric, lead: &Difference) -> Vec<String> {
+    let ([best, second], title) = ([ranked[0], ranked[1]].map(Arm::label), &metric.title);
+    if is_time(metric) && ranked[1].finishes_less_than(ranked[0]) {
+        let verdict = match ranked[0].finishes_less_than(ranked[1]) {
+            true => format!("{best} finishes more tasks than {second}, but fewer apps."),
+            false => format!("{best} ranks first, since it finishes more work than {second}."),
+        };
+        return vec![verdict, format!("Their figures for {title} are not of the same work.")];
+    }
+    let value = |arm: &Arm| metric.unit.show(arm.mean(&metric.name));
+    if lead.is_small {
+        let value = value(ranked[0]);
+        return vec![format!("No set wins on {title}: {best} and {second} are level, at {value}.")];
+    }
+    let gap = metric.unit.show_gap(lead.mean.abs());
+    let margin = match lead.verdict {
+        Verdict::Better if lead.varied => format!("It clearly beats {second}, by {gap}."),
+        Verdict::Better => format!("It is better in every run than {second}, by {gap}."),
+        _ => format!("Its lead of {gap} over {second} is not clear, and could be chance."),
+    };
+    vec![figures(ranked, metric), margin]
+}
+
+fn figures(ranked: &[&Arm], metric: &Metric) -> String {
+    let allocated = metric.name.strip_prefix("allocated_pct.");
+    let value = |arm: &Arm| match allocated {
+        Some(_) => format!("{:.1}%", arm.mean(&metric.name)),
+        None => metric.unit.show(arm.mean(&metric.name)),
+    };
+    let comparable =
+        ranked[1..].iter().filter(|arm| !(is_time(metric) && arm.finishes_less_than(ranked[0])));
+    let others = comparable
+        .take(NAMED_IN_HEADLINE - 1)
+        .map(|arm| format!("{} for {}", value(arm), arm.label()));
+    let (best, own, others) =
+        (ranked[0].label(), value(ranked[0]), listed(&Vec::from_iter(others)));
+    match allocated.map(resource_title) {
+        Some(name) => {
+            let plural = if ["CPU", "GPU"].contains(&name) { "s" } else { "" };
+            format!("{best} allocates {own} of the {name}{plural}, against {others}.")
+        }
+        None => format!("{best} ranks first on {}, with {own} against {others}.", metric.title),
+    }
+}
+
+/// One arm against the first, on every metric.
+pub fn verdict(arms: &[Arm], index: usize, differences: &[Difference]) -> String {
+    let (own, first) = (&arms[index], &arms[0]);
+    let [name, other] = [own, first].map(Arm::label);
+    if let Some(ejected) = [own, first].into_iter().find(|arm| arm.ejected) {
+        let ejected = ejected.label();
+        return format!(
+            "There is no verdict on {name} against {other}, since a policy of {ejected} was ejected."
+        );
+    }
+    let found = || differences.iter().filter(|found| found.arm == index);
+    let sentence = conclusion(name, other, found().map(|found| (&*found.metric, found.verdict)));
+    if found().all(|found| found.verdict != Verdict::NoVerdict) {
+        return sentence;
+    }
+    let lesser = if own.finishes_less_than(first) { name } else { other };
+    format!("{sentence} {lesser} finishes less work, so its shorter times get no verdict.")
+}
+
+pub fn method(
+    setup: &Setup<'_>,
+    terms: &Terms,
+    intervals: usize,
+    differences: &[Difference],
+) -> Vec<String> {
+    let (seeds, filled) = (terms.seeds, terms.fill.is_some());
+    let varied = [
+        (filled, "which tasks are offered and in what order"),
+        (true, "the order of tied nodes"),
+        (!filled && setup.scheduler.mode == Mode::Heartbeat, "when nodes report"),
+        (setup.settings.jitter > 0.0, "how long each task takes"),
+    ];
+    let varied = Vec::from_iter(varied.iter().filter(|part| part.0).map(|part| part.1)).join(", ");
+    let mut method = vec![
+        format!("Each set ran with the same {seeds} seeds. A seed varies {varied}, and what random policies draw."),
+        "The intervals cover that variation, on this workload and under the simulator's assumptions. They \
+         say nothing of another day's work, or of what the model leaves out."
+            .into(),
+    ];
+    if intervals > 0 {
+        let all = count(intervals as u64);
+        method.push(format!("They are widened so that all {all} hold together with 95% confidence (paired t, Bonferroni)."));
+    }
+    if differences.iter().any(|found| !found.varied && found.mean != 0.0) {
+        let remedy = if filled || setup.settings.jitter > 0.0 {
+            ""
+        } else {
+            " Add --jitter 0.1 to vary how long tasks take."
+        };
+        method.push(format!(
+            "Where a difference is the same for every seed, the seeds varied nothing that bears on it. That is \
+             one run repeated, so it has no interval, and it may be an accident of this trace's timing.{remedy}"
+        ));
+    }
+    method
+}

@@ -1,0 +1,49 @@
+//! The parts of the model that bore on a replay, a sentence each.
+
+use loomyard_core::{Millis, Mode};
+use loomyard_experiments::metric::{Unit, counted};
+
+use crate::Setup;
+use crate::summary::Summary;
+
+pub fn of_replay(setup: &Setup<'_>, summary: &Summary) -> Vec<String> {
+    let (settings, mut sentences) = (&setup.settings, Vec::new());
+    let time = |ms: Millis| Unit::Millis.show(ms as f64);
+    if setup.totals.tasks_with_replicas > 0 {
+        sentences.push(format!(
+            "A task takes {} times as long in its data's rack, and {} times elsewhere.",
+            settings.rack_slowdown, settings.remote_slowdown
+        ));
+    }
+    let round = setup.workload.report_round_ms;
+    sentences.push(match setup.scheduler.mode {
+        Mode::Continuous if round > 0 => {
+            format!("Nodes report their endings together, every {round} ms.")
+        }
+        Mode::Continuous => "Nodes report each change at once.".into(),
+        Mode::Heartbeat => format!("Nodes report every {} ms.", settings.heartbeat_ms),
+    });
+    sentences.push(format!(
+        "Unless the trace says otherwise, an app hears of a grant after {} ms, and a launch takes {} ms.",
+        settings.allocation_latency_ms, settings.launch_latency_ms
+    ));
+    if summary.lifecycle.node_failures > 0 {
+        let or_expires = match setup.scheduler.node_expiry_ms {
+            0 => String::new(),
+            expiry => format!(", or after {} (`node_expiry_ms`)", time(expiry)),
+        };
+        sentences.push(format!(
+            "A failed node's tasks start again from nothing, once the scheduler learns of the \
+             failure. It does so when the node returns{or_expires}."
+        ));
+    }
+    if settings.warm_up_ms > 0 {
+        sentences.push(format!(
+            "The first {} is a warm-up. It is left out of utilisation, and the {} that arrived in \
+             it out of times, waits and locality.",
+            time(settings.warm_up_ms),
+            counted(summary.apps.in_warm_up, "app")
+        ));
+    }
+    sentences
+}
