@@ -179,6 +179,21 @@ fn grants_and_tasks_are_local_by_different_counts() {
 }
 
 #[test]
+fn a_table_of_jobs_runs_once_its_columns_are_known() {
+    let files = Files::new();
+    let table =
+        files.write("jobs.csv", "id,submitted,took,cores,gpus\n1,0,600,2,1\n2,60,1200,16,4\n");
+    assert_fails(&["simulate", &table], 1, &["jobs.csv, line 1", "`took`"]);
+    let result = flawless(&["simulate", &table, "--column", "duration=took"]);
+    assert_eq!(result["app_time_ms"]["mean"], 900_000.0);
+    assert_mentions(
+        &result["assumptions"].to_string(),
+        &["`took` for duration", "a cluster is made up"],
+    );
+    assert_fails(&["simulate", &table, "--column", "length=took"], 2, &["one of name, submit"]);
+}
+
+#[test]
 fn a_round_of_reports_gives_the_scheduler_a_choice_of_nodes() {
     let files = Files::new();
     let nodes = r#"{"node": {"name": "a", "capacity": {"cpu": 1}}} {"node": {"name": "b", "capacity": {"cpu": 1}}}"#;

@@ -105,6 +105,34 @@ fn swim_days_have_their_known_jobs_and_maps() {
 }
 
 #[test]
+fn philly_has_its_known_totals_and_runs_with_no_flag() {
+    let table = data("philly/philly.csv.gz");
+    let workload = loomyard_sim::trace::load(table.as_ref(), None).unwrap();
+    let (mut gpus, mut gpu_ms) = (0, 0);
+    for stage in workload.apps().iter().flat_map(|app| &app.stages) {
+        for task in stage.tasks.iter() {
+            gpus += stage.size.get(2) / 1000;
+            gpu_ms += stage.size.get(2) / 1000 * task.duration_ms;
+        }
+    }
+    assert_eq!([workload.totals().apps, gpus, gpu_ms], [82_247, 107_235, 3_521_082_502_000]);
+    let result = flawless(&["simulate", &table]);
+    assert_eq!(result["queues"].as_object().unwrap().len(), 15);
+    assert!(number(&result, "useful_pct.gpu") > 50.0);
+}
+
+#[test]
+fn compare_leads_with_the_set_that_allocates_the_most_gpus() {
+    let (pods, nodes) =
+        (data("openb/openb_pod_list_default.csv"), data("openb/openb_node_list_gpu_node.csv"));
+    let result =
+        json(&["compare", &pods, "best-fit", "fgd", "snug", "--nodes", &nodes, "--fill", "1.3"]);
+    assert_eq!(result["ranking"], serde_json::json!(["snug", "fgd", "best-fit"]));
+    let start = "snug allocates 96.1% of the GPUs, against 95.4% for fgd and 93.1% for best-fit. It clearly beats fgd";
+    assert!(result["headline"].as_str().unwrap().starts_with(start), "{}", result["headline"]);
+}
+
+#[test]
 fn compare_finds_that_best_fit_packs_gpus_better_than_random() {
     let (pods, nodes) =
         (data("openb/openb_pod_list_default.csv"), data("openb/openb_node_list_gpu_node.csv"));

@@ -18,7 +18,8 @@ pub fn table(input: &[u8]) -> bool {
 fn read(input: &[u8]) -> bool {
     let files = Vec::from_iter(input.splitn(2, |byte| *byte == b'\x0c').map(file));
     // Few nodes are made up, since that takes longer than the reading.
-    match trace::load_for(files[0].path(), files.get(1).map(NamedTempFile::path), Some(4)) {
+    let settings = SimConfig { nodes: Some(4), ..SimConfig::default() };
+    match trace::load_for(files[0].path(), files.get(1).map(NamedTempFile::path), &settings, &[]) {
         Ok(workload) => {
             check_it_reads_back(&workload);
             Setup::new(&workload, Config::default(), SimConfig::default()).is_ok()

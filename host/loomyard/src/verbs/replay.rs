@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use loomyard_sim::trace::ColumnChoice;
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Setup, SimConfig, trace};
 
@@ -19,6 +20,10 @@ pub struct Source {
     /// The cluster: a Rumen topology, an SLS or openb node list, or a Loomyard trace
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
+    /// In a table of jobs, take FIELD from the column HEADER, which may end in a unit, as in
+    /// memory=mem:MiB. Repeatable
+    #[arg(long = "column", value_name = "FIELD=HEADER")]
+    columns: Vec<ColumnChoice>,
     /// Make apps arrive this many times as fast. Policies differ only on a busy cluster
     #[arg(long, value_name = "FACTOR", value_parser = number_within(0.001, 1e6, "2"))]
     load: Option<f64>,
@@ -59,7 +64,7 @@ impl Source {
     }
 
     pub fn read(&self, config: &Config) -> Result<Workload> {
-        Ok(trace::load_for(&self.trace, self.nodes.as_deref(), config.simulator.nodes)?)
+        Ok(trace::load_for(&self.trace, self.nodes.as_deref(), &config.simulator, &self.columns)?)
     }
 
     pub fn set_up<'a>(&self, workload: &'a Workload, config: Config) -> Result<Setup<'a>> {

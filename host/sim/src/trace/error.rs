@@ -35,8 +35,8 @@ pub enum Problem {
     Empty,
     /// It is in no format that is read.
     #[error(
-        "the format is not recognised: {0}. Give a Loomyard, Rumen, SLS, SWIM or openb file, a \
-         Spark event log or what kubectl prints as JSON; plain, gzip or zstd"
+        "the format is not recognised: {0}. Give a table of jobs with a header, a Loomyard, Rumen, \
+         SLS, SWIM or openb file, a Spark event log or what kubectl prints; plain, gzip or zstd"
     )]
     Unrecognised(String),
     /// A list of nodes was given as the trace.
@@ -45,6 +45,9 @@ pub enum Problem {
     /// A trace was given as the list of nodes.
     #[error("this {0} has tasks, not nodes. Give it as the trace, and nodes with --nodes")]
     TraceAsNodes(Format),
+    /// Columns were named for a file that has none.
+    #[error("--column is for a table of jobs, and this {0} is not one. Leave it out")]
+    NoColumns(Format),
     /// There is nothing to run.
     #[error("there is no task to run ({skipped} never succeeded). Use a trace that has some")]
     NoTasks {

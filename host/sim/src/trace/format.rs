@@ -6,7 +6,7 @@ use std::io::Read;
 use json_comments::StripComments;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{Failure, Problem, json, openb, swim, table};
+use super::{ColumnChoice, Failure, Problem, jobs, json, kubectl, openb, swim, table};
 use crate::workload::Invalid;
 
 /// The kinds of file that are read.
@@ -32,10 +32,14 @@ pub enum Format {
     Swim,
     /// The nodes and pods of a Kubernetes cluster.
     Kubectl,
+    /// The same, as YAML.
+    KubectlYaml,
+    /// A row for each job, under a header.
+    JobTable,
 }
 
 impl Format {
-    pub(super) fn recognise(head: &str) -> Result<Self, Failure> {
+    pub(super) fn recognise(head: &str, columns: &[ColumnChoice]) -> Result<Self, Failure> {
         let start = head.trim_start();
         if start.is_empty() {
             return Err(Problem::Empty.into());
@@ -51,15 +55,30 @@ impl Format {
                           Unwrap it with `jq -c '.[]'`";
             return Err(Invalid(remedy.into()).into());
         }
-        match table::Header::find(head, openb::COLUMNS) {
-            Some(header) => Ok(openb::format_of(&header)),
-            None if swim::header(head).is_some() => Ok(Self::Swim),
+        match Self::of_table(head, columns) {
+            _ if kubectl::is_yaml(head) => Ok(Self::KubectlYaml),
+            Some(format) => Ok(format),
             None if head.contains('\0') => Err(unrecognised("it is not text".into())),
             None => {
                 let first: String = start.lines().next().unwrap_or("").chars().take(60).collect();
                 Err(unrecognised(format!("it starts with `{first}`")))
             }
         }
+    }
+
+    /// Each format claims what is surely its own, before any is tried as the nearest.
+    fn of_table(head: &str, columns: &[ColumnChoice]) -> Option<Self> {
+        let (jobs, other) = (jobs::header(head, columns), table::Header::above_rows(head));
+        let openb = table::Header::find(head, openb::COLUMNS).filter(openb::has_own_column);
+        let has_header = jobs.is_some() || other.is_some();
+        let is_jobs = jobs.as_ref().is_some_and(jobs::has_times);
+        Some(match openb {
+            _ if has_header && !columns.is_empty() => Self::JobTable,
+            Some(header) if !is_jobs || header.has("gpu_milli") => openb::format_of(&header),
+            _ if other.as_ref().is_some_and(swim::names_its_columns) && !is_jobs => Self::Swim,
+            _ if has_header => Self::JobTable,
+            _ => swim::header(head).map(|_| Self::Swim)?,
+        })
     }
 
     fn of_json(head: &str) -> Result<Self, Failure> {
@@ -103,7 +122,8 @@ impl fmt::Display for Format {
             Self::SlsJobs => "SLS job file",
             Self::SlsNodes => "SLS nodes file",
             Self::SparkEvents => "Spark event log",
-            Self::Kubectl => "kubectl list",
+            Self::Kubectl | Self::KubectlYaml => "kubectl list",
+            Self::JobTable => "table of jobs",
             Self::Swim => "SWIM workload",
         })
     }

@@ -1,4 +1,4 @@
-//! What `kubectl get nodes,pods -A -o json` prints: a cluster at one moment.
+//! What `kubectl get nodes,pods -A -o json` prints, or `-o yaml`: a cluster at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::error::Failure;
 use super::input::Input;
-use super::json;
+use super::{Format, json, yaml};
 use crate::workload::{App, Invalid, Node, Stage, Workload};
 
 /// The whole list is one record.
@@ -32,9 +32,19 @@ enum Item {
     Other,
 }
 
-pub(super) fn read(input: Input, workload: &mut Workload, with_pods: bool) -> Result<(), Failure> {
+pub(super) fn is_yaml(head: &str) -> bool {
+    head.split(['\n', '\r'])
+        .any(|line| ["apiVersion:", "items:"].iter().any(|key| line.starts_with(key)))
+}
+
+pub(super) fn read(
+    input: Input,
+    format: Format,
+    workload: &mut Workload,
+    with_pods: bool,
+) -> Result<(), Failure> {
     let (mut nodes, mut pods, mut others) = (Vec::new(), Vec::new(), 0);
-    json::for_each_within(LIST_BYTES, input, |List { items }| {
+    let take = |List { items }| {
         for item in items {
             match item {
                 Item::Node(node) => nodes.push(*node),
@@ -43,7 +53,11 @@ pub(super) fn read(input: Input, workload: &mut Workload, with_pods: bool) -> Re
             }
         }
         Ok(())
-    })?;
+    };
+    match format {
+        Format::KubectlYaml => yaml::for_each_within(LIST_BYTES, input, take)?,
+        _ => json::for_each_within(LIST_BYTES, input, take)?,
+    }
     if others > 0 {
         workload
             .assume(format!("Items whose kind is not `Node` or `Pod` ({others}) are left out."));

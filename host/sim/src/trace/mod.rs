@@ -3,6 +3,7 @@
 mod error;
 mod format;
 mod input;
+mod jobs;
 mod json;
 mod kubectl;
 mod loomyard;
@@ -12,6 +13,7 @@ mod sls;
 mod spark;
 mod swim;
 mod table;
+mod yaml;
 
 use std::path::Path;
 
@@ -19,51 +21,70 @@ use error::Failure;
 pub use error::{Problem, TraceError};
 pub use format::Format;
 use input::Input;
+pub use jobs::ColumnChoice;
 pub use loomyard::write;
 
+use crate::SimConfig;
 use crate::workload::Workload;
 
 /// Reads a trace, and replaces its nodes with those of another file if one is given.
 pub fn load(trace: &Path, nodes: Option<&Path>) -> Result<Workload, TraceError> {
-    load_for(trace, nodes, None)
+    load_for(trace, nodes, &SimConfig::default(), &[])
 }
 
-/// As [`load`]. A trace whose replicas are modelled gets this many nodes if no file lists them.
+/// As [`load`]. The settings shape any cluster that is made up, and `columns` are for a table of jobs.
 pub fn load_for(
     trace: &Path,
     nodes: Option<&Path>,
-    node_count: Option<usize>,
+    settings: &SimConfig,
+    columns: &[ColumnChoice],
 ) -> Result<Workload, TraceError> {
     let (mut workload, in_trace) = (Workload::default(), |failure: Failure| failure.in_file(trace));
-    let outlines = read_apps(trace, &mut workload).map_err(in_trace)?;
+    let outlines = read_apps(trace, columns, &mut workload).map_err(in_trace)?;
     if let Some(nodes) = nodes {
         read_nodes(nodes, &mut workload).map_err(|failure| failure.in_file(nodes))?;
     }
-    if !outlines.is_empty() {
-        swim::model(&outlines, node_count, &mut workload)
-            .map_err(|invalid| in_trace(invalid.into()))?;
-    }
+    let modelled = match outlines {
+        Outlines::None => Ok(()),
+        Outlines::Swim(jobs) => {
+            swim::model(&jobs, settings.nodes, &mut workload).map_err(Failure::from)
+        }
+        Outlines::Table(jobs) => jobs::model(&jobs, settings, &mut workload),
+    };
+    modelled.map_err(in_trace)?;
     Ok(workload)
 }
 
-/// Returns any jobs that cannot be made into apps until the nodes are known.
-fn read_apps(path: &Path, workload: &mut Workload) -> Result<Vec<swim::Job>, Failure> {
+/// Jobs that cannot be made into apps until the nodes are known.
+enum Outlines {
+    None,
+    Swim(Vec<swim::Job>),
+    Table(Vec<jobs::Job>),
+}
+
+fn read_apps(
+    path: &Path,
+    columns: &[ColumnChoice],
+    workload: &mut Workload,
+) -> Result<Outlines, Failure> {
     let input = Input::open(path)?;
-    let format = Format::recognise(&input.head())?;
+    let format = Format::recognise(&input.head(), columns)?;
     match format {
+        Format::JobTable => return jobs::read(input, columns, workload).map(Outlines::Table),
+        _ if !columns.is_empty() => return Err(Problem::NoColumns(format).into()),
         Format::Loomyard => loomyard::read(input, workload, loomyard::Take::Everything)?,
         Format::RumenTrace => rumen::read_trace(input, workload)?,
         Format::OpenbPods => openb::read_pods(input, workload)?,
         Format::SlsJobs => sls::read_jobs(input, workload)?,
         Format::SparkEvents => spark::read(input, workload)?,
-        Format::Kubectl => kubectl::read(input, workload, true)?,
-        Format::Swim => return swim::read(input),
+        Format::Kubectl | Format::KubectlYaml => kubectl::read(input, format, workload, true)?,
+        Format::Swim => return swim::read(input).map(Outlines::Swim),
         format @ (Format::RumenTopology | Format::OpenbNodes | Format::SlsNodes) => {
             return Err(Problem::NodesAsTrace(format).into());
         }
     }
     match (workload.totals(), workload.nodes.len()) {
-        (totals, _) if totals.tasks > 0 => Ok(Vec::new()),
+        (totals, _) if totals.tasks > 0 => Ok(Outlines::None),
         (totals, 1..) if totals.skipped_apps == 0 => Err(Problem::NodesAsTrace(format).into()),
         (totals, _) => Err(Problem::NoTasks { skipped: totals.skipped_tasks }.into()),
     }
@@ -72,11 +93,13 @@ fn read_apps(path: &Path, workload: &mut Workload) -> Result<Vec<swim::Job>, Fai
 fn read_nodes(path: &Path, workload: &mut Workload) -> Result<(), Failure> {
     let input = Input::open(path)?;
     workload.clear_nodes();
-    match Format::recognise(&input.head())? {
+    match Format::recognise(&input.head(), &[])? {
         Format::Loomyard => loomyard::read(input, workload, loomyard::Take::Nodes)?,
         Format::RumenTopology => rumen::read_topology(input, workload)?,
         Format::OpenbNodes => openb::read_nodes(input, workload)?,
-        Format::Kubectl => kubectl::read(input, workload, false)?,
+        format @ (Format::Kubectl | Format::KubectlYaml) => {
+            kubectl::read(input, format, workload, false)?
+        }
         Format::SlsNodes => sls::read_nodes(input, workload)?,
         format => {
             return Err(Problem::TraceAsNodes(format).into());

@@ -30,6 +30,11 @@ pub(super) const COLUMNS: &[&str] = &[
 const MODEL: &str = "model";
 const MOST_GPUS: u64 = 1024;
 
+/// Tables of jobs have columns such as `name` and `gpu` too.
+pub(super) fn has_own_column(header: &Header) -> bool {
+    ["cpu_milli", "gpu_milli", "sn"].iter().any(|column| header.has(column))
+}
+
 pub(super) fn format_of(header: &Header) -> Format {
     let of_pods = header.has("num_gpu") || header.has("gpu_milli");
     let of_nodes = header.has("sn") || header.has("gpu");

@@ -2,6 +2,7 @@
 
 use bytesize::{GIB, MIB};
 use loomyard_core::{DEFAULT_QUEUE, Millis, Name, Resources};
+use loomyard_experiments::metric::count;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -42,6 +43,13 @@ impl Job {
 
 pub(super) fn header(head: &str) -> Option<Header> {
     Header::assume(head, &COLUMNS)
+}
+
+/// SWIM's files have no header, but someone may have typed in the names of its columns.
+pub(super) fn names_its_columns(header: &Header) -> bool {
+    let titles = header.titles().iter().skip(3).map(|title| title.to_lowercase());
+    titles.zip(["input", "shuffle", "output"]).filter(|(title, word)| title.contains(word)).count()
+        == 3
 }
 
 pub(super) fn read(input: Input) -> Result<Vec<Job>, Failure> {
@@ -96,7 +104,7 @@ pub(super) fn model(
     }
     workload.start_at_zero();
     let [maps, reduces] =
-        [Job::maps, Job::reduces].map(|count| jobs.iter().map(count).sum::<u64>());
+        [Job::maps, Job::reduces].map(|tasks| count(jobs.iter().map(tasks).sum()));
     workload.assume(format!(
         "SWIM records only bytes, so tasks are modelled: {maps} maps, one for each 64 MiB of input, and \
          {reduces} reduces, one for each GiB that is shuffled and written."

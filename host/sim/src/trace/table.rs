@@ -11,6 +11,8 @@ use crate::workload::{Invalid, require};
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 /// How far down the header is looked for, below titles and comments.
 const HEADER_LINES: usize = 100;
+/// A line of prose seldom has this many separators in it.
+const WIDER_THAN_TITLES: usize = 5;
 /// What spreadsheets call a row of sums, as [`column_name`] spells it.
 const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand_total", "sum"];
 
@@ -19,10 +21,13 @@ pub(super) struct Header {
     line: u64,
     separator: u8,
     columns: Vec<String>,
+    /// The same, as the file spells them.
+    titles: Vec<String>,
 }
 
 /// One row with something in it.
 pub(super) struct Row<'a> {
+    pub line: u64,
     header: &'a Header,
     cells: &'a ByteRecord,
 }
@@ -36,17 +41,51 @@ impl Header {
     /// For a table with no header: these columns, and any further ones that its first row has. That
     /// row is the first that is mostly numbers.
     pub fn assume(head: &str, columns: &[&str]) -> Option<Self> {
-        let is_number = |cell: &&String| cell.starts_with(|first: char| first.is_ascii_digit());
-        let is_row = |row: &Self| {
-            row.width() >= columns.len() - 1
-                && 2 * row.columns.iter().filter(is_number).count() >= columns.len()
-        };
+        let is_row =
+            |row: &Self| row.width() >= columns.len() - 1 && 2 * row.numbers() >= columns.len();
         let first = first_rows(head).find(is_row)?;
         let further = (columns.len()..first.columns.len()).map(|index| {
             if index < first.width() { format!("column {}", index + 1) } else { String::new() }
         });
-        let columns = columns.iter().map(|name| (*name).into()).chain(further).collect();
-        Some(Self { line: first.line - 1, separator: first.separator, columns })
+        let columns = Vec::from_iter(columns.iter().map(|name| (*name).into()).chain(further));
+        Some(Self {
+            line: first.line - 1,
+            separator: first.separator,
+            titles: columns.clone(),
+            columns,
+        })
+    }
+
+    /// For a header whose names are unknown: a row of words, above one as wide that has numbers.
+    pub fn above_rows(head: &str) -> Option<Self> {
+        let rows = Vec::from_iter(first_rows(head).filter(|row| row.width() > 1));
+        let has_header = |first: usize| {
+            let Self { separator, .. } = rows[first];
+            let above = rows[..first].iter().rposition(|row| row.separator == separator)?;
+            let is_wide = rows[above].width() >= rows[first].width().min(WIDER_THAN_TITLES);
+            (is_wide && rows[first].numbers() > 1 && rows[above].numbers() <= 1).then_some(above)
+        };
+        let header = (0..rows.len()).find_map(has_header)?;
+        rows.into_iter().nth(header)
+    }
+
+    fn numbers(&self) -> usize {
+        self.columns
+            .iter()
+            .filter(|cell| cell.starts_with(|first: char| first.is_ascii_digit()))
+            .count()
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub fn separator(&self) -> u8 {
+        self.separator
+    }
+
+    pub fn titles(&self) -> &[String] {
+        &self.titles
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -101,7 +140,7 @@ impl Header {
             if !ended && cells.len() < self.width() {
                 return Err(Problem::CutOff.at(line));
             }
-            let row = Row { header: self, cells: &cells };
+            let row = Row { line, header: self, cells: &cells };
             row.check_shape().and_then(|()| take(&row)).map_err(|invalid| invalid.at(line))?;
         }
     }
@@ -142,8 +181,12 @@ impl Row<'_> {
     /// The cell's text, which is empty if the column is absent.
     pub fn text(&self, column: &str) -> Result<&str, Invalid> {
         let index = self.header.columns.iter().position(|name| name == column);
-        let cell = index.and_then(|index| self.cells.get(index)).unwrap_or_default();
-        let text = str::from_utf8(cell);
+        index.map_or(Ok(""), |index| self.text_at(index))
+    }
+
+    pub fn text_at(&self, index: usize) -> Result<&str, Invalid> {
+        let text = str::from_utf8(self.cells.get(index).unwrap_or_default());
+        let column = &self.header.titles[index];
         text.map(str::trim)
             .map_err(|_| Invalid(format!("`{column}` is not UTF-8. Save it as that")))
     }
@@ -171,12 +214,19 @@ impl Row<'_> {
 }
 
 /// Each of the first lines, under each separator, as if it were the header.
-fn first_rows(head: &str) -> impl Iterator<Item = Header> {
+pub(super) fn first_rows(head: &str) -> impl Iterator<Item = Header> {
     let lines = head.split("\r\n").flat_map(|line| line.split(['\n', '\r']));
     lines.take(HEADER_LINES).zip(1..).flat_map(|(text, line)| {
         SEPARATORS.into_iter().filter_map(move |separator| {
             let cells = reader(text.as_bytes(), separator).into_byte_records().next()?.ok()?;
-            Some(Header { line, separator, columns: cells.iter().map(column_name).collect() })
+            let titles =
+                cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
+            Some(Header {
+                line,
+                separator,
+                columns: cells.iter().map(column_name).collect(),
+                titles,
+            })
         })
     })
 }

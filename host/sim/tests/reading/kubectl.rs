@@ -65,3 +65,62 @@ fn nodes_alone_are_not_a_trace() {
     let nodes = json!({"apiVersion": "v1", "items": [node("a", json!([]))]});
     assert_refused(load(nodes.to_string()), None, "kubectl list has nodes but no tasks");
 }
+
+const YAML: &str = r#"apiVersion: v1
+items:
+- kind: Node
+  metadata:
+    name: a
+    labels:
+      fast: "true"
+  status:
+    allocatable:
+      cpu: "4"
+      memory: 16Gi
+      pods: 110
+- kind: Pod
+  metadata:
+    creationTimestamp: "2024-03-01T09:00:00Z"
+    name: web
+    namespace: shop
+  spec:
+    containers:
+    - resources:
+        requests:
+          cpu: 250m
+    nodeSelector:
+      fast: "true"
+kind: List
+"#;
+
+#[test]
+fn yaml_gives_what_json_does() {
+    let allocatable = json!({"cpu": "4", "memory": "16Gi", "pods": 110});
+    let spec = json!({"containers": [{"resources": {"requests": {"cpu": "250m"}}}], "nodeSelector": {"fast": "true"}});
+    let list = json!({"items": [
+        {"kind": "Node", "metadata": {"name": "a", "labels": {"fast": "true"}}, "status": {"allocatable": allocatable}},
+        {"kind": "Pod", "metadata": {"name": "web", "namespace": "shop"}, "spec": spec},
+    ]});
+    for text in [YAML.into(), format!("# Saved today\n---\n{}", YAML.replace('\n', "\r\n"))] {
+        assert_eq!(load(text).unwrap(), load(list.to_string()).unwrap());
+    }
+}
+
+#[test]
+fn bad_yaml_is_placed_and_deep_yaml_is_refused() {
+    assert_refused(
+        load(YAML.replace("    name: web", "\tname: web")),
+        Some(16),
+        "kubectl get -o yaml",
+    );
+    let message = load(YAML.replace("250m", "lots")).unwrap_err().to_string();
+    assert!(
+        message.contains("`lots` is not a quantity") && message.contains(", line "),
+        "{message}"
+    );
+    assert_refused(
+        load(format!("items:\n- {}x\n", "- ".repeat(10_000))),
+        Some(2),
+        "kubectl get -o yaml",
+    );
+}

@@ -1,6 +1,7 @@
 //! Reading and writing traces.
 
 mod files;
+mod jobs;
 mod kubectl;
 mod openb;
 mod own_format;

@@ -1,0 +1,153 @@
+//! Cells that say when something happened: dates, or numbers on some clock.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::Offset;
+
+use super::cell::Cell;
+use super::units::{self, Unit};
+use crate::workload::Invalid;
+
+/// As seconds, a number this large is thousands of years. As milliseconds since 1970, it is 1973.
+const LEAST_EPOCH_MS: f64 = 1e11;
+
+/// Spreadsheets count days, and these are those from 1982 to 2064.
+const SPREADSHEET_DAYS: Range<f64> = 30_000.0..60_000.0;
+
+const PLAIN_DATES: [&str; 11] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
+    "%a, %d %b %Y",
+];
+/// With the day first, and with the month first.
+const TWO_WAY_DATES: [[&str; 2]; 2] = [["%d/%m/%Y", "%m/%d/%Y"], ["%d-%m-%Y", "%m-%d-%Y"]];
+const TIMES: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f %z"];
+
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// Milliseconds, if a date starts with the day, and if it starts with the month.
+    pub readings: [Option<i64>; 2],
+    /// The unit of a number. A date has none.
+    pub unit: Option<Unit>,
+}
+
+impl Cell<'_> {
+    pub fn moment(&self) -> Result<Moment, Invalid> {
+        let date = || dates(self.text).map(|readings| Moment { readings, unit: None });
+        let Some(number) = self.number(self.text)? else {
+            let remedy =
+                "Give seconds, or a date such as 2024-03-01 09:00:00 with the year in full";
+            return date().ok_or_else(|| self.invalid(remedy));
+        };
+        let usual = if number < LEAST_EPOCH_MS { units::SECONDS } else { units::MILLISECONDS };
+        let unit = self.column.unit.unwrap_or(usual);
+        let ms = number * unit.scale().ok_or_else(|| self.invalid("Give a date"))?;
+        if ms > crate::limits::TIME_MS as f64 {
+            return Err(self.unclear_unit("us"));
+        }
+        Ok(Moment { readings: [Some(ms.round() as i64); 2], unit: Some(unit) })
+    }
+}
+
+/// A time with no zone is taken as UTC, since only differences matter.
+fn dates(text: &str) -> Option<[Option<i64>; 2]> {
+    let text = text.trim_end_matches("UTC").trim_end_matches("GMT").trim_end();
+    let in_utc = |time: DateTime| Offset::UTC.to_timestamp(time).ok();
+    let standard = text.parse().ok().or_else(|| in_utc(text.parse().ok()?));
+    let plain = standard
+        .or_else(|| PLAIN_DATES.iter().find_map(|format| date_and_time(format, text)))
+        .or_else(|| in_utc(DateTime::strptime("%a %b %e %H:%M:%S %Y", text).ok()?));
+    let readings = match plain {
+        Some(time) => [Some(time); 2],
+        None => TWO_WAY_DATES
+            .iter()
+            .map(|formats| formats.map(|format| date_and_time(format, text)))
+            .find(|readings| *readings != [None; 2])?,
+    };
+    Some(readings.map(|time| time.map(|time| time.as_millisecond())))
+}
+
+fn date_and_time(format: &str, text: &str) -> Option<Timestamp> {
+    let (date, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    // A year of two digits could be taken for a day.
+    let date = date.to_date().ok().filter(|date| date.year() >= 1000)?;
+    let (time, offset) = match text.get(length..)?.trim_start_matches([' ', ',', 'T']) {
+        "" => (Time::midnight(), None),
+        rest => TIMES.iter().find_map(|format| {
+            let parsed = BrokenDownTime::parse(format, rest).ok()?;
+            Some((parsed.to_time().ok()?, parsed.offset()))
+        })?,
+    };
+    offset.unwrap_or(Offset::UTC).to_timestamp(date.to_datetime(time)).ok()
+}
+
+/// What a table's moments have shown of the way in which it writes them.
+#[derive(Default)]
+pub struct Calendar {
+    /// Whether a date has ruled out that days come first, and that months do.
+    ruled_out: [bool; 2],
+    /// The complaint about the first date that can be read in two ways, and its line.
+    two_ways: Option<(Invalid, u64)>,
+    has_dates: Option<bool>,
+    /// The same, for the first number without a unit, while all could be a spreadsheet's days.
+    maybe_days: Option<(Invalid, u64)>,
+    days_ruled_out: bool,
+}
+
+impl Calendar {
+    pub fn read(&mut self, cell: Cell<'_>, line: u64) -> Result<Moment, Invalid> {
+        let moment = cell.moment()?;
+        if *self.has_dates.get_or_insert(moment.unit.is_none()) != moment.unit.is_none() {
+            return Err(
+                cell.invalid("The table's times mix dates and numbers. Give them all in one way")
+            );
+        }
+        let [day_first, month_first] = moment.readings;
+        if let (Some(ms), Some(_), None) = (day_first, moment.unit, cell.column.unit) {
+            self.days_ruled_out |= !SPREADSHEET_DAYS.contains(&(ms as f64 / 1000.0));
+            self.maybe_days.get_or_insert_with(|| {
+                let [days, seconds] = ["d", "s"].map(|unit| cell.column.flag(cell.field, unit));
+                let remedy = format!(
+                    "That could be a spreadsheet's date, or seconds. Give {days} or {seconds}"
+                );
+                (cell.invalid(remedy), line)
+            });
+        }
+        self.ruled_out[0] |= day_first.is_none() || cell.column.unit == Some(Unit::MonthFirst);
+        self.ruled_out[1] |= month_first.is_none() || cell.column.unit == Some(Unit::DayFirst);
+        if self.ruled_out == [true; 2] {
+            return Err(cell
+                .invalid("Its day and month are not in the same order as the others. Correct it"));
+        }
+        if day_first != month_first && self.two_ways.is_none() {
+            let [dmy, mdy] = ["dmy", "mdy"].map(|order| cell.column.flag(cell.field, order));
+            let remedy = format!(
+                "No date shows whether the day or the month comes first. Give {dmy} or {mdy}"
+            );
+            self.two_ways = Some((cell.invalid(remedy), line));
+        }
+        Ok(moment)
+    }
+
+    /// Which of each moment's readings holds, or a complaint and its line.
+    pub fn reading(self) -> Result<usize, (Invalid, u64)> {
+        if let Some(complaint) = self.maybe_days.filter(|_| !self.days_ruled_out) {
+            return Err(complaint);
+        }
+        match (self.ruled_out, self.two_ways) {
+            ([false, false], Some(complaint)) => Err(complaint),
+            ([day_first_ruled_out, _], _) => Ok(day_first_ruled_out.into()),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Tables of jobs, and what Slurm's `sacct` prints.
+
+use loomyard_sim::workload::Workload;
+use loomyard_sim::{SimConfig, trace};
+
+use crate::{assert_refused, file, load, load_with_nodes};
+
+const JOBS: &str = "\
+job_id,submit_time,duration,cpus,memory_mb,gpus,user
+a,100,3600,4,16384,1,ann
+b,400,5400,8,32768,2,bo
+";
+
+const SACCT: &str = "\
+JobID|JobName|User|Partition|Submit|Start|End|Elapsed|Timelimit|NNodes|AllocCPUS|ReqMem|AllocTRES|State
+7|train|ann|gpu|2024-03-01T09:00:00|2024-03-01T10:00:00|2024-03-02T12:00:00|1-02:00:00|2-00:00:00|2|16|4Gc|billing=16,cpu=16,gres/gpu:a100=4,mem=64G,node=2|COMPLETED
+7.batch|batch|||2024-03-01T10:00:00|2024-03-01T10:00:00|2024-03-02T12:00:00|1-02:00:00||1|8||cpu=8,mem=32G,node=1|COMPLETED
+7.0|python|||2024-03-01T10:00:00|2024-03-01T10:00:00|2024-03-02T12:00:00|1-02:00:00||2|16||cpu=16,node=2|COMPLETED
+8_1|sweep|bo|cpu|2024-03-01T09:00:30|2024-03-01T09:00:30|Unknown|05:30|UNLIMITED|1|2|500Mc||RUNNING
+8_1.extern|extern|||2024-03-01T09:00:30|2024-03-01T09:00:30|Unknown|05:30||1|2|||RUNNING
+9|never|bo|cpu|2024-03-01T08:00:00|None|2024-03-01T08:05:00|00:00:00|Partition_Limit|1|0|0?||CANCELLED by 1001
+";
+
+fn load_with(table: &str, columns: &[&str]) -> Result<Workload, trace::TraceError> {
+    let columns = Vec::from_iter(columns.iter().map(|column| column.parse().unwrap()));
+    trace::load_for(file(table).path(), None, &SimConfig::default(), &columns)
+}
+
+/// A line for each stage.
+fn stages(workload: &Workload) -> Vec<String> {
+    let stages =
+        workload.apps().iter().flat_map(|app| app.stages.iter().map(move |own| (app, own)));
+    let lines = stages.map(|(app, stage)| {
+        let (tasks, size) = (stage.tasks.len(), workload.resources.describe(&stage.size));
+        let (submit, duration) = (app.submit_ms / 1000, stage.tasks.get(0).duration_ms / 1000);
+        format!("{} at {submit} for {duration}: {tasks} x {size}", app.name)
+    });
+    lines.collect()
+}
+
+#[test]
+fn a_table_is_read_by_its_header_and_gets_a_cluster_that_holds_it() {
+    let workload = load(JOBS).unwrap();
+    assert_eq!(
+        stages(&workload),
+        [
+            "a at 0 for 3600: 1 x 4 cpu, 16GiB memory, 1 gpu",
+            "b at 300 for 5400: 1 x 8 cpu, 32GiB memory, 2 gpu"
+        ]
+    );
+    assert_eq!(workload.apps()[1].user.as_deref(), Some("bo"));
+    let said = workload.assumptions.join("\n");
+    for part in [
+        "`duration` for duration (seconds)",
+        "`memory_mb` for memory (MiB)",
+        "2 nodes of 8 cpu, 32GiB memory, 2 gpu",
+        "3 GPUs in all, and hold 14,400 GPU-seconds",
+    ] {
+        assert!(said.contains(part), "{part} is not in {said}");
+    }
+}
+
+#[test]
+fn the_way_that_a_table_was_saved_changes_nothing() {
+    let submitted = |first, second| {
+        JOBS.replace(",100,", &format!(",{first},")).replace(",400,", &format!(",{second},"))
+    };
+    let lasting = |first, second| JOBS.replace("3600", first).replace("5400", second);
+    for text in [
+        JOBS.replace(',', "\t"),
+        JOBS.replace(',', ";").replace("3600", "3600,0").replace("32768", "32.768,00"),
+        format!("Jobs, March 2024\n\n{}", JOBS.replace('\n', "\r\n\r\n")),
+        JOBS.replace(
+            "job_id,submit_time,duration,cpus,memory_mb,gpus",
+            "Name,Arrival (s),RunTime,Cores,Mem [MiB],GPU",
+        ),
+        JOBS.replace("memory_mb", "memory").replace("16384", "16G").replace("32768", "32 GiB"),
+        JOBS.replace("memory_mb", "mem_per_cpu_gb").replace("16384", "4").replace("32768", "4"),
+        lasting("1", "1.5").replace("duration", "duration_hours"),
+        lasting("3700", "5800").replace("duration", "end_time"),
+        lasting("01:00:00", "0-01:30:00"),
+        lasting("0 days 01:00:00", "1h 30m"),
+        lasting("PT1H", "90 min"),
+        submitted("2024-03-01 23:58:00", "2024-03-02 00:03:00"),
+        submitted("2024-03-01T09:00:00Z", "2024-03-01T11:05:00+02:00"),
+        submitted("12/03/2024 23:58", "13/03/2024 00:03"),
+        submitted("3/12/2024 11:58 PM", "3/13/2024 12:03 AM"),
+        submitted("01.03.2024 09:00", "1 Mar 2024 09:05:00"),
+        submitted("1709283600", "1709283900.0"),
+    ] {
+        assert_eq!(stages(&load(&text).unwrap()), stages(&load(JOBS).unwrap()), "{text}");
+    }
+}
+
+#[test]
+fn what_is_unclear_is_named_and_a_flag_settles_it() {
+    let dated = JOBS.replace(",100,", ",01/03/2024 23:58,").replace(",400,", ",02/03/2024 00:03,");
+    let in_epoch_ms = JOBS.replace(",100,", ",1709283600000,").replace(",400,", ",1709283900000,");
+    let clocks = JOBS.replace("3600", "1:00").replace("5400", "1:30");
+    let twice = JOBS.replace("user\n", "runtime\n");
+    for (text, line, cause, flag) in [
+        (
+            JOBS.replace("memory_mb", "mem"),
+            2,
+            "`mem` is `16384`. Its unit is unclear",
+            "memory=mem:MiB",
+        ),
+        (JOBS.replace("duration", "time"), 1, "If it is one of `time`", "duration=time"),
+        (twice, 1, "`duration` and `runtime` could each", "duration=duration"),
+        (dated, 2, "the day or the month", "submit=submit_time:dmy"),
+        (clocks, 2, "hours or minutes", "duration=duration:h"),
+        (in_epoch_ms, 2, "`duration` is `3600`. Its unit is unclear", "duration=duration:s"),
+    ] {
+        assert_refused(load(&text), Some(line), cause);
+        assert_eq!(
+            stages(&load_with(&text, &[flag]).unwrap()),
+            stages(&load(JOBS).unwrap()),
+            "{flag}"
+        );
+    }
+}
+
+#[test]
+fn plain_numbers_are_not_taken_for_seconds_when_they_may_be_something_else() {
+    let in_days = "submit,duration_s\n45352.25,60\n45352.5,60\n";
+    assert_refused(load(in_days), Some(2), "a spreadsheet's date");
+    let workload = load_with(in_days, &["submit=submit:d"]).unwrap();
+    assert_eq!(workload.apps()[1].submit_ms, 6 * 3_600_000);
+    assert_refused(load("submit_ms,end\n5,9\n"), Some(2), "`end` is `9`. Its unit is unclear");
+    let cancelled =
+        load("submit,start,end\n1700000000,0,1700000009\n1700000000,1700000002,1700000009\n");
+    assert_eq!(stages(&cancelled.unwrap()), ["job-2 at 0 for 7: 1 x 1 cpu"]);
+}
+
+#[test]
+fn faults_are_placed_on_their_line() {
+    for (from, to, line, cause) in [
+        ("5400", "soon", 3, "`duration` is `soon`"),
+        ("5400", "-5", 3, "`duration` is `-5`"),
+        ("5400", "\"5,400\"", 3, "a fraction or thousands"),
+        ("5400", "1e300", 3, "Check its unit"),
+        (",400,", ",2024-03-01,", 3, "mix dates and numbers"),
+        (",400,", ",,", 3, "no submit time"),
+        (",2,bo", ",V100,bo", 3, "--column gpus="),
+        (",2,bo", ",1.5,bo", 3, "a fraction of one GPU"),
+        (",2,bo", ",1e15,bo", 3, "more than 50000000 tasks"),
+        ("b,400", "Total,400", 3, "row of totals"),
+        ("user\n", "cpus\n", 1, "two columns are called `cpus`"),
+    ] {
+        assert_refused(load(JOBS.replacen(from, to, 1)), Some(line), cause);
+    }
+    assert_refused(load_with(JOBS, &["cpus=width"]), Some(1), "no column is called `width`");
+    assert_refused(load_with(crate::rumen::TRACE, &["cpus=width"]), None, "Leave it out");
+}
+
+#[test]
+fn a_table_with_a_header_is_not_swim_whatever_its_columns_are_called() {
+    let table =
+        JOBS.replace("job_id,submit_time,duration,cpus,memory_mb,gpus,user", "c,d,e,f,g,h,i");
+    assert_refused(load(&table), Some(1), "--column submit=HEADER");
+    assert_refused(
+        load(format!("Saved, 1, 2\n{}", table.replace(",i", ",9i"))),
+        Some(2),
+        "--column",
+    );
+    let flags = ["name=c", "submit=d", "duration=e", "cpus=f", "memory=g:MiB", "gpus=h"];
+    assert_eq!(stages(&load_with(&table, &flags).unwrap()), stages(&load(JOBS).unwrap()));
+}
+
+#[test]
+fn slurms_steps_are_not_jobs_and_its_pending_jobs_are_skipped() {
+    let workload = load(SACCT).unwrap();
+    assert_eq!(
+        stages(&workload),
+        [
+            "7 at 0 for 93600: 2 x 8 cpu, 32GiB memory, 2 gpu",
+            "8_1 at 30 for 330: 1 x 2 cpu, 1000MiB memory"
+        ]
+    );
+    let app = &workload.apps()[0];
+    assert_eq!((&*app.queue, app.stages[0].estimate_ms), ("gpu", Some(172_800_000)));
+    assert_eq!(workload.totals().skipped_apps, 1);
+    assert!(workload.assumptions.iter().any(|line| line.ends_with("left out: 3 rows.")));
+    assert_refused(
+        load("JobID|JobName|Partition|AllocCPUS\n1|a|p|2\n"),
+        Some(1),
+        "sacct --format=",
+    );
+}
+
+#[test]
+fn a_job_larger_than_a_node_is_divided_with_its_gpus_whole() {
+    let table = "name,submit,duration,cpus,gpus\nwide,0,60,10,9\n";
+    assert_eq!(
+        stages(&load(table).unwrap()),
+        ["wide at 0 for 60: 1 x 5 cpu, 4 gpu", "wide at 0 for 60: 1 x 5 cpu, 5 gpu"]
+    );
+    let nodes = "sn,cpu_milli,memory_mib,gpu\nsmall,64000,1000,2\nlarge,64000,1000,4\n";
+    assert_eq!(
+        stages(&load_with_nodes(table, nodes).unwrap()),
+        ["wide at 0 for 60: 3 x 3.334 cpu, 3 gpu"]
+    );
+}
+
+#[test]
+fn a_made_up_cluster_is_kept_busy_unless_the_settings_shape_it() {
+    let rows = (0..100).map(|job| format!("{},1000,4\n", 10 * job));
+    let table = format!("submit,duration,cpus\n{}", String::from_iter(rows));
+    // 100 jobs of 1,000 s within 1,990 s need 50.3 nodes, and 62.8 at a load of 0.8.
+    assert_eq!(load(&table).unwrap().nodes.len(), 63);
+    let node_size = Some([("cpu".to_owned(), 2)].into_iter().collect());
+    let settings = SimConfig { nodes: Some(5), node_size, ..SimConfig::default() };
+    let workload = trace::load_for(file(table).path(), None, &settings, &[]).unwrap();
+    assert_eq!((workload.nodes.len(), workload.totals().tasks), (5, 200));
+}
