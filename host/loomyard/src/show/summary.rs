@@ -83,6 +83,10 @@ fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
     );
     rows.push(("Task wait", spread(&summary.task_wait_ms)));
     rows.push(("App wait", spread(&summary.app_wait_ms)));
+    if summary.apps.finished == 0 {
+        rows.push(("App time", "none, since no app finished".into()));
+        return rows;
+    }
     rows.push(("App time", spread(&summary.app_time_ms)));
     let Slowdown { mean, max } = summary.bounded_slowdown;
     let [mean, max] = [mean, max].map(|factor| Unit::Factor.show(factor));

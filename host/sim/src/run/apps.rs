@@ -133,12 +133,8 @@ impl<'a> World<'a> {
 
     pub(super) fn deliver(&mut self, host: &mut impl Host, id: AppId) {
         let Some(app) = self.apps.get_mut(&id).filter(|app| !app.collecting) else { return };
-        match app
-            .result
-            .plan
-            .allocation_latency_ms
-            .unwrap_or(self.setup.settings.allocation_latency_ms)
-        {
+        let stated = app.result.plan.allocation_latency_ms;
+        match stated.unwrap_or(self.setup.settings.allocation_latency_ms) {
             0 => self.collect(host, id),
             latency => {
                 app.collecting = true;

@@ -30,10 +30,22 @@ struct Wave {
 #[derive(Clone, Copy)]
 struct Run {
     granted_ms: Millis,
+    started_ms: Millis,
     ended_ms: Millis,
     /// Or else it was cut off by the export.
     has_ended: bool,
     locality: Option<Locality>,
+}
+
+impl Run {
+    /// Guaranteed room is taken from the grant on. Opportunistic work may queue on its node first,
+    /// and a replay makes its own queues.
+    fn held_ms(&self, execution: Execution) -> Millis {
+        self.ended_ms.saturating_sub(match execution {
+            Execution::Guaranteed => self.granted_ms + LATENCY_MS,
+            Execution::Opportunistic => self.started_ms,
+        })
+    }
 }
 
 struct Seen {
@@ -74,6 +86,7 @@ impl Apps {
                 if let Some((_, runs)) = asked.filter(|_| worked) {
                     runs.push(Run {
                         granted_ms,
+                        started_ms: started_ms.unwrap_or(granted_ms),
                         ended_ms: at_ms,
                         has_ended: exit.is_some(),
                         locality,
@@ -93,13 +106,8 @@ impl Apps {
                 Vec::from_iter(waves.filter(|wave| wave.wanted && !wave.runs.is_empty()));
             waves.sort_by_key(|wave| wave.at_ms);
             measure(&waves, &mut measured);
-            endings.add_app(
-                waves
-                    .iter()
-                    .flat_map(|wave| &wave.runs)
-                    .filter(|run| run.has_ended)
-                    .map(|run| run.ended_ms),
-            );
+            let ended = waves.iter().flat_map(|wave| &wave.runs).filter(|run| run.has_ended);
+            endings.add_app(ended.map(|run| run.ended_ms));
             let mut stages = stages(waves, workload)?.into_iter().peekable();
             while let Some(submit_ms) = stages.peek().map(|first| first.asked_ms) {
                 let stages =
@@ -111,6 +119,7 @@ impl Apps {
         workload.report_round_ms = endings.round_ms();
         workload.assume("Exported from a daemon: each container that ran is a task, which holds its room for as long as it did and is as large as it was asked for.");
         workload.assume("A task with a recorded locality is slower or faster than recorded only if its grant is less or more local in the replay.");
+        workload.assume("Resizes, declines and named successors are left out, so a replay of work that uses them waits less than it did.");
         workload.assume("A stage follows the one that last ended before it was asked for, after the same pause.");
         workload.assume("A scheduler sees only how many tasks want each host, so those counts are dealt out among the tasks.");
         if self.still_running > 0 {
@@ -168,8 +177,7 @@ fn stages(waves: Vec<Wave>, workload: &mut Workload) -> Result<Vec<Recorded>> {
                 .iter()
                 .map(|host| workload.hosts.mention(host, None))
                 .collect::<Result<Vec<_>, _>>()?;
-            // Room is taken from the grant on, and not only from the start.
-            let duration_ms = run.ended_ms.saturating_sub(run.granted_ms + LATENCY_MS);
+            let duration_ms = run.held_ms(stages[index].stage.execution);
             stages[index].stage.tasks.push_recorded(duration_ms, &hosts, run.locality)?;
             stages[index].ended_ms = stages[index].ended_ms.max(run.ended_ms);
         }
