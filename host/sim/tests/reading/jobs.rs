@@ -143,7 +143,7 @@ fn faults_are_placed_on_their_line() {
         (",400,", ",,", 3, "no submit time"),
         (",2,bo", ",V100,bo", 3, "--column gpus="),
         (",2,bo", ",1.5,bo", 3, "a fraction of one GPU"),
-        (",2,bo", ",1e15,bo", 3, "more than 50000000 tasks"),
+        (",2,bo", ",1e15,bo", 3, "the limit is 100,000. Check its units"),
         ("b,400", "Total,400", 3, "row of totals"),
         ("user\n", "cpus\n", 1, "two columns are called `cpus`"),
     ] {

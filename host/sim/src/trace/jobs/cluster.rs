@@ -36,6 +36,7 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
     if workload.nodes.is_empty() {
         let size =
             if settings.node_size.is_some() { usual.clone() } else { to_size(node_for(jobs)) };
+        jobs.iter().try_for_each(|job| job.parts(&[to_amounts(&size)]).map(drop))?;
         add_nodes(jobs, (&size, to_amounts(&size)), settings.nodes, workload)?;
     }
     let sizes =
@@ -44,8 +45,7 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
 
     let mut divided = 0;
     for job in jobs {
-        let parts = sizes.iter().filter_map(|node| job.request.parts_on(*node)).min();
-        let parts = parts.or(job.request.nodes).unwrap_or(1);
+        let parts = job.parts(&sizes)?;
         divided += u64::from(parts > 1);
         let app = workload.check_room(parts, 0).and_then(|()| job.as_app(parts, to_size));
         app.and_then(|app| workload.add_app(app)).map_err(|invalid| invalid.at(job.line))?;
@@ -123,6 +123,21 @@ impl Request {
 }
 
 impl Job {
+    /// The fewest tasks that it can be divided into, on nodes of these sizes.
+    fn parts(&self, sizes: &[Amounts]) -> Result<u64, Failure> {
+        let parts = sizes.iter().filter_map(|node| self.request.parts_on(*node)).min();
+        match parts.or(self.request.nodes).unwrap_or(1) {
+            parts @ ..=limits::NODES_OF_JOB => Ok(parts),
+            parts => {
+                let [parts, limit] = [parts, limits::NODES_OF_JOB].map(count);
+                let cause = format!(
+                    "the job needs {parts} nodes, and the limit is {limit}. Check its units"
+                );
+                Err(Invalid(cause).at(self.line))
+            }
+        }
+    }
+
     /// GPUs stay whole, so some tasks may have one more than the rest. Those are a stage of their own.
     fn as_app(&self, parts: u64, to_size: impl Fn(Amounts) -> Resources) -> Result<App, Invalid> {
         let [cpu, memory, gpus] = self.request.amounts;
