@@ -7,10 +7,14 @@ mod errors;
 mod harness;
 mod hooks;
 mod misbehaving;
+mod outputs;
 mod pins;
+mod report;
+mod results;
 mod simulate;
 mod stored;
 mod verbs;
+mod verdicts;
 
 use harness::{assert_mentions, loomyard};
 
@@ -22,10 +26,13 @@ impl Files {
         Self(tempfile::tempdir().unwrap())
     }
 
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        let path = self.0.path().join(name);
-        std::fs::write(&path, content).unwrap();
-        path.to_str().unwrap().into()
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
     }
 
     fn trace(&self, records: &str) -> String {

@@ -2,11 +2,11 @@
 
 mod config;
 mod logging;
+mod output;
 mod progress;
 mod show;
 mod verbs;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -79,15 +79,11 @@ fn main() -> ExitCode {
         Verb::Kube(args) => args.run(&common),
         Verb::Drive(args) => args.run(&common),
         Verb::Operate(verb) => verb.run(&common),
-        Verb::Reference(verb) => verb.run(Cli::command()),
+        Verb::Reference(verb) => verb.run(&common, Cli::command()),
     };
     logging::flush();
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // Whoever closed the pipe has read enough.
-    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    eprintln!("error: {}", lines.join("\n"));
+    output::note(format!("error: {}", lines.join("\n")));
     ExitCode::FAILURE
 }

@@ -55,10 +55,18 @@ fn asked(ledger: &Ledger, at_ms: Millis, Asked { app, owner, ask, spec, demand }
 }
 
 fn ran(ledger: &Ledger, at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {
-    let Run { app, ask, granted_at, started_at } = run;
+    let Run { app, ask, granted_at, started_at, locality } = run;
     let (granted_ms, started_ms) =
         (ledger.wall_time(granted_at), started_at.map(|at| ledger.wall_time(at)));
-    Entry::Ran { at_ms, app: Id(app.0), ask: ask.0, granted_ms, started_ms, exit }
+    Entry::Ran {
+        at_ms,
+        app: Id(app.0),
+        ask: ask.0,
+        granted_ms,
+        started_ms,
+        locality: Some(locality),
+        exit,
+    }
 }
 
 impl Recorder {

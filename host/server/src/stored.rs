@@ -99,6 +99,7 @@ pub enum Entry {
         ask: u64,
         granted_ms: u64,
         started_ms: Option<u64>,
+        locality: Option<Locality>,
         exit: Option<Exit>,
     },
     Node {
@@ -130,8 +131,8 @@ impl From<Entry> for wire::Entry {
             Entry::Asked { at_ms, app, name, queue, ask } => {
                 Self::Asked { at_ms, app, name, queue, ask: Box::new((*ask).into()) }
             }
-            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, exit } => {
-                Self::Ran { at_ms, app, ask, granted_ms, started_ms, exit }
+            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit } => {
+                Self::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit }
             }
             Entry::Node { at_ms, name, live } => Self::Node { at_ms, name, live },
         }

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use loomyard_sim::compare::Terms;
 use loomyard_sim::synthetic::{Recipe, generate};
 use loomyard_sim::{Setup, SimConfig};
 
 use super::Common;
-use super::compare::{compare, present};
+use super::compare::Compared;
+use crate::output::note;
 
 const SETS: [&str; 2] = ["no-delay", "timed-delay"];
 const SEEDS: u64 = 10;
@@ -24,18 +26,20 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
+        let report = common.files().output(&self.report)?;
         let (config, seed) = (common.config()?, self.seed);
         let sandbox = config.sandbox()?;
         let workload = generate(&Recipe { seed, load: 0.9, ..Recipe::default() })?;
         let setup =
             Setup::new(&workload, config.scheduler, SimConfig { jitter: 0.1, ..config.simulator })?;
-        eprintln!(
+        note(format!(
             "Should a task wait for a node that has its data? Two WebAssembly policies differ. This is:\n  \
              loomyard generate --utilisation 0.9 --seed {seed} --output demo.jsonl\n  \
              loomyard compare demo.jsonl {} --jitter 0.1 --report loomyard-demo.html\n",
             SETS.join(" ")
-        );
-        let comparison = compare(&setup, &sandbox, &SETS.map(String::from), (SEEDS, None))?;
-        present(common, &comparison, "demo", Some(&self.report))
+        ));
+        let (sets, terms) =
+            (SETS.map(String::from), Terms { seeds: SEEDS, fill: None, metric: None });
+        Compared::run(&setup, &sandbox, &sets, &terms, "demo".into())?.present(common, Some(report))
     }
 }

@@ -1,21 +1,29 @@
 //! What `simulate`, `compare` and `drive` have in common: a trace, its cluster and its load.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
+use loomyard_sim::trace::ColumnChoice;
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Setup, SimConfig, trace};
 
-use super::{number_within, write_file};
+use super::{Common, number_within};
 use crate::config::Config;
+use crate::output::{Files, Output, note};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A Loomyard, Rumen, SLS, SWIM or openb trace, or a Spark event log; plain, gzip or zstd
+    /// A table of jobs, sacct's or kubectl's output, a Spark event log, or a Loomyard, Rumen, SLS, SWIM or
+    /// openb trace; plain, gzip or zstd
     pub trace: PathBuf,
     /// The cluster: a Rumen topology, an SLS or openb node list, or a Loomyard trace
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
+    /// In a table of jobs, take FIELD from the column HEADER, which may end in a unit, as in
+    /// memory=mem:MiB. Repeatable
+    #[arg(long = "column", value_name = "FIELD=HEADER")]
+    columns: Vec<ColumnChoice>,
     /// Make apps arrive this many times as fast. Policies differ only on a busy cluster
     #[arg(long, value_name = "FACTOR", value_parser = number_within(0.001, 1e6, "2"))]
     load: Option<f64>,
@@ -32,14 +40,31 @@ pub struct Run {
     /// Pack instead of replaying: offer this many times the cluster's capacity, and end nothing
     #[arg(long, value_name = "RATIO", value_parser = number_within(0.01, 100.0, "1.3"))]
     pub fill: Option<f64>,
+    /// Do not measure this much time after the first arrival, such as 2h, nor the apps that arrive in it
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "fill")]
+    warm_up: Option<Duration>,
     /// Also write one self-contained HTML page here
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
 }
 
+impl Run {
+    pub fn config(&self, common: &Common) -> Result<Config> {
+        let mut config = common.config()?;
+        if let Some(time) = self.warm_up {
+            config.simulator.warm_up_ms = time.as_millis().try_into().unwrap_or(u64::MAX);
+        }
+        Ok(config)
+    }
+}
+
 impl Source {
+    pub fn files(&self, common: &Common) -> Files {
+        common.files().reading([&self.trace]).reading(&self.nodes)
+    }
+
     pub fn read(&self, config: &Config) -> Result<Workload> {
-        Ok(trace::load_for(&self.trace, self.nodes.as_deref(), config.simulator.nodes)?)
+        Ok(trace::load_for(&self.trace, self.nodes.as_deref(), &config.simulator, &self.columns)?)
     }
 
     pub fn set_up<'a>(&self, workload: &'a Workload, config: Config) -> Result<Setup<'a>> {
@@ -59,8 +84,9 @@ impl Source {
     }
 }
 
-pub fn write_report(path: &Path, page: &str) -> Result<()> {
-    write_file(path, page)?;
-    eprintln!("The report is in {}", path.display());
-    Ok(())
+/// Writes the page, if a report was asked for.
+pub fn write_report(report: Option<Output>, page: impl FnOnce() -> String) -> Result<()> {
+    let Some(report) = report else { return Ok(()) };
+    let done = format!("The report is in {}", report.path().display());
+    report.write(page()).map(|()| note(done))
 }

@@ -1,7 +1,9 @@
 //! `loomyard export`
 
 mod apps;
+mod measured;
 mod nodes;
+mod rounds;
 
 use std::path::PathBuf;
 
@@ -46,6 +48,7 @@ fn moment(text: &str) -> Result<Millis, &'static str> {
 
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
+        let output = self.daemon.files(common).output(&self.file)?;
         let (client, span) =
             (self.daemon.connect()?, self.since.unwrap_or(0)..self.until.unwrap_or(Millis::MAX));
         ensure!(!span.is_empty(), "--since must be earlier than --until");
@@ -75,7 +78,8 @@ impl Args {
                 .iter()
                 .try_for_each(|name| workload.resources.declare(name, is_device).map(drop))?;
         }
-        apps.add_to(&mut workload)?;
+        let measured = apps.add_to(&mut workload)?;
+        workload.assume(measured.sentence());
         let submits = workload.apps().iter().map(|app| app.submit_ms);
         let Some(start) = submits.min() else {
             anyhow::bail!(
@@ -84,6 +88,9 @@ impl Args {
         };
         nodes::add_to(&mut workload, cluster.nodes, &changes, start)?;
         workload.start_at_zero();
-        save(common, &workload, &self.file)
+        let saved = save(&workload, output)?;
+        let mut result = serde_json::to_value(workload.totals())?;
+        result["measured"] = measured.json();
+        common.print(&result, || format!("{saved}\n{}", measured.sentence()))
     }
 }
