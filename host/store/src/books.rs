@@ -8,6 +8,7 @@ use loomyard_core::{Config, Ledger, ResourceNames};
 use minicbor::{Decode, Encode};
 
 use crate::change::Edit;
+use crate::ended::Ended;
 use crate::format2::{Answers, App, Ask, Blacklist, Container, Head, Node, Notices};
 use crate::{Change, Store, StoreError, Table};
 
@@ -15,9 +16,22 @@ use crate::{Change, Store, StoreError, Table};
 const NOTICES_IN_ROW: usize = 1024;
 
 pub(crate) fn encode(record: impl Encode<()>) -> Vec<u8> {
-    let mut body = Vec::with_capacity(128);
+    let mut body = Body(Vec::with_capacity(128));
     minicbor::encode(record, &mut body).expect("it is plain data");
-    body
+    body.0
+}
+
+/// The encoder writes a byte or two at a time, and its own writer for a `Vec` is not inlined.
+struct Body(Vec<u8>);
+
+impl minicbor::encode::Write for Body {
+    type Error = std::convert::Infallible;
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), Self::Error> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
 }
 
 impl Change {
@@ -115,8 +129,11 @@ impl Store {
         self.each(Table::Asks, |id, ask: Ask| {
             books.take(Record::Ask(Cow::Owned(ask.into_books(id))))
         })?;
+        let ended = Ended::load(self, 0)?;
         self.each(Table::Containers, |id, container: Container| {
-            books.take(Record::Container(Cow::Owned(container.into_books(id))));
+            if !ended.contains(id) {
+                books.take(Record::Container(Cow::Owned(container.into_books(id))));
+            }
         })?;
         Ok(books.finish())
     }
@@ -149,7 +166,7 @@ impl Store {
         apps.into_values().map(whole).collect()
     }
 
-    fn each<T: for<'a> Decode<'a, ()>>(
+    pub(crate) fn each<T: for<'a> Decode<'a, ()>>(
         &self,
         table: Table,
         mut take: impl FnMut(u64, T),

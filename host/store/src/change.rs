@@ -22,6 +22,8 @@ pub enum Table {
     Blacklists = 5,
     /// The answers to each app's last batch.
     Answers = 6,
+    /// Lists of containers that have ended, and whose rows may not have been deleted yet.
+    Ended = 8,
     /// The number of the last commit.
     Commits = 10,
     /// What tokens are signed with.
@@ -45,7 +47,7 @@ pub enum Table {
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 17] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::Head,
         Self::Nodes,
         Self::Apps,
@@ -53,6 +55,7 @@ impl Table {
         Self::Containers,
         Self::Blacklists,
         Self::Answers,
+        Self::Ended,
         Self::Commits,
         Self::Secret,
         Self::Credentials,
@@ -74,6 +77,7 @@ impl Table {
             Self::Containers => "containers",
             Self::Blacklists => "blacklists",
             Self::Answers => "answers",
+            Self::Ended => "ended",
             Self::Commits => "commits",
             Self::Secret => "secret",
             Self::Credentials => "credentials",

@@ -5,6 +5,7 @@
 
 mod books;
 mod change;
+mod ended;
 mod error;
 mod folder;
 mod format1;

@@ -25,6 +25,7 @@ impl Store {
         Ok(commits)
     }
 
+    /// It leaves its transaction open, for the next commit to end.
     pub(crate) fn migrate_from_format1(&self, folder: &Folder) -> Result<(), StoreError> {
         tracing::info!("migrating the store to format 2; the old one is kept as {COPY}");
         folder.replace(COPY, |draft| {
@@ -34,8 +35,7 @@ impl Store {
             copied.map(drop).map_err(io::Error::other)
         })?;
         let sql = StoreError::sql(&self.path);
-        let transaction = self.connection.unchecked_transaction().map_err(sql)?;
-        transaction.execute_batch(&schema()).map_err(sql)?;
+        self.connection.execute_batch(&format!("BEGIN; {}", schema())).map_err(sql)?;
         for table in Table::ALL {
             let mut written = Ok(());
             self.read((table.name(), table as u8), ROWS, [table as u8], |id, body| {
@@ -45,16 +45,13 @@ impl Store {
                     false => vec![Change::bytes(table, id, body.into())],
                 };
                 if written.is_ok() {
-                    written = write(&transaction, changes.into_iter());
+                    written = write(&self.connection, changes);
                 }
                 Ok::<_, postcard::Error>(())
             })?;
             written.map_err(sql)?;
         }
-        transaction
-            .execute_batch("DROP TABLE records")
-            .and_then(|()| transaction.commit())
-            .map_err(sql)
+        self.connection.execute_batch("DROP TABLE records").map_err(sql)
     }
 }
 

@@ -9,16 +9,18 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rusqlite::{CachedStatement, Connection, Params, Transaction};
+use rusqlite::{CachedStatement, Connection, Params};
 use serde::de::DeserializeOwned;
 
 use crate::change::{Edit, NOTICES, checksum};
+use crate::ended::{Ended, SWEEP_AFTER};
 use crate::{Change, FORMAT_VERSION, Folder, StoreError, Table};
 
 /// `LOOM`.
 const APPLICATION_ID: u32 = 0x4c4f_4f4d;
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                        PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864;";
+                        PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
+                        PRAGMA journal_size_limit = 67108864;";
 
 /// The records of one data folder.
 pub struct Store {
@@ -26,20 +28,29 @@ pub struct Store {
     pub(crate) path: PathBuf,
     folder: Option<Arc<Folder>>,
     commits: u64,
+    ended: Ended,
 }
 
 impl Store {
-    /// Opens or makes the folder's store, and migrates one of an earlier format.
+    /// Opens or makes the folder's store, and migrates one of an earlier format. A migration takes
+    /// effect only with the next commit, so a start that is refused leaves the store as it was.
     pub fn open(folder: Arc<Folder>) -> Result<Self, StoreError> {
         let path = folder.private_file("books.sqlite")?;
         let connection = Connection::open(&path).map_err(StoreError::sql(&path))?;
-        let mut store = Self { connection, path, folder: Some(folder.clone()), commits: 0 };
+        let mut store = Self {
+            connection,
+            path,
+            folder: Some(folder.clone()),
+            commits: 0,
+            ended: Ended::default(),
+        };
         if store.prepare()? == 1 {
             store.check_against_high_water(store.format1_commits()?, &folder)?;
             store.migrate_from_format1(&folder)?;
         }
         store.commits = store.load(Table::Commits)?.pop().unwrap_or(0);
         store.check_against_high_water(store.commits, &folder)?;
+        store.ended = Ended::load(&store, SWEEP_AFTER)?;
         Ok(store)
     }
 
@@ -47,8 +58,12 @@ impl Store {
     pub fn in_memory() -> Result<Self, StoreError> {
         let path = PathBuf::from("memory");
         let connection = Connection::open_in_memory().map_err(StoreError::sql(&path))?;
-        let store = Self { connection, path, folder: None, commits: 0 };
-        store.prepare().map(|_| store)
+        let mut store =
+            Self { connection, path, folder: None, commits: 0, ended: Ended::default() };
+        store.prepare()?;
+        // Few enough that a short simulation sweeps too.
+        store.ended = Ended::load(&store, 100)?;
+        Ok(store)
     }
 
     /// Returns its format version.
@@ -187,7 +202,8 @@ impl Store {
         moved.map_err(StoreError::sql(&self.path))
     }
 
-    /// Makes these changes durable, in order, and all or none.
+    /// Makes these changes durable, in order, and all or none. After a failure, the store must not
+    /// be used again.
     pub fn commit(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<(), StoreError> {
         let mut changes = changes.into_iter().peekable();
         if changes.peek().is_none() {
@@ -195,9 +211,12 @@ impl Store {
         }
         self.commits += 1;
         let changes = changes.chain([Change::put(Table::Commits, 0, &self.commits)]);
-        let sql = StoreError::sql(&self.path);
-        let transaction = self.connection.transaction().map_err(sql)?;
-        write(&transaction, changes).and_then(|()| transaction.commit()).map_err(sql)?;
+        let (changes, connection) = (self.ended.defer(self.commits, changes), &self.connection);
+        let begin = if connection.is_autocommit() { "BEGIN" } else { "" };
+        (connection.execute_batch(begin))
+            .and_then(|()| write(connection, changes))
+            .and_then(|()| connection.execute_batch("COMMIT"))
+            .map_err(StoreError::sql(&self.path))?;
         self.folder.iter().try_for_each(|folder| folder.set_high_water(self.commits))
     }
 }
@@ -217,10 +236,7 @@ pub(crate) fn schema() -> String {
     )
 }
 
-pub(crate) fn write(
-    transaction: &Transaction<'_>,
-    changes: impl Iterator<Item = Change>,
-) -> rusqlite::Result<()> {
+pub(crate) fn write(connection: &Connection, changes: Vec<Change>) -> rusqlite::Result<()> {
     // Changes to one table come together, so its statements are looked up once for many rows.
     let mut prepared = None;
     for Change(edit) in changes {
@@ -228,7 +244,7 @@ pub(crate) fn write(
             Edit::Row { table, id, body } => {
                 let current = match prepared.take().filter(|(last, _)| *last == table) {
                     Some(current) => current,
-                    None => (table, statements(transaction, table)?),
+                    None => (table, statements(connection, table)?),
                 };
                 let (_, [put, delete]) = prepared.insert(current);
                 match body {
@@ -236,10 +252,10 @@ pub(crate) fn write(
                     None => delete.execute([id as i64]),
                 }
             }
-            Edit::Notices { app, last, body } => transaction
+            Edit::Notices { app, last, body } => connection
                 .prepare_cached("INSERT INTO notices VALUES (?, ?, ?, ?)")?
                 .execute((app as i64, last as i64, checksum(NOTICES, app, &body), body)),
-            Edit::Acknowledged { app, seen } => transaction
+            Edit::Acknowledged { app, seen } => connection
                 .prepare_cached("DELETE FROM notices WHERE app = ? AND last <= ?")?
                 .execute((app as i64, seen.try_into().unwrap_or(i64::MAX))),
         }?;
@@ -248,13 +264,12 @@ pub(crate) fn write(
 }
 
 /// To write a row, and to delete one.
-fn statements<'a>(
-    transaction: &'a Transaction<'_>,
-    table: Table,
-) -> rusqlite::Result<[CachedStatement<'a>; 2]> {
+fn statements(connection: &Connection, table: Table) -> rusqlite::Result<[CachedStatement<'_>; 2]> {
     let name = table.name();
     Ok([
-        transaction.prepare_cached(&format!("INSERT OR REPLACE INTO {name} VALUES (?, ?, ?)"))?,
-        transaction.prepare_cached(&format!("DELETE FROM {name} WHERE id = ?"))?,
+        connection.prepare_cached(&format!(
+            "INSERT INTO {name} VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET sum = ?2, body = ?3"
+        ))?,
+        connection.prepare_cached(&format!("DELETE FROM {name} WHERE id = ?"))?,
     ])
 }
