@@ -19,7 +19,7 @@ use load::{Load, NODES};
 use loomyard_server::wire::*;
 
 /// This build, and any baseline, each with a busy cluster.
-fn daemons() -> Vec<(&'static str, Daemon, Load)> {
+fn daemons(clients: u64) -> Vec<(&'static str, Daemon, Vec<Load>)> {
     let baseline = std::env::var("LOOMYARD_BASELINE").ok().map(|path| ("the baseline", path));
     let binaries = [("this build", daemon::harness::BINARY.into())].into_iter().chain(baseline);
     let start = |(name, binary)| {
@@ -27,7 +27,7 @@ fn daemons() -> Vec<(&'static str, Daemon, Load)> {
         daemon.binary = binary;
         daemon.prelude = format!("LOOMYARD_CACHE_DIR='{}'", daemon.path("cache"));
         daemon.start();
-        let load = Load::busy(&daemon);
+        let load = Load::busy(&daemon, clients);
         (name, daemon, load)
     };
     binaries.map(start).collect()
@@ -51,8 +51,8 @@ fn print_ratio(what: &str, rounds: &[Vec<f64>]) {
     }
 }
 
-fn rates() {
-    let mut daemons = daemons();
+fn rates(clients: u64) {
+    let mut daemons = daemons(clients);
     let (mut rounds, mut swapping) = (vec![Vec::new(); daemons.len()], Vec::new());
     // The swapped policy is the same one under another label, so that only the swap differs.
     let same = loomyard_sandbox::PolicyRef::parse(
@@ -61,7 +61,10 @@ fn rates() {
     );
     let mut pushed = Pushed::of(same.unwrap()).unwrap();
     for round in 0..15 {
-        rounds.iter_mut().zip(&mut daemons).for_each(|(rates, (.., load))| rates.push(load.rate()));
+        rounds
+            .iter_mut()
+            .zip(&mut daemons)
+            .for_each(|(rates, (.., load))| rates.push(load::rate(load)));
         pushed.name = format!("round-{round}");
         let push = Push { policies: vec![pushed.clone()], terms: Terms::default() };
         let (_, daemon, load) = &mut daemons[0];
@@ -69,10 +72,10 @@ fn rates() {
             || daemon.admin().post::<Swap>(&["policies", "push"], &push).unwrap().changes.len();
         std::thread::scope(|scope| {
             scope.spawn(|| assert_eq!(swap(), 1));
-            swapping.push(load.rate());
+            swapping.push(load::rate(load));
         });
     }
-    print_ratio("Durable allocations", &rounds);
+    print_ratio(&format!("Durable allocations from {clients} at once"), &rounds);
     let in_process = daemons[0].1.json(&["bench"])["allocations_per_s"].as_f64().unwrap();
     for (rates, (name, daemon, _)) in rounds.iter_mut().zip(&daemons) {
         assert_eq!(daemon.status()["audit_violations"], 0);
@@ -86,7 +89,7 @@ fn rates() {
 /// Every node sends its own heartbeat once a second, while one app asks for one container at a time.
 fn latency() {
     const SECONDS: usize = 5;
-    let daemons = daemons();
+    let daemons = daemons(1);
     let mut rounds = vec![Vec::new(); daemons.len()];
     let mut times = vec![(Vec::new(), Vec::new()); daemons.len()];
     for (round, index) in (0..7).flat_map(|round| (0..daemons.len()).map(move |i| (round, i))) {
@@ -137,8 +140,12 @@ fn recovery() {
 }
 
 fn main() {
-    let parts: [(_, fn()); 4] =
-        [("rates", rates), ("latency", latency), ("stress", stress::run), ("recovery", recovery)];
+    let parts: [(_, fn()); 4] = [
+        ("rates", || [1, 4].into_iter().for_each(rates)),
+        ("latency", latency),
+        ("stress", stress::run),
+        ("recovery", recovery),
+    ];
     let chosen = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
     assert!(chosen.iter().all(|name| parts.iter().any(|part| part.0 == name)), "unknown part");
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|own| own == name);

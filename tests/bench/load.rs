@@ -1,4 +1,4 @@
-//! Allocations in batches, from one client. Nodes and shapes are those of `loomyard bench`.
+//! Allocations in batches, from clients that each wait for their answers. Nodes and shapes are those of `loomyard bench`.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ pub const NODES: usize = 5000;
 const SHAPES: u64 = 16;
 /// Containers of each shape in one batch.
 const EACH: u32 = 64;
-pub const ROUND: Duration = Duration::from_secs(1);
+const ROUND: Duration = Duration::from_secs(1);
 
 fn amounts(cpu: u64, memory: u64) -> Amounts {
     Amounts([("cpu".into(), cpu), ("memory".into(), memory)].into())
@@ -24,6 +24,7 @@ fn amounts(cpu: u64, memory: u64) -> Amounts {
 /// One app, and the nodes as far as they run its containers.
 pub struct Load {
     client: Client,
+    app: String,
     epoch: u32,
     exchange: Exchange,
     pub running: Vec<(Id, Name)>,
@@ -33,12 +34,17 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn new(daemon: &Daemon, nodes: usize, shrink: u64) -> Self {
+    fn of_app(daemon: &Daemon, index: u64, shrink: u64) -> Self {
         let (client, epoch) = (daemon.admin(), daemon.status()["epoch"].as_u64().unwrap() as u32);
-        let session: Session = client.put(&["apps", "load"], &json!({})).unwrap();
+        let app = format!("load-{index}");
+        let session: Session = client.put(&["apps", &app], &json!({})).unwrap();
         let exchange = Exchange { id: session.id, ..Exchange::default() };
-        let random = Xoshiro256PlusPlus::seed_from_u64(0);
-        let load = Self { client, epoch, exchange, running: Vec::new(), random, shrink };
+        let random = Xoshiro256PlusPlus::seed_from_u64(index);
+        Self { client, app, epoch, exchange, running: Vec::new(), random, shrink }
+    }
+
+    pub fn new(daemon: &Daemon, nodes: usize, shrink: u64) -> Self {
+        let load = Self::of_app(daemon, 0, shrink);
         let node = |index| {
             let (rack, capacity) =
                 (format!("rack-{}", index / 40).into(), amounts(32_000, 128 * GIB));
@@ -55,14 +61,15 @@ impl Load {
         load
     }
 
-    /// On a cluster that it has filled to 70%.
-    pub fn busy(daemon: &Daemon) -> Self {
-        let mut load = Self::new(daemon, NODES, 1);
+    /// So many clients, on a cluster that they have filled to 70% in equal parts.
+    pub fn busy(daemon: &Daemon, clients: u64) -> Vec<Self> {
+        let mut loads = vec![Self::new(daemon, NODES, 1)];
+        loads.extend((1..clients).map(|index| Self::of_app(daemon, index, 1)));
         // The mean shape has 2.5 of a node's 32 CPU.
-        while (load.running.len() as f64) < 0.7 * NODES as f64 * 32.0 / 2.5 {
-            load.batch(false);
+        while ((loads[0].running.len() * loads.len()) as f64) < 0.7 * NODES as f64 * 32.0 / 2.5 {
+            loads.iter_mut().for_each(|load| _ = load.batch(false));
         }
-        load
+        loads
     }
 
     fn report(&self, node: Name, row: Option<Row>) -> Report {
@@ -91,7 +98,7 @@ impl Load {
         self.exchange.requests = (0..SHAPES).map(ask).collect();
         self.exchange.sequence += 1;
         let answer: Exchanged =
-            self.client.post(&["apps", "load", "exchange"], &self.exchange).unwrap();
+            self.client.post(&["apps", &self.app, "exchange"], &self.exchange).unwrap();
         self.exchange.seen = answer.seen;
         let (mut reports, before) = (Vec::new(), self.running.len());
         for notice in answer.notices {
@@ -121,12 +128,17 @@ impl Load {
         self.send(reports);
         granted
     }
+}
 
-    pub fn rate(&mut self) -> f64 {
-        let (start, mut granted) = (Instant::now(), 0);
-        while start.elapsed() < ROUND {
-            granted += self.batch(true);
-        }
-        granted as f64 / start.elapsed().as_secs_f64()
-    }
+/// Allocations a second over one round, with all of these at work at once.
+pub fn rate(loads: &mut [Load]) -> f64 {
+    let start = Instant::now();
+    let work = |load: &mut Load| {
+        std::iter::from_fn(|| (start.elapsed() < ROUND).then(|| load.batch(true))).sum::<usize>()
+    };
+    let granted: usize = std::thread::scope(|scope| {
+        let clients = Vec::from_iter(loads.iter_mut().map(|load| scope.spawn(move || work(load))));
+        clients.into_iter().map(|client| client.join().unwrap()).sum()
+    });
+    granted as f64 / start.elapsed().as_secs_f64()
 }

@@ -95,3 +95,21 @@ fn the_overview_lists_live_nodes_first_and_forgets_lost_ones() {
     assert_eq!(nodes(), ["last", "lost"]);
     assert_eq!(daemon.status()["audit_violations"], 0);
 }
+
+#[test]
+fn one_apps_long_polls_shut_out_neither_nodes_nor_other_apps() {
+    let daemon = Daemon::new("[server]\nmax_requests = 9");
+    let (mut node, hog) = (daemon.node("n1", 8), daemon.app("hog", "default"));
+    let poll = |app: &crate::daemon::App| app.exchange(json!({"wait_ms": 60_000}));
+    let other = daemon.app("other", "default");
+    std::thread::scope(|scope| {
+        let polls = Vec::from_iter((0..9).map(|_| scope.spawn(|| poll(&hog))));
+        eventually("the oldest to end", || polls.iter().find(|poll| poll.is_finished()));
+        scope.spawn(|| eventually("the last place", || poll(&other).ok()));
+        eventually("overload", || daemon.admin().get::<serde_json::Value>(&["status"], &[]).err());
+        node.send(json!({"complete": true}));
+        daemon.text(&["policy", "push", "native"]);
+        eventually("the warning", || daemon.log().contains("`max_requests`").then_some(()));
+        assert!(daemon.terminate().success());
+    });
+}

@@ -78,3 +78,18 @@ fn the_cache_and_the_store_remove_only_their_own_files() {
     assert!(own.iter().all(|path| fs::read(path).unwrap() == b"mine"));
     assert_eq!(fs::read_dir(daemon.path("data/modules/loomyard")).unwrap().count(), 1 + 5);
 }
+
+#[test]
+fn a_full_disk_ends_the_daemon_even_if_its_log_is_blocked() {
+    let (mut daemon, (_unread, writer)) = (Daemon::new(""), std::io::pipe().unwrap());
+    assert!(daemon.terminate().success());
+    daemon.prelude = "trap '' XFSZ; ulimit -f 2000;".into();
+    let mut filler = writer.try_clone().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut std::io::repeat(b'x'), &mut filler));
+    assert!(daemon.try_start(writer));
+    let register = |index: &u32| {
+        daemon.admin().put::<serde_json::Value>(&["apps", &index.to_string()], &json!({}))
+    };
+    assert!((0..5000).any(|index| register(&index).is_err()));
+    assert_eq!(daemon.wait().code(), Some(1));
+}

@@ -139,3 +139,37 @@ fn growth_that_fails_uses_no_memory() {
     assert_eq!(daemon.app("a", "default").ask(3, GIB).len(), 3);
     assert_eq!(daemon.status()["policy_faults"], 0);
 }
+
+#[test]
+fn a_restart_does_not_deploy_a_watched_policy_that_a_rescue_cancelled() {
+    let mut daemon = Daemon::prepare(NO_LIMITS);
+    std::fs::create_dir(daemon.path("watched")).unwrap();
+    daemon.write("watched/mine.wasm", repeating(DIVIDES, 1 << 60));
+    daemon.flags = vec!["--watch".into(), daemon.path("watched")];
+    daemon.start();
+    // Its component is stored before its check, which never ends.
+    let components = || std::fs::read_dir(daemon.path("data/policies")).unwrap().count();
+    eventually("the check", || (components() > 4).then_some(()));
+    daemon.text(&["policy", "push", "native"]);
+    eventually("the refusal", || daemon.status()["warnings"].get(0).cloned());
+    daemon.kill();
+    daemon.start();
+    // Time enough to start on it again.
+    thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!((components(), daemon.placement()), (4, json!("native")));
+}
+
+#[test]
+fn drive_keeps_its_nodes_and_apps_however_far_behind_a_slow_policy_leaves_it() {
+    let config = format!("[scheduler]\nnode_expiry_ms = 5000\napp_expiry_ms = 5000\n{NO_LIMITS}");
+    let daemon = Daemon::new(&config);
+    push(&daemon, repeating(DIVIDES, 5_000_000));
+    let trace = daemon.generate("--cluster-size 100 --apps 20 --tasks 15");
+    let driven = daemon.json(&["drive", &trace, "--speed", "1000"]);
+    assert_eq!([&driven["errors"], &driven["tasks"]["unplaced"]], [0, 0]);
+    assert!(
+        !["was lost", "expired"].iter().any(|loss| daemon.log().contains(loss)),
+        "{}",
+        daemon.log()
+    );
+}

@@ -140,3 +140,16 @@ fn a_migration_that_is_killed_at_any_point_is_done_again() {
     assert!(fs::exists(again.path("data/books.format-1.sqlite")).unwrap());
     assert_answers(&again, "format-1-host");
 }
+
+#[test]
+fn a_start_that_is_refused_leaves_the_old_format() {
+    let (mut daemon, missing) = (prepared("format-1-host"), "no-such.pem".to_owned());
+    let tls = ["--tls-cert".into(), missing.clone(), "--tls-key".into(), missing];
+    for flags in [vec!["--yarn".into()], tls.into()] {
+        daemon.flags = flags;
+        daemon.refusal_to_start();
+        // The last byte of SQLite's `user_version`.
+        assert_eq!(fs::read(daemon.path("data/books.sqlite")).unwrap()[63], 1);
+        assert!(!fs::exists(daemon.path("data/books.sqlite-wal")).unwrap());
+    }
+}

@@ -73,7 +73,9 @@ fn keyed(key: &[u8]) -> Hmac<Sha256> {
 impl Permit {
     /// What a signature covers: the permit as JSON.
     pub fn signed_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a permit is plain data")
+        let mut bytes = Vec::with_capacity(384);
+        serde_json::to_writer(&mut bytes, self).expect("a permit is plain data");
+        bytes
     }
 }
 
@@ -90,18 +92,24 @@ impl Keyring {
 
     /// Signs a permit for the node that it names.
     pub fn sign(&self, permit: Permit) -> Token {
-        let signature = self.node_key(&permit.node).mac(&permit).finalize().into_bytes().into();
-        Token { permit, signature }
+        Token { signature: self.signed(&permit).1, permit }
+    }
+
+    /// What a permit's signature covers, and the signature.
+    pub fn signed(&self, permit: &Permit) -> (Vec<u8>, [u8; 32]) {
+        let bytes = permit.signed_bytes();
+        let signature = self.node_key(&permit.node).mac(&bytes).finalize().into_bytes().into();
+        (bytes, signature)
     }
 }
 
 impl NodeKey {
     pub(crate) fn verifies(&self, token: &Token) -> bool {
-        self.mac(&token.permit).verify_slice(&token.signature).is_ok()
+        self.mac(&token.permit.signed_bytes()).verify_slice(&token.signature).is_ok()
     }
 
-    fn mac(&self, permit: &Permit) -> Hmac<Sha256> {
-        keyed(&self.0).chain_update(permit.signed_bytes())
+    fn mac(&self, bytes: &[u8]) -> Hmac<Sha256> {
+        keyed(&self.0).chain_update(bytes)
     }
 }
 

@@ -127,7 +127,10 @@ fn a_lost_node_is_remembered_while_that_matters_and_no_longer() {
     assert_eq!(Vec::from_iter(ledger.known_nodes().map(|node| &*node.name)), ["repaired"]);
 
     ledger.remove_node(&"repaired".into()).unwrap();
-    ledger.advance(3_100);
+    // As at a start with the clock a day ahead.
+    ledger.advance_after_deafness(86_403_099, 86_400_000);
+    assert_eq!(ledger.known_nodes().count(), 1);
+    ledger.advance(86_403_100);
     assert_eq!(ledger.known_nodes().count(), 0);
     join(ledger, "new", "r", 1).unwrap();
     assert_eq!((ledger.find_node("new").unwrap().id, ledger.audit()), (NodeId(0), Vec::new()));

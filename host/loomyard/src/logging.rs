@@ -9,7 +9,7 @@ use tracing_subscriber::EnvFilter;
 
 /// A daemon drops lines while this many wait to be written.
 const LINES_WAITING: usize = 16_384;
-const FLUSH_TIME: Duration = Duration::from_millis(300);
+const FLUSH_TIME: Duration = Duration::from_millis(700);
 
 static WORKER: Mutex<Option<WorkerGuard>> = Mutex::new(None);
 
@@ -35,11 +35,19 @@ pub fn start_for_daemon(json: bool) {
     if json { logs.json().init() } else { logs.with_ansi(io::stderr().is_terminal()).init() }
 }
 
-/// Gives a daemon's waiting lines a moment to be written, before the process ends.
-pub fn flush() {
-    let Some(worker) = WORKER.lock().ok().and_then(|mut kept| kept.take()) else { return };
-    let (done, written) = mpsc::channel::<()>();
-    // Dropping it waits for the lines, and may itself block on standard error.
-    let _ = std::thread::Builder::new().spawn(move || drop((worker, done)));
-    let _ = written.recv_timeout(FLUSH_TIME);
+/// Writes any waiting lines, and then the last words. A daemon gives that only a moment, since it
+/// must end even if standard error is blocked.
+pub fn finish(last_words: Option<String>) {
+    let worker = WORKER.lock().ok().and_then(|mut kept| kept.take());
+    let (is_daemon, (done, written)) = (worker.is_some(), mpsc::channel::<()>());
+    let write = move || {
+        drop(worker);
+        last_words.into_iter().for_each(crate::output::note);
+        drop(done);
+    };
+    if !is_daemon {
+        write();
+    } else if std::thread::Builder::new().spawn(write).is_ok() {
+        let _ = written.recv_timeout(FLUSH_TIME);
+    }
 }

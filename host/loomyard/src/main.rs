@@ -12,6 +12,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use loomyard_sim::printable;
 
+/// Requests, jobs and rows are made on one thread and freed on another, which is slow in glibc.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A cluster scheduler whose decisions are WebAssembly plug-ins.
 #[derive(Parser)]
 #[command(version, after_help = "Start with `loomyard demo`.")]
@@ -81,9 +85,11 @@ fn main() -> ExitCode {
         Verb::Operate(verb) => verb.run(&common),
         Verb::Reference(verb) => verb.run(&common, Cli::command()),
     };
-    logging::flush();
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    output::note(format!("error: {}", lines.join("\n")));
-    ExitCode::FAILURE
+    let failure = outcome.err().map(|error| {
+        let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+        format!("error: {}", lines.join("\n"))
+    });
+    let status = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    logging::finish(failure);
+    status
 }

@@ -5,13 +5,13 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::{Interrupt, Problem, SandboxConfig, contract, limits};
 
@@ -20,6 +20,9 @@ const INVALID: u8 = 3;
 const POLL: Duration = Duration::from_millis(5);
 /// Scheduling goes first when cores are scarce.
 const NICENESS: i32 = 5;
+
+/// Running out of memory never causes these.
+const OUTSIDE_SIGNALS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::HUP];
 
 /// A command that calls [`run_compiler`] with the number that is appended to it.
 #[derive(Clone, Debug)]
@@ -63,6 +66,12 @@ impl CompilerProgram {
             Some(code) if code == i32::from(INVALID) => {
                 Err(Problem::Invalid(String::from_utf8_lossy(&output).into()))
             }
+            None if OUTSIDE_SIGNALS
+                .iter()
+                .any(|signal| status.signal() == Some(signal.as_raw())) =>
+            {
+                Err(Problem::Host(format!("the compiler was stopped ({status})")))
+            }
             _ => Err(Problem::CompileMemory { mib, status }),
         }
     }
@@ -70,13 +79,14 @@ impl CompilerProgram {
 
 /// Whatever it returns, the child has ended.
 fn supervise(child: &mut Child, ms: u64, interrupt: &Interrupt) -> Result<ExitStatus, Problem> {
-    let start = Instant::now();
+    // Counted in polls, so that time in which the daemon was suspended is left out.
+    let mut polls = 0..ms / POLL.as_millis() as u64;
     let problem = loop {
         match child.try_wait() {
             Ok(Some(status)) => return Ok(status),
             Err(error) => break Problem::Host(error.to_string()),
             _ if interrupt.is_raised() => break Problem::Interrupted,
-            _ if start.elapsed() > Duration::from_millis(ms) => break Problem::CompileTime { ms },
+            _ if polls.next().is_none() => break Problem::CompileTime { ms },
             _ => thread::sleep(POLL),
         }
     };

@@ -25,4 +25,4 @@ pub use limits::{Allowance, Budget, COMPONENT_BYTES, CallLimits, SandboxConfig};
 pub use load::{Loaded, PolicySet, Sandbox};
 pub use meter::Meter;
 pub use set::{PolicyRef, Source};
-pub use watchdog::Interrupt;
+pub use watchdog::{Interrupt, thread_time};

@@ -20,14 +20,20 @@ pub struct Clock {
     /// One moment, by the system's steady clock and by the books'.
     origin: (Instant, Millis),
     jump: Option<(Instant, String)>,
+    /// Deafness of under a millisecond, which the books have yet to be told of.
+    deaf: Duration,
 }
 
 impl Clock {
     /// Moves the books on by the time for which the daemon was down, which counts against no one.
     pub fn start(ledger: &mut Ledger) -> Self {
         let down_ms = wall_clock().saturating_sub(ledger.wall_time(ledger.now()));
-        let mut clock = Self { origin: (Instant::now(), ledger.now() + down_ms), jump: None };
-        clock.advance(ledger, Duration::ZERO);
+        let mut clock = Self {
+            origin: (Instant::now(), ledger.now() + down_ms),
+            jump: None,
+            deaf: Duration::ZERO,
+        };
+        clock.advance(ledger, Duration::from_millis(down_ms));
         clock
     }
 
@@ -35,11 +41,12 @@ impl Clock {
         self.origin.1 + self.origin.0.elapsed().as_millis() as Millis
     }
 
-    /// Moves the books on to now. For all but `listened` of that time, the daemon was deaf.
-    pub fn advance(&mut self, ledger: &mut Ledger, listened: Duration) {
+    /// Moves the books on to now. For `deaf` of that time, the daemon could not listen.
+    pub fn advance(&mut self, ledger: &mut Ledger, deaf: Duration) {
         let (now, wall) = (self.now(), wall_clock());
         let read_together = self.now() - now < FOLLOWED_MS / 2;
-        let deaf_ms = (now - ledger.now()).saturating_sub(listened.as_millis() as Millis);
+        let deaf_ms = ((self.deaf + deaf).as_millis() as Millis).min(now - ledger.now());
+        self.deaf = self.deaf + deaf - Duration::from_millis(deaf_ms);
         ledger.advance_after_deafness(now, deaf_ms);
         let expected = ledger.wall_time(now);
         if read_together && wall.abs_diff(expected) >= FOLLOWED_MS {
@@ -84,7 +91,7 @@ mod tests {
 
     /// A reading is passed over if the thread was held up in the middle of it.
     fn warning(clock: &mut Clock, ledger: &mut Ledger) -> String {
-        let read = |_| (clock.advance(ledger, Duration::MAX), clock.warning()).1;
+        let read = |_| (clock.advance(ledger, Duration::ZERO), clock.warning()).1;
         (0..100).find_map(read).unwrap()
     }
 

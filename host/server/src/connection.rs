@@ -23,9 +23,20 @@ const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// From an answer until it has been read and the head of the next request has arrived.
 const NEXT_REQUEST: Duration = Duration::from_secs(60);
 
+/// Either of those, when other connections are waiting for a place.
+const WHEN_CROWDED: Duration = Duration::from_secs(1);
+
+/// What the listener tells its connections.
+pub struct Signals {
+    pub draining: watch::Receiver<bool>,
+    /// Sent to while a new connection waits for a place.
+    pub crowded: watch::Receiver<()>,
+}
+
 struct Activity {
     requests: usize,
-    deadline: Instant,
+    idle_since: Instant,
+    limit: Duration,
 }
 
 #[derive(Clone)]
@@ -44,18 +55,22 @@ impl Watch {
         Busy(self.clone())
     }
 
-    fn time_left(&self) -> Duration {
+    fn time_left(&self, longest: Duration) -> Duration {
         match *self.lock() {
-            Activity { requests: 0, deadline } => {
-                deadline.saturating_duration_since(Instant::now())
+            Activity { requests: 0, idle_since, limit } => {
+                limit.min(longest).saturating_sub(idle_since.elapsed())
             }
-            _ => NEXT_REQUEST,
+            _ => longest,
         }
     }
 
-    async fn lapse(&self) {
-        while !self.time_left().is_zero() {
-            tokio::time::sleep(self.time_left()).await;
+    async fn lapse(&self, mut crowded: watch::Receiver<()>) {
+        let mut longest = NEXT_REQUEST;
+        while !self.time_left(longest).is_zero() {
+            longest = tokio::select! {
+                () = tokio::time::sleep(self.time_left(NEXT_REQUEST)) => NEXT_REQUEST,
+                Ok(()) = crowded.changed() => WHEN_CROWDED,
+            };
         }
     }
 }
@@ -64,7 +79,7 @@ impl Drop for Busy {
     fn drop(&mut self) {
         let mut activity = self.0.lock();
         activity.requests -= 1;
-        activity.deadline = Instant::now() + NEXT_REQUEST;
+        (activity.idle_since, activity.limit) = (Instant::now(), NEXT_REQUEST);
     }
 }
 
@@ -77,9 +92,9 @@ pub async fn serve(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     router: Router,
-    draining: watch::Receiver<bool>,
+    Signals { draining, crowded }: Signals,
 ) {
-    let activity = Activity { requests: 0, deadline: Instant::now() + FIRST_REQUEST };
+    let activity = Activity { requests: 0, idle_since: Instant::now(), limit: FIRST_REQUEST };
     let watch = Watch(Arc::new(Mutex::new(activity)));
     let talk = async {
         stream.set_nodelay(true)?;
@@ -93,7 +108,7 @@ pub async fn serve(
     tokio::select! {
         biased;
         ended = talk => ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection failed")),
-        () = watch.lapse() => tracing::debug!("a silent connection was closed"),
+        () = watch.lapse(crowded) => tracing::debug!("a silent connection was closed"),
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Deployer {
     engine: Handle,
     /// One at a time, so that one compiler runs, and none tidies away the component of another.
     turn: Mutex<()>,
+    /// The same among rollbacks that have to load a policy, which do not wait for that turn.
+    rollback_turn: Mutex<()>,
     /// How many rollbacks and pushes of `native` there have been.
     rescues: Arc<AtomicU64>,
 }
@@ -38,14 +40,30 @@ impl Push {
     }
 }
 
+pub const SUPERSEDED: &str = "superseded";
+
 fn superseded() -> Failure {
     let message = "a rollback or a push of `native` came meanwhile, so nothing was changed";
-    Failure::conflict("superseded", message)
+    Failure::conflict(SUPERSEDED, message)
+}
+
+/// Called on the engine's thread, where rescues are counted.
+fn unless_abandoned(state: &State, abandon: &Interrupt) -> Result<(), Failure> {
+    if state.vitals.is_stopping() {
+        return Err(Failure::unavailable("the daemon is stopping, and did nothing"));
+    }
+    if abandon.is_raised() { Err(superseded()) } else { Ok(()) }
 }
 
 impl Deployer {
     pub fn new(loader: Loader, engine: Handle) -> Self {
-        Self { loader, engine, turn: Mutex::default(), rescues: Arc::default() }
+        Self {
+            loader,
+            engine,
+            turn: Mutex::default(),
+            rollback_turn: Mutex::default(),
+            rescues: Arc::default(),
+        }
     }
 
     pub fn push(&self, push: Push, who: &str) -> Result<Swap, Failure> {
@@ -58,7 +76,8 @@ impl Deployer {
             if checked { loader::check(&set, abandon).map(|()| set) } else { Ok(set) }
         };
         if is_rescue {
-            self.rescue(prepare(&Interrupt::default())?, swap)
+            let set = prepare(&Interrupt::default())?;
+            self.rescue(move |state| swap(state, set))
         } else {
             self.in_turn(prepare, swap)
         }
@@ -101,10 +120,15 @@ impl Deployer {
         let (target, policies) = found?.ok_or_else(missing)?;
         let set = policies.iter().map(|(policy, loaded)| match loaded {
             Some(loaded) => Ok(self.loader.start(&policy.label, &policy.settings, loaded)),
-            None => self.loader.revive(policy, &abandon),
+            None => {
+                let _turn = self.rollback_turn.lock().unwrap_or_else(PoisonError::into_inner);
+                self.loader.revive(policy, &abandon)
+            }
         });
+        let set = set.collect::<Result<_, _>>().map_err(Failure::from);
         let terms = explained(terms, &format!("back to revision {target}"))?;
-        self.rescue(set.collect::<Result<_, _>>()?, move |state, set| {
+        self.rescue(move |state| {
+            let set = unless_abandoned(state, &abandon).and(set)?;
             // Once it has left the history, its components may have been tidied away.
             state.revisions.find(target).ok_or_else(missing)?;
             state.swap(set, terms, &who)
@@ -139,7 +163,7 @@ impl Deployer {
             Ok(())
         });
         taken.or_else(
-            |failure| if failure.problem == superseded().problem { Ok(()) } else { Err(failure) },
+            |failure| if failure.problem.code == SUPERSEDED { Ok(()) } else { Err(failure) },
         )
     }
 
@@ -161,13 +185,8 @@ impl Deployer {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let set = prepare(&abandon);
         let (outcome, needed) = self.engine.apply_blocking(move |state| {
-            let outcome = match abandon.is_raised() {
-                true if state.vitals.is_stopping() => {
-                    Err(Failure::unavailable("the daemon is stopping, and did nothing"))
-                }
-                true => Err(superseded()),
-                false => set.and_then(|set| change(state, set)),
-            };
+            let outcome =
+                unless_abandoned(state, &abandon).and(set).and_then(|set| change(state, set));
             (outcome, state.digests())
         })?;
         if let Err(error) = self.loader.folder.drop_components_except(&needed) {
@@ -178,12 +197,11 @@ impl Deployer {
 
     fn rescue(
         &self,
-        set: Vec<Ready>,
-        swap: impl FnOnce(&mut State, Vec<Ready>) -> Result<Swap, Failure> + Send + 'static,
+        swap: impl FnOnce(&mut State) -> Result<Swap, Failure> + Send + 'static,
     ) -> Result<Swap, Failure> {
         let rescues = self.rescues.clone();
         self.engine.apply_urgently(move |state| {
-            swap(state, set).inspect(|swap| _ = rescues.fetch_add((!swap.dry_run).into(), Relaxed))
+            swap(state).inspect(|swap| _ = rescues.fetch_add((!swap.dry_run).into(), Relaxed))
         })?
     }
 }

@@ -27,8 +27,14 @@ use crate::writer::Commit;
 const SLICE: Duration = Duration::from_millis(10);
 /// The engine takes a turn and reaches the writer at least this often, which shows that both work.
 const PULSE: Duration = Duration::from_millis(250);
-/// So much of a turn counts as listening, since a job waits about that long at the best of times.
+/// No more of one turn than this counts as time in which the daemon listened.
 const ORDINARY_TURN: Duration = Duration::from_millis(100);
+/// While the engine is behind, one part in this many of its time counts. Callers are then served
+/// slowly, and yet a node that has died must be noticed in the end.
+const BEHIND_DISCOUNT: u32 = 10;
+
+/// A further long poll ends the app's oldest, so that one app cannot use up `max_requests`.
+const POLLS_PER_APP: usize = 8;
 
 pub struct State {
     pub scheduler: Scheduler,
@@ -48,6 +54,8 @@ pub struct State {
     waiters: HashMap<AppId, Vec<oneshot::Sender<()>>>,
     /// Sent to when there is nothing left to decide.
     pub decided: watch::Sender<()>,
+    /// Since when the engine has had a paused pass, or more jobs than a turn takes.
+    pub behind_since: Option<Instant>,
 }
 
 impl State {
@@ -75,6 +83,7 @@ impl State {
             watch_failure,
             waiters,
             decided,
+            behind_since: None,
         })
     }
 
@@ -88,6 +97,7 @@ impl State {
             (self.waiters.entry(app).or_default(), oneshot::channel());
         waiters.retain(|waiter| !waiter.is_closed());
         waiters.push(sender);
+        waiters.drain(..waiters.len().saturating_sub(POLLS_PER_APP));
         receiver
     }
 
@@ -152,14 +162,13 @@ impl State {
     /// Runs until it is told to stop, or the writer has failed.
     pub fn run(mut self, jobs: &Jobs, writer: &SyncSender<Commit>) {
         let in_charge = self.ledger().config().custody == Custody::Host;
-        let (mut idle, mut sent_at) = (Duration::ZERO, Instant::now());
+        let (mut idle, mut sent_at, mut woke_at) = (Duration::ZERO, Instant::now(), Instant::now());
         loop {
             let (asleep, first) = (Instant::now(), jobs.recv_timeout(idle));
             let is_last = jobs.is_closed();
-            // Sleeping for longer than was meant shows that the process was suspended.
-            let listened = asleep.elapsed().min(idle) + ORDINARY_TURN;
-            let listened = if self.vitals.is_turning_away() { Duration::ZERO } else { listened };
-            self.clock.advance(self.scheduler.ledger_mut(), listened);
+            let busy = asleep - std::mem::replace(&mut woke_at, Instant::now());
+            let deaf = self.deafness(busy, woke_at - asleep, idle);
+            self.clock.advance(self.scheduler.ledger_mut(), deaf);
             self.heartbeats.pass_on(self.scheduler.ledger_mut());
 
             let answers = self.turn(first, jobs, in_charge);
@@ -176,10 +185,21 @@ impl State {
         }
     }
 
+    /// For how much of the last turn, and of the sleep after it, the daemon could not listen.
+    fn deafness(&self, busy: Duration, slept: Duration, meant_to_sleep: Duration) -> Duration {
+        if self.vitals.is_turning_away() {
+            return busy + slept;
+        }
+        let counted = if self.behind_since.is_some() { busy / BEHIND_DISCOUNT } else { busy };
+        // Sleeping for much longer than was meant shows that the process was suspended.
+        busy - counted.min(ORDINARY_TURN) + slept.saturating_sub(meant_to_sleep + ORDINARY_TURN)
+    }
+
     fn turn(&mut self, first: Option<Job>, jobs: &Jobs, in_charge: bool) -> Vec<AfterCommit> {
         let opened = Instant::now();
         let more = std::iter::from_fn(|| (opened.elapsed() < GROUP).then(|| jobs.try_recv())?);
         let group: Vec<_> = first.into_iter().chain(more).filter_map(|job| job(self)).collect();
+        let is_full = opened.elapsed() >= GROUP;
         if in_charge {
             self.decide(SLICE, &mut |_| {});
         } else {
@@ -190,6 +210,8 @@ impl State {
             // It fails only if no one is waiting.
             let _ = self.decided.send(());
         }
+        let is_behind = is_full || self.scheduler.has_work();
+        self.behind_since = is_behind.then(|| self.behind_since.unwrap_or(opened));
         group.into_iter().map(|job| job(self)).collect()
     }
 

@@ -59,7 +59,7 @@ impl Heartbeats {
         unread.values().for_each(|report| _ = ledger.report(report));
     }
 
-    /// After the books have taken a report from each of these nodes.
+    /// After the books have taken a report from each of these nodes, which may soon send a quiet one.
     pub fn note_reported<'a>(&self, ledger: &Ledger, nodes: impl Iterator<Item = &'a Name>) {
         // In this mode a heartbeat is an offer of the node, and so is news.
         if ledger.config().mode == Mode::Heartbeat {

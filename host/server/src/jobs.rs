@@ -1,5 +1,6 @@
 //! The queue by which other threads reach the engine.
 
+use std::convert::identity;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
@@ -20,7 +21,8 @@ pub const GROUP: Duration = Duration::from_millis(20);
 /// One that need not be durable has only the first.
 pub type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
 type AfterPass = Box<dyn FnOnce(&mut State) -> AfterCommit>;
-pub type AfterCommit = Box<dyn FnOnce() + Send>;
+/// Sent to once the commit is durable.
+pub type AfterCommit = oneshot::Sender<()>;
 
 /// The engine's end of the queue.
 pub struct Jobs {
@@ -48,37 +50,55 @@ pub struct Handle {
     sender: SyncSender<Job>,
     closed: Arc<AtomicBool>,
     vitals: Arc<Vitals>,
+    viewing: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub fn queue(vitals: Arc<Vitals>) -> (Handle, Jobs) {
     let ((sender, receiver), closed) = (mpsc::sync_channel(QUEUE), Arc::<AtomicBool>::default());
-    (Handle { sender, closed: closed.clone(), vitals }, Jobs { receiver, closed })
+    (
+        Handle { sender, closed: closed.clone(), vitals, viewing: Arc::default() },
+        Jobs { receiver, closed },
+    )
 }
 
 fn stopped<E>(_: E) -> Failure {
     Failure::unavailable("the daemon is stopping, and may not have done this; try again")
 }
 
+/// A job's result, which must not be acted on until the commit is.
+pub struct Undurable<R> {
+    result: oneshot::Receiver<R>,
+    committed: oneshot::Receiver<()>,
+}
+
+impl<R> Undurable<R> {
+    /// Passes the result through `prepare` while the commit is being written, and waits for that.
+    pub async fn durably<T>(self, prepare: impl FnOnce(R) -> T) -> Result<T, Failure> {
+        let prepared = prepare(self.result.await.map_err(stopped)?);
+        self.committed.await.map(|()| prepared).map_err(stopped)
+    }
+}
+
 fn durable_job<A: 'static, R: Send + 'static>(
     before: impl FnOnce(&mut State) -> A + Send + 'static,
     after: impl FnOnce(&mut State, A) -> R + Send + 'static,
-) -> (Job, oneshot::Receiver<R>) {
-    let (sender, receiver) = oneshot::channel();
+) -> (Job, Undurable<R>) {
+    let ((sender, result), (commit, committed)) = (oneshot::channel(), oneshot::channel());
     let job: Job = Box::new(move |state| {
         let applied = before(state);
         Some(Box::new(move |state| {
-            let answer = after(state, applied);
-            Box::new(move || drop(sender.send(answer)))
+            drop(sender.send(after(state, applied)));
+            commit
         }))
     });
-    (job, receiver)
+    (job, Undurable { result, committed })
 }
 
 impl Handle {
     fn offer(&self, job: Job) -> Result<(), Failure> {
         self.sender.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => {
-                self.vitals.note_turned_away();
+                self.vitals.note_turned_away("too many requests wait for the scheduler");
                 Failure::overloaded()
             }
             TrySendError::Disconnected(_) => stopped(()),
@@ -114,31 +134,40 @@ impl Handle {
         receiver.await.map_err(stopped)
     }
 
-    /// Runs `before`, lets the engine decide for a moment, runs `after`,
-    /// and returns once all of it is durable.
-    pub async fn around_pass<A: 'static, R: Send + 'static>(
+    /// Runs `before`, lets the engine decide for a moment, and runs `after`.
+    pub fn around_pass<A: 'static, R: Send + 'static>(
         &self,
         before: impl FnOnce(&mut State) -> A + Send + 'static,
         after: impl FnOnce(&mut State, A) -> R + Send + 'static,
-    ) -> Result<R, Failure> {
+    ) -> Result<Undurable<R>, Failure> {
         let (job, answer) = durable_job(before, after);
-        self.offer(job)?;
-        answer.await.map_err(stopped)
+        self.offer(job).map(|()| answer)
     }
 
+    /// Returns once what the command did is durable.
     pub async fn apply<R: Send + 'static>(
         &self,
         command: impl FnOnce(&mut State) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        self.around_pass(command, |_, answer| answer).await
+        self.around_pass(command, |_, answer| answer)?.durably(identity).await
     }
 
-    /// Looks at the books once the engine has had a moment to decide.
+    /// Runs `work` once the engine has had a moment to decide.
+    pub fn after_pass<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<Undurable<R>, Failure> {
+        self.around_pass(|_| (), |state, ()| work(state))
+    }
+
+    /// Looks at the books. A view can be costly, so they go one at a time, and a crowd of readers
+    /// waits on itself and not in front of nodes and apps.
     pub async fn view<R: Send + 'static>(
         &self,
         view: impl FnOnce(&mut State) -> R + Send + 'static,
     ) -> Result<R, Failure> {
-        self.around_pass(|_| (), |state, ()| view(state)).await
+        let _turn = self.viewing.lock().await;
+        self.after_pass(view)?.durably(identity).await
     }
 
     /// As [`apply`](Self::apply), from a thread that may block. It waits for room in the queue.
@@ -148,7 +177,8 @@ impl Handle {
     ) -> Result<R, Failure> {
         let (job, answer) = durable_job(command, |_, answer| answer);
         self.sender.send(job).map_err(stopped)?;
-        answer.blocking_recv().map_err(stopped)
+        answer.committed.blocking_recv().map_err(stopped)?;
+        answer.result.blocking_recv().map_err(stopped)
     }
 
     /// As [`apply_blocking`](Self::apply_blocking), and cuts short a policy that keeps it waiting.

@@ -1,9 +1,10 @@
 //! The socket, with or without TLS, and how many connections it takes.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,7 +14,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 
-use crate::connection;
+use crate::connection::{self, Signals};
 use crate::serve::{Options, ServeError};
 use crate::vitals::Vitals;
 
@@ -24,7 +25,6 @@ const SPARE_FILES: u64 = 128;
 const MOST_FILES: u64 = 1 << 20;
 const BACKLOG: u32 = 4096;
 const RETRY: Duration = Duration::from_millis(100);
-const WARN_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Listener {
     socket: TcpListener,
@@ -58,37 +58,33 @@ impl Listener {
     pub async fn serve(self, router: Router, vitals: &Vitals, draining: watch::Receiver<bool>) {
         let files = raise_limit_on_files();
         let most = files - SPARE_FILES.min(files / 2);
-        let (slots, mut warned_at) = (Arc::new(Semaphore::new(most as usize)), None::<Instant>);
+        let (slots, crowded) = (Arc::new(Semaphore::new(most as usize)), watch::Sender::new(()));
+        let make_room = |cause: &dyn Display| {
+            vitals.note_turned_away(format_args!("{cause}. Raise the hard limit of `ulimit -n`"));
+            crowded.send_replace(());
+        };
         let accept_all = async {
             loop {
-                let trouble = match tokio::time::timeout(RETRY, slots.clone().acquire_owned()).await
-                {
-                    Ok(slot) => match self.socket.accept().await {
-                        Ok((stream, _)) => {
-                            let served = connection::serve(
-                                stream,
-                                self.tls.clone(),
-                                router.clone(),
-                                draining.clone(),
-                            );
-                            tokio::spawn(async move { (served.await, slot) });
-                            continue;
-                        }
-                        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
-                        Err(error) => {
-                            tokio::time::sleep(RETRY).await;
-                            error.to_string()
-                        }
-                    },
-                    Err(_) => format!("{most} are open, and the limit on open files is {files}"),
+                let stream = match self.socket.accept().await {
+                    Ok((stream, _)) => stream,
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                    Err(error) => {
+                        make_room(&error);
+                        tokio::time::sleep(RETRY).await;
+                        continue;
+                    }
                 };
-                vitals.note_turned_away();
-                if warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
-                    tracing::warn!(
-                        "new connections have to wait: {trouble}. Raise the hard limit of `ulimit -n`"
-                    );
-                    warned_at = Some(Instant::now());
-                }
+                let slot = loop {
+                    match tokio::time::timeout(RETRY, slots.clone().acquire_owned()).await {
+                        Ok(slot) => break slot,
+                        Err(_) => make_room(&format!(
+                            "{most} connections are open, and the limit on open files is {files}"
+                        )),
+                    }
+                };
+                let signals = Signals { draining: draining.clone(), crowded: crowded.subscribe() };
+                let served = connection::serve(stream, self.tls.clone(), router.clone(), signals);
+                tokio::spawn(async move { (served.await, slot) });
             }
         };
         tokio::select! { () = accept_all => {}, () = connection::drain_begins(draining.clone()) => {} }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use base64::Engine;
@@ -11,6 +11,7 @@ use loomyard_core::limits;
 use loomyard_core::policy::{FaultKind, Hook};
 use loomyard_sandbox::{
     COMPONENT_BYTES, Interrupt, LoadError, Loaded, PolicyRef, PolicySet, Problem, Sandbox, Source,
+    thread_time,
 };
 use loomyard_store::{Folder, StoreError};
 use serde_json::{Map, Value};
@@ -139,12 +140,12 @@ pub fn check(set: &[Ready], abandon: &Interrupt) -> Result<(), Failure> {
         if digest.is_none() || *digest == shipped {
             continue;
         }
-        let (start, abandon) = (Instant::now(), abandon.clone());
-        let stop = Interrupt::when(move || abandon.is_raised() || start.elapsed() > CHECK_TIME);
+        let (until, abandon) = (thread_time() + CHECK_TIME, abandon.clone());
+        let stop = Interrupt::when(move || abandon.is_raised() || thread_time() > until);
         let Some(failure) = loomyard_check::check(&loaded.fork(stop)).failure else { continue };
         let not_its_own = [FaultKind::Host, FaultKind::Interrupted].map(|kind| kind.to_string());
         let flaw = match failure.flaw {
-            _ if start.elapsed() > CHECK_TIME => {
+            _ if thread_time() > until => {
                 format!("It is too slow to finish the check in {} s", CHECK_TIME.as_secs())
             }
             flaw if not_its_own.contains(&flaw.kind) => {

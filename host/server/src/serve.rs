@@ -102,6 +102,9 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
     state.ledger().forget_lost_nodes_after(options.server.lost_node_ms);
     let loader = Loader::new(options.sandbox.clone(), folder.clone(), vitals.clone());
     restore_policies(&mut state, &store, &loader)?;
+    let runtime = tokio::runtime::Runtime::new().map_err(start_error)?;
+    let listener = runtime.block_on(async { Listener::bind(&options) })?;
+    // This is the first commit, and nothing after it can refuse the start.
     let (keyring, directory) = open_secrets(&mut state, &mut store, &folder, options.custodian)?;
     let watched = store.load(Table::Watched)?.pop().flatten();
     vitals.commits.store(store.commits(), std::sync::atomic::Ordering::Relaxed);
@@ -112,6 +115,8 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
         deployer: Deployer::new(loader, engine.clone()),
         deployments: Arc::new(Semaphore::new(DEPLOYMENTS)),
         in_flight: Semaphore::new(options.server.max_requests as usize),
+        reports_in_flight: Semaphore::new(options.server.max_requests as usize),
+        explaining: Default::default(),
         requests: Default::default(),
         yarn: Default::default(),
         custodian: options.custodian,
@@ -138,9 +143,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
         spawn(WATCH_THREAD, move || crate::watch::watch(&api, &folder, watched))?;
     }
 
-    let runtime = tokio::runtime::Runtime::new().map_err(start_error)?;
     let served = runtime.block_on(async {
-        let listener = Listener::bind(&options)?;
         let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
         ready(&listener.url, Relay(Arc::downgrade(&api)));

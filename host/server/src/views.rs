@@ -80,6 +80,7 @@ impl State {
                 .chain(self.halt_warning())
                 .chain(self.watch_failure.clone())
                 .chain(self.clock.warning())
+                .chain(self.vitals.warning())
                 .chain(silence)
                 .chain(violations)
                 .collect(),

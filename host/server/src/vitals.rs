@@ -1,5 +1,6 @@
 //! What the daemon's threads tell one another without going through the engine's queue.
 
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -14,16 +15,26 @@ const URGENT_WAIT: Duration = Duration::from_millis(250);
 /// A caller that is turned away is told to try again after this long.
 const RETRY: Duration = Duration::from_secs(1);
 
+const REPORT_TIME: Duration = Duration::from_secs(1);
+/// Turning callers away is logged again after this long without.
+const EPISODE: Duration = Duration::from_secs(60);
+
 /// From now on, a panic on a thread that the daemon cannot do without ends the process. A panic in
 /// the handler of one request fails only that request.
 pub fn exit_if_a_vital_thread_panics() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
         let vital = [ENGINE_THREAD, WRITER_THREAD, WATCH_THREAD, DRIVER_THREAD];
-        if std::thread::current().name().is_some_and(|name| vital.contains(&name)) {
-            std::process::exit(1);
+        if !std::thread::current().name().is_some_and(|name| vital.contains(&name)) {
+            return report(panic);
         }
+        // The report waits for ever if standard error is blocked.
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(REPORT_TIME);
+            std::process::exit(1)
+        });
+        report(panic);
+        std::process::exit(1);
     }));
 }
 
@@ -67,13 +78,22 @@ impl Vitals {
     }
 
     /// A request or a connection was not taken, for want of room.
-    pub fn note_turned_away(&self) {
+    pub fn note_turned_away(&self, cause: impl Display) {
+        if self.age(&self.turned_away_at).is_none_or(|age| age > EPISODE) {
+            tracing::warn!("callers are being turned away: {cause}");
+        }
         self.turned_away_at.store(self.now(), Relaxed);
     }
 
     /// Whether a node or an app may be silent only because it cannot get through.
     pub fn is_turning_away(&self) -> bool {
         self.age(&self.turned_away_at).is_some_and(|age| age < RETRY)
+    }
+
+    /// For the daemon's status.
+    pub fn warning(&self) -> Option<String> {
+        let lately = self.age(&self.turned_away_at).is_some_and(|age| age < EPISODE);
+        lately.then(|| "callers have been turned away in the last minute, and no node or app expires while they are. The log says why".into())
     }
 
     /// A job waits that must not be held up by a policy.

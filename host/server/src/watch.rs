@@ -9,12 +9,16 @@ use loomyard_sandbox::PolicyRef;
 use loomyard_store::{Change, Table};
 
 use crate::crypto::sha256_hex;
+use crate::deploy::SUPERSEDED;
 use crate::problem::Failure;
 use crate::routes::Api;
 use crate::wire::{Push, Pushed, Terms};
 
 /// Polled, since change notifications miss network mounts and swapped symbolic links.
 const PERIOD: Duration = Duration::from_millis(250);
+
+/// After a failure that was not the files' doing.
+const RETRY: Duration = Duration::from_secs(5);
 
 type Listing = Vec<(PathBuf, u64, SystemTime)>;
 
@@ -31,22 +35,22 @@ pub fn watch(api: &Weak<Api>, folder: &Path, mut deployed: Option<String>) {
             continue;
         }
         let files = listing.as_ref().map_err(Failure::invalid);
-        let failure = match files.and_then(|files| deploy(&api, files, deployed.clone())) {
-            Ok(digest) => {
-                deployed = digest;
-                None
-            }
-            Err(failure) => {
-                Some(format!("the watched folder was not deployed: {}", failure.problem))
-            }
-        };
+        let outcome = files.and_then(|files| deploy(&api, files, &mut deployed));
+        let may_pass = outcome.as_ref().is_err_and(|failure| failure.problem.code == "unavailable");
+        let failure = outcome
+            .err()
+            .map(|failure| format!("the watched folder was not deployed: {}", failure.problem));
         failure.iter().for_each(|reason| tracing::warn!(reason, "a deployment failed"));
         let change = Change::put(Table::Watched, 0, &deployed);
         let noted = api.engine.apply_blocking(|state| {
             state.watch_failure = failure;
             state.changes.push(change);
         });
-        handled = noted.ok().map(|()| listing);
+        if may_pass {
+            std::thread::sleep(RETRY);
+        } else {
+            handled = noted.ok().map(|()| listing);
+        }
     }
 }
 
@@ -64,8 +68,8 @@ fn list(folder: &Path) -> io::Result<Listing> {
     Ok(listing)
 }
 
-/// Returns the digest of what is now deployed. An empty folder leaves what is running.
-fn deploy(api: &Api, files: &Listing, last: Option<String>) -> Result<Option<String>, Failure> {
+/// Updates `last`, the digest of what was last deployed. An empty folder leaves what is running.
+fn deploy(api: &Api, files: &Listing, last: &mut Option<String>) -> Result<(), Failure> {
     let components = files
         .iter()
         .map(|(path, ..)| path)
@@ -76,8 +80,14 @@ fn deploy(api: &Api, files: &Listing, last: Option<String>) -> Result<Option<Str
     });
     let policies = policies.collect::<Result<Vec<_>, _>>()?;
     let digest = sha256_hex(serde_json::to_vec(&policies).map_err(Failure::invalid)?);
+    let mut outcome = Ok(());
     if !policies.is_empty() && last.as_ref() != Some(&digest) {
-        api.deployer.push(Push { policies, terms: Terms::default() }, "watched folder")?;
+        let push = Push { policies, terms: Terms::default() };
+        outcome = api.deployer.push(push, "watched folder").map(drop);
     }
-    Ok(Some(digest))
+    // What a rescue has cancelled counts as deployed, so that a restart does not undo the rescue.
+    if outcome.as_ref().err().is_none_or(|failure| failure.problem.code == SUPERSEDED) {
+        *last = Some(digest);
+    }
+    outcome
 }

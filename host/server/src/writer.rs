@@ -37,7 +37,7 @@ pub fn run(
         store.commit(changes.into_iter().flatten())?;
         vitals.commits.store(store.commits(), Relaxed);
         vitals.note_progress();
-        answers.into_iter().flatten().for_each(|answer| answer());
+        answers.into_iter().flatten().for_each(|answer| _ = answer.send(()));
     }
     Ok(())
 }

@@ -49,6 +49,9 @@ fn guardrail(text: &str) -> Option<()> {
 
 fn token(text: &str) -> Option<()> {
     let token = decode_token(text)?;
-    assert_eq!(decode_token(&encode_token(&token)), Some(token));
+    assert_eq!(
+        decode_token(&encode_token((token.permit.signed_bytes(), token.signature))),
+        Some(token)
+    );
     Some(())
 }

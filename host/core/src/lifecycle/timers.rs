@@ -33,20 +33,29 @@ impl Ledger {
 
     /// As [`advance`](Self::advance), where the driver could take no message for `deaf_ms` of the
     /// time since the last call. That time is counted against no node or app: not as silence, and
-    /// not toward a deadline for collecting or launching that it would have used up.
+    /// not toward a deadline for collecting or launching that it would have used up. Nor does it
+    /// bring a lost node nearer to being forgotten, since it may be only a clock that was wrong.
     pub fn advance_after_deafness(&mut self, now: Millis, deaf_ms: Millis) {
         let deaf_ms = deaf_ms.min(now.saturating_sub(self.now));
         if deaf_ms > 0 {
             self.deaf_ms += deaf_ms;
             let horizon = now + deaf_ms.min(CATCH_UP_MS);
             let due = self.timers.iter().take_while(|(at, _)| *at <= horizon);
-            let grants = due.filter_map(|(at, timer)| match *timer {
-                Timer::Container(id) => Some((id, at + deaf_ms)),
-                _ => None,
-            });
-            for (id, later) in Vec::from_iter(grants) {
-                if matches!(self.containers[&id].stage, Stage::Allocated | Stage::Acquired) {
-                    self.edit_container(id, |container| container.deadline = Some(later));
+            for (at, timer) in Vec::from_iter(due.copied()) {
+                let later = at + deaf_ms;
+                match timer {
+                    Timer::Container(id)
+                        if matches!(
+                            self.containers[&id].stage,
+                            Stage::Allocated | Stage::Acquired
+                        ) =>
+                    {
+                        self.edit_container(id, |container| container.deadline = Some(later));
+                    }
+                    Timer::Forget(id) => {
+                        self.plan_to_forget(id, Some(later.saturating_sub(self.now)))
+                    }
+                    _ => {}
                 }
             }
         }

@@ -32,7 +32,7 @@ pub struct Args {
 
 fn exit(error: KubeError) -> ! {
     tracing::error!(%error, "stopping");
-    crate::logging::flush();
+    crate::logging::finish(None);
     std::process::exit(1)
 }
 

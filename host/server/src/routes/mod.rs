@@ -1,6 +1,7 @@
 //! The routes, and what guards them all.
 
 mod apps;
+mod exchange;
 mod experiments;
 mod nodes;
 mod observe;
@@ -12,6 +13,7 @@ mod yarn;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use axum::body::HttpBody;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
@@ -28,10 +30,13 @@ use crate::jobs::Handle;
 use crate::metrics::Requests;
 use crate::problem::{Answer, Failure, as_problem};
 use crate::vitals::Vitals;
-pub use apps::longest_hold;
+pub use exchange::longest_hold;
 
+const REPORTS: &str = "/v1/reports";
 const PUSH: &str = "/v1/policies/push";
 const ROLLBACK: &str = "/v1/policies/rollback";
+/// A rollback or `push native` is no larger.
+const RESCUE_BYTES: u64 = 64 << 10;
 const BODY_BYTES: usize = 16 << 20;
 /// The largest component, in base64, and a little more.
 const PUSH_BYTES: usize = 96 << 20;
@@ -53,6 +58,9 @@ pub struct Api {
     pub deployer: Deployer,
     pub deployments: Arc<Semaphore>,
     pub in_flight: Semaphore,
+    /// Nodes' reports are counted apart, so that apps cannot keep them out.
+    pub reports_in_flight: Semaphore,
+    pub explaining: tokio::sync::Mutex<()>,
     pub keyring: Keyring,
     pub names: ResourceNames,
     pub epoch: Epoch,
@@ -69,9 +77,9 @@ type Shared = State<Arc<Api>>;
 pub fn router(api: Arc<Api>) -> Router {
     Router::new()
         .route("/v1/apps/{app}", put(apps::register).delete(apps::finish))
-        .route("/v1/apps/{app}/exchange", post(apps::exchange))
+        .route("/v1/apps/{app}/exchange", post(exchange::exchange))
         .route("/v1/containers/{container}", delete(apps::kill))
-        .route("/v1/reports", post(nodes::report))
+        .route(REPORTS, post(nodes::report))
         .route("/v1/nodes/{node}", delete(nodes::remove))
         .route("/v1/nodes/{node}/key", get(nodes::key))
         .route("/v1/nodes/{node}/cordon", put(nodes::cordon).delete(nodes::uncordon))
@@ -123,12 +131,14 @@ async fn in_charge(State(api): Shared, request: Request, next: Next) -> Response
 /// Bounds the requests that are under way, and times them.
 async fn admit(State(api): Shared, route: MatchedPath, request: Request, next: Next) -> Response {
     let start = Instant::now();
-    let response = match api.in_flight.try_acquire() {
+    let slots = if route.as_str() == REPORTS { &api.reports_in_flight } else { &api.in_flight };
+    let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= RESCUE_BYTES);
+    let response = match slots.try_acquire() {
         Ok(_slot) => next.run(request).await,
         // An operator must be able to replace the policy that has caused the overload.
-        Err(_) if [PUSH, ROLLBACK].contains(&route.as_str()) => next.run(request).await,
+        Err(_) if is_small && [PUSH, ROLLBACK].contains(&route.as_str()) => next.run(request).await,
         Err(_) => {
-            api.vitals.note_turned_away();
+            api.vitals.note_turned_away("`max_requests` requests are under way");
             Failure::overloaded().into_response()
         }
     };

@@ -47,7 +47,7 @@ pub async fn report(
             state.ledger().report(report.as_ref().map_err(Clone::clone)?)
         };
         let replies: Vec<_> = reports.iter().map(take).collect();
-        let nodes = reports.iter().flatten().map(|report| &report.node);
+        let nodes = reports.iter().flatten().filter(|own| own.rows.is_empty()).map(|own| &own.node);
         state.heartbeats.note_reported(state.scheduler.ledger(), nodes);
         (replies, reports)
     });

@@ -4,7 +4,7 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 
-use super::{apps, experiments, nodes, observe, policies, tokens};
+use super::{apps, exchange, experiments, nodes, observe, policies, tokens};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -12,7 +12,7 @@ use super::{apps, experiments, nodes, observe, policies, tokens};
     security(("token" = [])),
     components(schemas(crate::wire::Problem)),
     paths(
-        apps::register, apps::exchange, apps::finish, apps::explain, apps::kill,
+        apps::register, exchange::exchange, apps::finish, apps::explain, apps::kill,
         nodes::key, nodes::report, nodes::cordon, nodes::uncordon, nodes::remove,
         policies::push, policies::roll_back, policies::history, policies::faults, policies::logs,
         experiments::start, experiments::list, experiments::status, experiments::disagreements,

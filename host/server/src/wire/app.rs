@@ -331,14 +331,14 @@ impl Notice {
                 size: Amounts::of(&permit.size, names),
                 locality,
                 deadline_ms: permit.deadline,
-                token: encode_token(&keyring.sign(permit)),
+                token: encode_token(keyring.signed(&permit)),
             },
             books::Notice::Increase(permit) => Self::Increase {
                 container: Id(permit.container.0),
                 version: permit.version.0,
                 size: Amounts::of(&permit.size, names),
                 deadline_ms: permit.deadline,
-                token: encode_token(&keyring.sign(permit)),
+                token: encode_token(keyring.signed(&permit)),
             },
             books::Notice::Changed(id, status) => Self::Changed {
                 container: Id(id.0),

@@ -65,9 +65,12 @@ impl From<Id> for String {
 }
 
 /// A permit as JSON and its signature, each in base64url, joined by a dot.
-pub fn encode_token(token: &Token) -> String {
-    let permit = BASE64_URL_SAFE_NO_PAD.encode(token.permit.signed_bytes());
-    format!("{permit}.{}", BASE64_URL_SAFE_NO_PAD.encode(token.signature))
+pub fn encode_token((permit, signature): (Vec<u8>, [u8; 32])) -> String {
+    let mut token = String::with_capacity(2 * permit.len());
+    BASE64_URL_SAFE_NO_PAD.encode_string(permit, &mut token);
+    token.push('.');
+    BASE64_URL_SAFE_NO_PAD.encode_string(signature, &mut token);
+    token
 }
 
 /// Reads a token, without checking its signature.

@@ -40,16 +40,26 @@ impl Setup<'_> {
         world.quiet.clear();
         let (mut beat_at, mut busy_at) = (host.clock(), host.clock());
         while host.tick() {
-            let now = host.now();
-            while let Some(happening) = world.agenda.pop_due(now) {
+            // However far behind a slow host leaves it, nodes and apps keep being heard from.
+            let (now, period) = (host.now(), self.settings.heartbeat_ms);
+            let until = host.clock() + period;
+            while host.clock() < until
+                && let Some(happening) = world.agenda.pop_due(now)
+            {
                 world.happen(host, happening);
             }
             let mut apps: Vec<_> = world.apps.keys().copied().collect();
             apps.sort_unstable();
-            apps.into_iter().for_each(|app| world.collect(host, app));
+            for app in apps {
+                world.collect(host, app);
+                if host.clock() >= beat_at + period {
+                    beat_at = host.clock();
+                    world.report_all(host, true);
+                }
+            }
 
             let done = world.apps.is_empty() && !world.agenda.has_arrivals();
-            let beat = done || host.clock() >= beat_at + self.settings.heartbeat_ms;
+            let beat = done || host.clock() >= beat_at + period;
             beat_at = if beat { host.clock() } else { beat_at };
             if !world.report_all(host, beat) && done {
                 break;
