@@ -72,6 +72,17 @@ fn reply(
     (response, woken)
 }
 
+/// The outer failure is the engine's, and the inner one the app's.
+async fn collect_and_reply(
+    api: &Api,
+    answers: &[Option<Problem>],
+    (app, seen): (AppId, u64),
+    waits: bool,
+) -> Result<Result<Reply, Refusal>, Failure> {
+    let mail = api.engine.after_pass(move |state| collect(state, app, seen, waits))?;
+    mail.durably(|mail| mail.map(|mail| reply(api, answers, mail))).await
+}
+
 /// A pass that is under way, and may yet grant the app something.
 struct Deciding {
     grants: usize,
@@ -103,7 +114,7 @@ async fn follow_pass(api: &Api, app: AppId, mut pass: Deciding) -> Result<(), Fa
 }
 
 /// Sends a batch of requests, and collects notices, waiting for one if asked to.
-#[utoipa::path(post, path = "/v1/apps/{app}/exchange", params(("app" = String, Path)), request_body = Exchange, responses((status = OK, body = Exchanged)))]
+#[utoipa::path(post, path = "/v1/apps/{app}/exchange", tag = "apps", params(("app" = String, Path)), request_body = Exchange, responses((status = OK, body = Exchanged)))]
 pub async fn exchange(
     caller: AppCaller,
     State(api): Shared,
@@ -142,10 +153,7 @@ pub async fn exchange(
         exchanged.map(|(answers, mail)| (mail.map(|mail| reply(&api, &answers, mail)), answers))
     });
     let (first, answers) = prepared.await??;
-    let collect_again = async |waits| {
-        let mail = api.engine.after_pass(move |state| collect(state, app, seen, waits))?;
-        mail.durably(|mail| mail.map(|mail| reply(&api, &answers, mail))).await
-    };
+    let collect_again = |waits| collect_and_reply(&api, &answers, (app, seen), waits);
     let (response, woken) = match first {
         Ok(reply) => reply,
         // The batch is applied, so overload now must not read as "nothing was done".
