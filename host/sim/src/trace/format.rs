@@ -59,6 +59,10 @@ impl Format {
             _ if kubectl::is_yaml(head) => Ok(Self::KubectlYaml),
             Some(format) => Ok(format),
             None if head.contains('\0') => Err(unrecognised("it is not text".into())),
+            None if start.starts_with("JobID ") => {
+                Err(Invalid("this is sacct's output for reading. Run it with --parsable2".into())
+                    .into())
+            }
             None => {
                 let first: String = start.lines().next().unwrap_or("").chars().take(60).collect();
                 Err(unrecognised(format!("it starts with `{first}`")))

@@ -213,3 +213,106 @@ fn a_made_up_cluster_is_kept_busy_unless_the_settings_shape_it() {
     let workload = trace::load_for(file(table).path(), None, &settings, &[]).unwrap();
     assert_eq!((workload.nodes.len(), workload.totals().tasks), (5, 200));
 }
+
+#[test]
+fn steps_are_told_from_jobs_whatever_the_other_columns_are() {
+    let barred =
+        "JobID|JobName|Submit|End|NCPUS\n7|a|0|60|8\n7.batch|batch|0|60|8\n7.0|py|0|60|8\n";
+    let unsorted = "job_id,submit,end,cpus\n7.0,0,60,8\n7.extern,0,60,8\n7,0,60,8\n";
+    let by_name =
+        "JobName|User|Submit|Elapsed|NCPUS\n7|ann|0|01:00|8\nbatch||0|01:00|8\npy||0|01:00|8\n";
+    for text in [barred, &barred.replace('|', ","), unsorted, by_name] {
+        assert_eq!(stages(&load(text).unwrap()), ["7 at 0 for 60: 1 x 8 cpu"], "{text}");
+    }
+    assert_eq!(
+        stages(&load_with(barred, &["name=JobName"]).unwrap()),
+        ["a at 0 for 60: 1 x 8 cpu"]
+    );
+    assert_refused(load(by_name.replace("User", "State")), Some(3), "--allocations");
+}
+
+#[test]
+fn slurms_conventions_hold_only_in_its_own_tables() {
+    let floats = load("jobid,submit,elapsed\n1.0,0,60\n2.0,5,60\n").unwrap();
+    assert_eq!(stages(&floats), ["1.0 at 0 for 60: 1 x 1 cpu", "2.0 at 5 for 60: 1 x 1 cpu"]);
+    assert_refused(
+        load("JobID,partition,submit,duration\n1,p,0,1:30\n"),
+        Some(2),
+        "hours or minutes",
+    );
+}
+
+#[test]
+fn sizes_are_the_whole_of_what_a_job_held() {
+    for (headers, cells, size) in [
+        ("ReqTRES|AllocCPUS", "cpu=1,mem=4G|64", "1 x 64 cpu, 4GiB memory"),
+        ("AllocTRES", "cpu=4,gres/gpu:a100=2,gres/gpu:v100=1", "1 x 4 cpu, 3 gpu"),
+        ("AllocTRES", "cpu=4,gres/gpu:a100=2,gres/gpu=2,gres/gpumem=8G", "1 x 4 cpu, 2 gpu"),
+        ("gres", "gpu:a100:2(IDX:0,1),gres/gpu:v100", "1 x 3 gpu"),
+        ("gres|nodes", "gres:gpu:4|2", "2 x 4 gpu"),
+        ("ngpu|mem_per_gpu", "4|8G", "1 x 32GiB memory, 4 gpu"),
+        ("nodes", "128", "128 x 1 cpu"),
+        ("n_cpu|gpus|mem", "2|<NA>|#N/A", "1 x 2 cpu"),
+    ] {
+        let workload = load(format!("JobID|Submit|Elapsed|{headers}\n1|0|01:00|{cells}\n"));
+        assert_eq!(stages(&workload.unwrap()), [format!("1 at 0 for 60: {size}")], "{cells}");
+    }
+    let pending = load("JobID|Submit|Elapsed|NNodes\n1|0|01:00|1\n2_[1-9%5]|0|00:00:00|1-4\n");
+    assert_eq!(pending.unwrap().totals().skipped_apps, 1);
+}
+
+#[test]
+fn the_start_of_1970_among_recent_times_means_never() {
+    for text in [
+        "name,submit,start,end\na,2024-03-01 09:00,1970-01-01 01:00,2024-03-01 09:10\nb,2024-03-01 09:00,2024-03-01 09:00,2024-03-01 09:01\n",
+        "name,start,end\na,0,1700000060\nb,1700000000,1700000060\n",
+        "name,start,end\na,1700000000,0\nb,1700000000,1700000060\n",
+    ] {
+        assert_eq!(stages(&load(text).unwrap()), ["b at 0 for 60: 1 x 1 cpu"], "{text}");
+    }
+    assert_refused(load("submit,duration\n0,60\n1700000000,60\n"), Some(2), "no submit time");
+}
+
+#[test]
+fn times_that_look_like_other_numbers_are_read_rightly_or_refused() {
+    for (header, first, second) in [
+        ("submit", "202403010959", "202403011000"),
+        ("submit", "20240301095900", "20240301100000"),
+        ("submit_ts", "1709283600000", "1709283660000"),
+        ("submit", "2024-03-01 09:00:00 +02:00", "2024-03-01 07:01:00 +0000"),
+    ] {
+        let workload =
+            load(format!("{header},duration\n{first},1.02:00:00\n{second},00:00:01.5\n"));
+        assert_eq!(
+            stages(&workload.unwrap()),
+            ["job-1 at 0 for 93600: 1 x 1 cpu", "job-2 at 60 for 1: 1 x 1 cpu"]
+        );
+    }
+    assert_refused(load("submit,duration\n20240301,60\n20240302,60\n"), Some(2), "could be a date");
+    assert_refused(load("submit,duration_ms\n0,9\n60000,9\n"), Some(3), "Its unit is unclear");
+    let in_minutes = "start,end,duration\n2024-03-01 09:00,2024-03-01 11:00,120\n";
+    assert_refused(load(in_minutes), Some(2), "--column 'duration=duration:min'");
+    for workload in
+        [load_with(in_minutes, &["duration=duration:min"]), load(in_minutes.replace("120", "7190"))]
+    {
+        assert!(workload.unwrap().apps()[0].stages[0].tasks.get(0).duration_ms >= 7_190_000);
+    }
+    let by_day = load("submit_date,duration\n2024-03-01,60\n2024-03-02,60\n").unwrap();
+    assert!(by_day.assumptions.iter().any(|line| line.contains("whole days")));
+}
+
+#[test]
+fn a_partition_keeps_its_jobs_when_another_is_named_below_it() {
+    let workload = load("submit,duration,partition\n0,9,gpu.large\n1,9,gpu\n2,9,all.q\n").unwrap();
+    let queues = Vec::from_iter(workload.apps().iter().map(|app| &*app.queue));
+    assert_eq!(queues, ["gpu.large", "gpu.default", "all.q"]);
+}
+
+#[test]
+fn sacct_in_fixed_widths_is_told_its_flag() {
+    assert_refused(
+        load("JobID      Elapsed \n------- ---------- \n1         01:00:00 \n"),
+        None,
+        "--parsable2",
+    );
+}

@@ -5,12 +5,15 @@ use loomyard_core::Millis;
 
 use super::columns::{Column, Columns};
 use super::fields::{Field, Per};
+use super::slurm;
 use super::units::{self, Unit};
 use crate::workload::Invalid;
 
 /// What programs write where they have no value.
-const NO_VALUE: [&str; 12] =
-    ["", "-", "na", "n/a", "nan", "nat", "null", "(null)", "none", "unknown", "invalid", "\\n"];
+const NO_VALUE: [&str; 14] = [
+    "", "-", "na", "<na>", "n/a", "#n/a", "nan", "nat", "null", "(null)", "none", "unknown",
+    "invalid", "\\n",
+];
 const NO_LIMIT: [&str; 3] = ["unlimited", "partition_limit", "infinite"];
 
 #[derive(Clone, Copy)]
@@ -87,17 +90,17 @@ impl Cell<'_> {
 
     /// Cores, devices or nodes.
     pub fn count(&self) -> Result<f64, Invalid> {
-        // Slurm writes GPUs as `gpu:2` or `gpu:a100:2`.
-        let gres =
-            self.text.split(',').find(|part| part.trim_start_matches("gres/").starts_with("gpu:"));
-        let text = gres.and_then(|gres| gres.rsplit(':').next()).unwrap_or(self.text);
+        if let Some(gpus) = slurm::gpus_in_gres(self.text).filter(|_| self.field == Field::Gpus) {
+            return Ok(gpus);
+        }
         let scale = |suffix: &str| match suffix {
             "" => Some(self.column.unit.and_then(Unit::scale).unwrap_or(1.0)),
             "k" if self.table.of_slurm => Some(1024.0),
             _ => units::named(self.field, suffix)?.scale(),
         };
-        let count =
-            self.with_suffix(text)?.and_then(|(number, suffix)| Some(number * scale(&suffix)?));
+        let count = self
+            .with_suffix(self.text)?
+            .and_then(|(number, suffix)| Some(number * scale(&suffix)?));
         count.ok_or_else(|| {
             let field = self.field;
             self.invalid(format!(
@@ -143,9 +146,11 @@ impl Cell<'_> {
         Ok(((number * unit.scale().unwrap_or(1.0)).round() as Millis, self.column.unit.is_none()))
     }
 
-    /// `[D-]HH:MM:SS`, or with `D days` in front as Python writes it.
+    /// `[D-]HH:MM:SS`, or with `D days` in front as Python writes it, or `D.` as .NET does.
     fn clock(&self) -> Result<Option<f64>, Invalid> {
-        let (days, time) = match self.text.split_once('-').or_else(|| self.text.split_once("day")) {
+        let dotted = || self.text.split_once('.').filter(|(days, _)| !days.contains(':'));
+        let split = self.text.split_once('-').or_else(|| self.text.split_once("day"));
+        let (days, time) = match split.or_else(dotted) {
             Some((days, time)) => (Some(days), time.trim_start_matches(['s', ',', ' '])),
             None => (None, self.text),
         };

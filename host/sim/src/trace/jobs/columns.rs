@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use loomyard_experiments::metric::listed;
 
 use super::fields::{ColumnChoice, FIELDS, Field, Per, key};
+use super::slurm;
 use super::units::{self, Unit};
 use crate::trace::table::Header;
 use crate::workload::{Invalid, require};
-
-/// Headers that only Slurm's `sacct` has, as keys.
-const OF_SLURM: &str =
-    "jobidraw elapsed elapsedraw alloccpus nnodes alloctres reqtres reqmem timelimit partition";
 
 pub struct Column {
     pub index: usize,
@@ -26,6 +23,8 @@ pub struct Columns {
     unused: Vec<String>,
     /// Whether `sacct` wrote the table, so that its conventions hold.
     pub of_slurm: bool,
+    /// The place of a column of job IDs, even one that is not used.
+    pub id: Option<usize>,
     /// Whether a comma can be the decimal mark, and a point a thousands separator.
     pub decimal_comma: bool,
 }
@@ -87,9 +86,7 @@ impl Columns {
                 taken.extend(best.map(|column| (field, column)));
             }
         }
-        let has = |wanted: &str| titles.iter().any(|title| key(title) == wanted);
-        let has_id = titles.iter().any(|title| title.to_lowercase().starts_with("jobid"));
-        let of_slurm = (has_id || header.separator() == b'|') && OF_SLURM.split(' ').any(has);
+        let (of_slurm, id) = (slurm::wrote(header), slurm::id_column(titles));
         if let Some(limit) =
             taken.get_mut(&Field::Estimate).filter(|own| key(&own.title) == "timelimitraw")
         {
@@ -98,7 +95,8 @@ impl Columns {
         let unused = (0..titles.len()).filter(|index| is_free(&taken, *index));
         let unused =
             unused.map(|index| titles[index].clone()).filter(|title| !title.is_empty()).collect();
-        let columns = Self { taken, unused, of_slurm, decimal_comma: header.separator() == b';' };
+        let columns =
+            Self { taken, unused, of_slurm, id, decimal_comma: header.separator() == b';' };
         columns.check_needed().map(|()| columns)
     }
 
@@ -138,6 +136,7 @@ impl Columns {
                 Per::Job => "",
                 Per::Node => " of each node",
                 Per::Cpu => " of each CPU",
+                Per::Gpu => " of each GPU",
             };
             format!("`{title}` for {field}{per}{}", unit.unwrap_or_default())
         });

@@ -59,7 +59,7 @@ pub const FIELDS: [(Field, &str, &str); 13] = [
     (
         Field::Cpus,
         "cpus",
-        "alloccpus | ncpus | cpus cpu numcpus numcpu cpunum cpucount cores numcores ncores cpucores \
+        "alloccpus | ncpus | cpus cpu numcpus numcpu ncpu cpunum cpucount cores numcores ncores cpucores \
          vcpus vcores processors procs nprocs numprocs slots | reqcpus reqcpu requestedcpus \
          cpusreq cpusrequested cpurequest",
     ),
@@ -72,7 +72,7 @@ pub const FIELDS: [(Field, &str, &str); 13] = [
     (
         Field::Gpus,
         "gpus",
-        "gpus numgpus numgpu ngpus gpunum gpucount | gpu | reqgpus requestedgpus gpusreq \
+        "gpus numgpus numgpu ngpus ngpu gpunum gpucount | gpu | reqgpus requestedgpus gpusreq \
          gpusrequested gpurequest | allocgres | reqgres | gres",
     ),
     (Field::Nodes, "nodes", "nnodes | allocnodes | numnodes nodenum nodecount | nodes | reqnodes"),
@@ -92,6 +92,7 @@ pub enum Per {
     Job,
     Node,
     Cpu,
+    Gpu,
 }
 
 impl Field {
@@ -107,6 +108,7 @@ impl Field {
         tiers.find_map(|(rank, spellings)| {
             spellings.split_whitespace().find_map(|spelling| match key.strip_prefix(spelling)? {
                 "" => Some((rank, None, per)),
+                "utc" | "epoch" | "unix" | "ts" if self.is_moment() => Some((rank, None, per)),
                 rest => {
                     let unit = units::named(self, rest.strip_prefix("in").unwrap_or(rest))?;
                     Some((rank, Some(unit), per))
@@ -118,9 +120,14 @@ impl Field {
     /// Takes `per node` or `per CPU` out of a header's key.
     pub fn without_per(self, key: &str) -> (String, Per) {
         let words = match self {
-            Self::Memory => {
-                &[("pernode", Per::Node), ("percpu", Per::Cpu), ("percore", Per::Cpu)][..]
-            }
+            Self::Memory => &[
+                ("pernode", Per::Node),
+                ("percpu", Per::Cpu),
+                ("percore", Per::Cpu),
+                ("pergpu", Per::Gpu),
+            ][..],
+            // Slurm's `--gres` is for each node.
+            Self::Gpus if key == "gres" => return (key.into(), Per::Node),
             Self::Cpus | Self::Gpus => &[("pernode", Per::Node)],
             _ => &[],
         };

@@ -3,14 +3,18 @@
 mod cell;
 mod cluster;
 mod columns;
+mod draft;
 mod fields;
 mod moments;
 mod rows;
+mod slurm;
 mod units;
+
+use std::collections::BTreeSet;
 
 pub(super) use cluster::model;
 pub use fields::ColumnChoice;
-use loomyard_core::{Millis, Name};
+use loomyard_core::{DEFAULT_QUEUE, Millis, Name};
 use loomyard_experiments::metric::counted;
 
 use super::table::{self, Header};
@@ -35,6 +39,7 @@ pub(super) struct Job {
     request: Request,
 }
 
+#[derive(Default)]
 struct Request {
     /// For the whole job.
     amounts: Amounts,
@@ -69,10 +74,14 @@ pub(super) fn read(
 
     let RowReader { calendar, units, steps, .. } = reader;
     let reading = calendar.reading().map_err(|(invalid, line)| invalid.at(line))?;
+    let steps = steps + draft::drop_steps(&mut drafts);
+    if units.contains_key(&Field::Duration) {
+        draft::check_seconds(&drafts, &columns, reading)?;
+    }
     let first = drafts.iter().filter_map(|draft| draft.submitted(reading)).min().unwrap_or(0);
     let mut jobs = Vec::new();
     for draft in drafts {
-        let line = draft.line();
+        let line = draft.job.line;
         match draft.settle(&columns, reading, first).map_err(|invalid| invalid.at(line))? {
             Some(job) => jobs.push(job),
             None => workload.skip_job(),
@@ -85,16 +94,45 @@ pub(super) fn read(
 
     workload.assumptions.extend(columns.describe(|field| units.get(&field).copied()));
     workload.assume(cluster::totals(&jobs));
-    workload.assumptions.extend(gaps(&columns, steps, workload.totals().skipped_apps));
+    workload.assumptions.extend(move_to_leaves(&mut jobs));
+    workload.assumptions.extend(gaps(&columns, &jobs, steps, workload.totals().skipped_apps));
     Ok(jobs)
 }
 
+/// A queue with others below it, as `gpu` has `gpu.large`, takes no apps. Says which were moved.
+fn move_to_leaves(jobs: &mut [Job]) -> Option<String> {
+    let queue_of = |job: &Job| job.queue.clone().unwrap_or_else(|| DEFAULT_QUEUE.into());
+    let queues = BTreeSet::from_iter(jobs.iter().map(queue_of));
+    let parents = queues.iter().flat_map(|own| own.match_indices('.').map(|(at, _)| &own[..at]));
+    let parents = BTreeSet::from_iter(parents);
+    let mut example = None;
+    for job in jobs {
+        let mut queue = queue_of(job);
+        while parents.contains(&*queue) {
+            example.get_or_insert_with(|| queue.clone());
+            queue = format!("{queue}.{DEFAULT_QUEUE}").into();
+            job.queue = Some(queue.clone());
+        }
+    }
+    example.map(|queue| {
+        format!("A dot puts one queue below another. The jobs of a queue that has others below it, such as `{queue}`, go to its `.{DEFAULT_QUEUE}`.")
+    })
+}
+
 /// What was supplied or left out, a sentence each.
-fn gaps(columns: &Columns, steps: u64, skipped: u64) -> impl Iterator<Item = String> + use<> {
+fn gaps(
+    columns: &Columns,
+    jobs: &[Job],
+    steps: u64,
+    skipped: u64,
+) -> impl Iterator<Item = String> + use<> {
     let lacks = |fields: &[Field]| fields.iter().all(|field| !columns.has(*field));
+    let is_by_day = jobs.iter().all(|job| job.submit_ms.is_multiple_of(moments::DAY_MS as u64))
+        && jobs.iter().any(|job| job.submit_ms > 0);
     let sentences = [
+        (is_by_day, "Submit times differ only by whole days, so each day's jobs all arrive at once.".into()),
         (steps > 0, format!("Job steps are not jobs, and are left out: {}.", counted(steps, "row"))),
-        (skipped > 0, format!("Jobs with no run time never ran, and are skipped: {}.", counted(skipped, "job"))),
+        (skipped > 0, format!("Jobs with no run time, which never ran or have not ended, are skipped: {}.", counted(skipped, "job"))),
         (lacks(&[Field::Submit]), "No column says when jobs were submitted, so each arrives when it started.".into()),
         (
             lacks(&[Field::Duration, Field::Start]),
@@ -102,7 +140,7 @@ fn gaps(columns: &Columns, steps: u64, skipped: u64) -> impl Iterator<Item = Str
         ),
         (
             lacks(&[Field::Cpus, Field::Memory, Field::Gpus, Field::Tres]),
-            "No column says how large jobs are, so each needs 1 CPU.".into(),
+            "No column says how large jobs are, so each needs 1 CPU on each of its nodes.".into(),
         ),
     ];
     sentences.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence)

@@ -17,6 +17,10 @@ const LEAST_EPOCH_MS: f64 = 1e11;
 /// Spreadsheets count days, and these are those from 1982 to 2064.
 const SPREADSHEET_DAYS: Range<f64> = 30_000.0..60_000.0;
 
+/// A table with a moment after this, which is in 1979, is on a clock that starts in 1970.
+const LEAST_RECENT_MS: i64 = 300_000_000_000;
+pub const DAY_MS: i64 = 86_400_000;
+
 const PLAIN_DATES: [&str; 11] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -32,7 +36,8 @@ const PLAIN_DATES: [&str; 11] = [
 ];
 /// With the day first, and with the month first.
 const TWO_WAY_DATES: [[&str; 2]; 2] = [["%d/%m/%Y", "%m/%d/%Y"], ["%d-%m-%Y", "%m-%d-%Y"]];
-const TIMES: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f %z"];
+const TIMES: [&str; 6] =
+    ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f %z", "%H:%M:%S%.f %:z"];
 
 #[derive(Clone, Copy)]
 pub struct Moment {
@@ -50,6 +55,11 @@ impl Cell<'_> {
                 "Give seconds, or a date such as 2024-03-01 09:00:00 with the year in full";
             return date().ok_or_else(|| self.invalid(remedy));
         };
+        // As numbers, these would be in the 1970s. One of eight digits could well be seconds.
+        let is_date = self.column.unit.and_then(Unit::scale).is_none() && self.text.len() > 8;
+        if let Some(ms) = run_together(self.text).filter(|_| is_date) {
+            return Ok(Moment { readings: [Some(ms); 2], unit: None });
+        }
         let usual = if number < LEAST_EPOCH_MS { units::SECONDS } else { units::MILLISECONDS };
         let unit = self.column.unit.unwrap_or(usual);
         let ms = number * unit.scale().ok_or_else(|| self.invalid("Give a date"))?;
@@ -58,6 +68,16 @@ impl Cell<'_> {
         }
         Ok(Moment { readings: [Some(ms.round() as i64); 2], unit: Some(unit) })
     }
+}
+
+/// As in `20240301`, `202403010900` and `20240301090000`.
+fn run_together(text: &str) -> Option<i64> {
+    if ![8, 12, 14].contains(&text.len()) {
+        return None;
+    }
+    let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{text:0<14}")).ok()?;
+    let time = Offset::UTC.to_timestamp(time).ok().filter(|_| (1990..2100).contains(&time.year()));
+    Some(time?.as_millisecond())
 }
 
 /// A time with no zone is taken as UTC, since only differences matter.
@@ -100,9 +120,25 @@ pub struct Calendar {
     /// The complaint about the first date that can be read in two ways, and its line.
     two_ways: Option<(Invalid, u64)>,
     has_dates: Option<bool>,
-    /// The same, for the first number without a unit, while all could be a spreadsheet's days.
+    /// The same, for the first number without a unit, while all could be dates.
     maybe_days: Option<(Invalid, u64)>,
     days_ruled_out: bool,
+    is_recent: bool,
+}
+
+/// How a table's moments are to be read.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// Which of each moment's readings holds.
+    order: usize,
+    is_recent: bool,
+}
+
+impl Reading {
+    /// Milliseconds. Among recent times, the start of 1970 in any zone is how databases say never.
+    pub fn of(self, moment: Option<Moment>) -> Option<i64> {
+        moment?.readings[self.order].filter(|ms| !self.is_recent || ms.abs() >= DAY_MS)
+    }
 }
 
 impl Calendar {
@@ -114,13 +150,17 @@ impl Calendar {
             );
         }
         let [day_first, month_first] = moment.readings;
+        self.is_recent |= day_first.or(month_first) > Some(LEAST_RECENT_MS);
         if let (Some(ms), Some(_), None) = (day_first, moment.unit, cell.column.unit) {
-            self.days_ruled_out |= !SPREADSHEET_DAYS.contains(&(ms as f64 / 1000.0));
+            let is_run_together = run_together(cell.text).is_some();
+            self.days_ruled_out |=
+                !is_run_together && !SPREADSHEET_DAYS.contains(&(ms as f64 / 1000.0));
             self.maybe_days.get_or_insert_with(|| {
                 let [days, seconds] = ["d", "s"].map(|unit| cell.column.flag(cell.field, unit));
-                let remedy = format!(
-                    "That could be a spreadsheet's date, or seconds. Give {days} or {seconds}"
-                );
+                let remedy = match is_run_together {
+                    true => format!("That could be a date, or seconds. Write dates as 2024-03-01, or give {seconds}"),
+                    false => format!("That could be a spreadsheet's date, or seconds. Give {days} or {seconds}"),
+                };
                 (cell.invalid(remedy), line)
             });
         }
@@ -140,14 +180,16 @@ impl Calendar {
         Ok(moment)
     }
 
-    /// Which of each moment's readings holds, or a complaint and its line.
-    pub fn reading(self) -> Result<usize, (Invalid, u64)> {
+    /// Fails with a complaint and its line.
+    pub fn reading(self) -> Result<Reading, (Invalid, u64)> {
         if let Some(complaint) = self.maybe_days.filter(|_| !self.days_ruled_out) {
             return Err(complaint);
         }
         match (self.ruled_out, self.two_ways) {
             ([false, false], Some(complaint)) => Err(complaint),
-            ([day_first_ruled_out, _], _) => Ok(day_first_ruled_out.into()),
+            ([day_first_ruled_out, _], _) => {
+                Ok(Reading { order: day_first_ruled_out.into(), is_recent: self.is_recent })
+            }
         }
     }
 }

@@ -6,22 +6,17 @@ use loomyard_core::{Millis, Name, WHOLE_DEVICE};
 
 use super::cell::Cell;
 use super::columns::Columns;
-use super::fields::{Field, Per};
+use super::draft::Draft;
+use super::fields::{Field, Per, key};
 use super::moments::{Calendar, Moment};
 use super::units::{self, Unit};
-use super::{Job, Request};
+use super::{Job, Request, slurm};
 use crate::limits;
 use crate::trace::table::Row;
 use crate::workload::{Invalid, check_time, require};
 
-/// A job whose times wait for the whole table, which says how its dates are written.
-pub struct Draft {
-    job: Job,
-    submit: Option<Moment>,
-    start: Option<Moment>,
-    end: Option<Moment>,
-    duration_ms: Option<Millis>,
-}
+/// As seconds since 1970, this is in 1973. A smaller number is on a clock of the table's own.
+const LEAST_EPOCH_MS: i64 = 100_000_000_000;
 
 pub struct RowReader<'a> {
     columns: &'a Columns,
@@ -52,7 +47,8 @@ impl<'a> RowReader<'a> {
         let text =
             |field| Ok::<_, Invalid>(self.cell(row, field)?.map(|cell| Name::from(cell.text)));
         let (name, user, queue) = (text(Field::Name)?, text(Field::User)?, text(Field::Queue)?);
-        if self.columns.of_slurm && name.as_deref().is_some_and(is_step) {
+        let id = self.columns.id.map(|index| row.text_at(index)).transpose()?;
+        if self.is_step(id, name.as_deref(), user.is_some() || queue.is_some())? {
             self.steps += 1;
             return Ok(None);
         }
@@ -65,6 +61,8 @@ impl<'a> RowReader<'a> {
         let (submit, start) = (self.moment(row, Field::Submit)?, self.moment(row, Field::Start)?);
         let (end, duration_ms) =
             (self.moment(row, Field::End)?, self.length(row, Field::Duration)?);
+        // A job that waits may have no size yet, or a range such as `1-4`.
+        let may_have_run = duration_ms.map_or(end.is_some(), |ms| ms > 0);
         let job = Job {
             line: row.line,
             name: name.unwrap_or_else(|| format!("job-{}", self.jobs).into()),
@@ -73,9 +71,35 @@ impl<'a> RowReader<'a> {
             submit_ms: 0,
             duration_ms: 0,
             estimate_ms: self.length(row, Field::Estimate)?,
-            request: self.request(row)?,
+            request: if may_have_run { self.request(row)? } else { Request::default() },
         };
-        Ok(Some(Draft { job, submit, start, end, duration_ms }))
+        Ok(Some(Draft { job, id: id.map(Name::from), submit, start, end, duration_ms }))
+    }
+
+    /// Outside Slurm's tables, `123.0` may be a data frame's 123. Only the whole table can tell.
+    fn is_step(
+        &self,
+        id: Option<&str>,
+        name: Option<&str>,
+        has_owner: bool,
+    ) -> Result<bool, Invalid> {
+        let Columns { of_slurm, .. } = *self.columns;
+        if let Some((_, step)) = id.or(name).and_then(slurm::job_and_step) {
+            return Ok(slurm::names_a_step(step) || of_slurm && id.is_some());
+        }
+        if id.is_some() || !of_slurm {
+            return Ok(false);
+        }
+        // `sacct` gives a step neither a user nor a partition.
+        if self.columns.has(Field::User) || self.columns.has(Field::Queue) {
+            return Ok(!has_owner);
+        }
+        require!(
+            !name.is_some_and(slurm::names_a_step),
+            "this is a job step, and no column tells other steps from jobs. Give sacct \
+             --allocations, or add JobID to its --format"
+        );
+        Ok(false)
     }
 
     fn moment(&mut self, row: &Row<'_>, field: Field) -> Result<Option<Moment>, Invalid> {
@@ -86,7 +110,10 @@ impl<'a> RowReader<'a> {
             return Ok(Some(moment));
         };
         let mut others = self.units.iter().filter(|(field, _)| field.is_moment());
-        if cell.column.unit.is_none() && others.any(|(_, other)| *other != unit) {
+        let duration_unit = self.columns.get(Field::Duration).and_then(|own| own.unit?.scale());
+        let may_be_finer = duration_unit.is_some_and(|scale| scale < 1000.0)
+            && moment.readings[0] < Some(LEAST_EPOCH_MS);
+        if cell.column.unit.is_none() && (may_be_finer || others.any(|(_, other)| *other != unit)) {
             return Err(cell.unclear_unit("ms"));
         }
         self.units.insert(field, unit);
@@ -106,99 +133,61 @@ impl<'a> RowReader<'a> {
         check_time(&format!("`{}`", cell.column.title), ms).map(|()| Some(ms))
     }
 
-    fn request(&self, row: &Row<'_>) -> Result<Request, Invalid> {
-        let tres = self.cell(row, Field::Tres)?;
-        // What Slurm allocated is a total, and is surer than a column of what was asked for.
-        let cell = |field, name| match tres.and_then(|tres| entry(tres, field, name)) {
-            Some(entry) => Ok(Some(entry)),
-            None => self.cell(row, field),
-        };
-        let nodes = cell(Field::Nodes, "node")?.map(|cell| match cell.count()? {
-            count if count.fract() == 0.0 && count <= limits::NODES as f64 => Ok(count.max(1.0)),
-            _ => {
-                Err(cell.invalid(format!("Give a whole number of nodes, up to {}", limits::NODES)))
-            }
+    /// What Slurm allocated is a total, and is surer than what was asked for.
+    fn amounts<'r>(
+        &self,
+        row: &'r Row<'_>,
+        field: Field,
+        name: &str,
+    ) -> Result<Vec<Cell<'r>>, Invalid>
+    where
+        'a: 'r,
+    {
+        let is_asked = |cell: &Cell<'_>| key(&cell.column.title).starts_with("req");
+        let own = self.cell(row, field)?;
+        let is_allocated = own.is_some_and(|own| {
+            let title = key(&own.column.title);
+            title.starts_with("alloc") || ["ncpus", "nnodes"].contains(&&*title)
         });
+        let tres = self.cell(row, Field::Tres)?.filter(|tres| !(is_asked(tres) && is_allocated));
+        let listed = tres.map(|tres| slurm::entries(tres, field, name));
+        Ok(listed.filter(|listed| !listed.is_empty()).unwrap_or_else(|| Vec::from_iter(own)))
+    }
+
+    fn request(&self, row: &Row<'_>) -> Result<Request, Invalid> {
+        let nodes =
+            self.amounts(row, Field::Nodes, "node")?.pop().map(|cell| match cell.count()? {
+                count if count.fract() == 0.0 && count <= limits::NODES as f64 => {
+                    Ok(count.max(1.0))
+                }
+                _ => {
+                    Err(cell
+                        .invalid(format!("Give a whole number of nodes, up to {}", limits::NODES)))
+                }
+            });
         let nodes = nodes.transpose()?;
-        let total = |cell: Option<Cell<'_>>| {
-            let Some(cell) = cell else { return Ok::<_, Invalid>(0.0) };
-            Ok(cell.count()?
-                * if cell.column.per == Per::Node { nodes.unwrap_or(1.0) } else { 1.0 })
+        let spread = nodes.unwrap_or(1.0);
+        let total = |cells: &[Cell<'_>]| {
+            let times = |cell: &Cell<'_>| if cell.column.per == Per::Node { spread } else { 1.0 };
+            cells.iter().map(|cell| Ok(cell.count()? * times(cell))).sum::<Result<f64, Invalid>>()
         };
-        let (cpus, gpu_cell) = (total(cell(Field::Cpus, "cpu")?)?, cell(Field::Gpus, "gres/gpu")?);
-        let gpus = (total(gpu_cell)? * WHOLE_DEVICE as f64).round() as u64;
-        if let Some(cell) =
-            gpu_cell.filter(|_| gpus > WHOLE_DEVICE && !gpus.is_multiple_of(WHOLE_DEVICE))
-        {
-            return Err(cell.invalid("Give a fraction of one GPU, or a whole number"));
+        let cpus = total(&self.amounts(row, Field::Cpus, "cpu")?)?;
+        let gpu_cells = self.amounts(row, Field::Gpus, "gres/gpu")?;
+        let devices = total(&gpu_cells)?;
+        let gpus = (devices * WHOLE_DEVICE as f64).round() as u64;
+        if gpus > WHOLE_DEVICE && !gpus.is_multiple_of(WHOLE_DEVICE) {
+            return Err(gpu_cells[0].invalid("Give a fraction of one GPU, or a whole number"));
         }
-        let memory = match cell(Field::Memory, "mem")?.map(|cell| cell.memory()).transpose()? {
+        let memory = self.amounts(row, Field::Memory, "mem")?.pop().map(|cell| cell.memory());
+        let memory = match memory.transpose()? {
             None => 0.0,
             Some((bytes, Per::Job)) => bytes,
-            Some((bytes, Per::Node)) => bytes * nodes.unwrap_or(1.0),
+            Some((bytes, Per::Node)) => bytes * spread,
             Some((bytes, Per::Cpu)) => bytes * cpus.max(1.0),
+            Some((bytes, Per::Gpu)) => bytes * devices,
         };
         let amounts = [(cpus * 1000.0).round() as u64, memory.round() as u64, gpus];
-        let amounts = if amounts == [0; 3] { [1000, 0, 0] } else { amounts };
+        let amounts = if amounts == [0; 3] { [1000 * spread as u64, 0, 0] } else { amounts };
         Ok(Request { amounts, nodes: nodes.map(|nodes| nodes as u64) })
-    }
-}
-
-/// One entry of a list such as `cpu=4,mem=16G,gres/gpu=1`. GPUs may be listed only by their model.
-fn entry<'a>(tres: Cell<'a>, field: Field, name: &str) -> Option<Cell<'a>> {
-    let entries = || tres.text.split(',').filter_map(|entry| entry.trim().split_once('='));
-    let of_model =
-        |key: &str| key.split_once(':').is_some_and(|(kind, _)| kind.eq_ignore_ascii_case(name));
-    let found = entries().find(|(key, _)| key.eq_ignore_ascii_case(name));
-    let (_, text) = found.or_else(|| entries().find(|(key, _)| of_model(key)))?;
-    Some(Cell { text, field, ..tres })
-}
-
-/// As in `123.batch`, `123.0` and `123_7.extern`, or by name alone.
-fn is_step(name: &str) -> bool {
-    let is_number = |text: &str| text.starts_with(|first: char| first.is_ascii_digit());
-    let is_special = |step: &str| {
-        ["batch", "extern", "interactive"].iter().any(|own| own.eq_ignore_ascii_case(step))
-    };
-    match name.split_once('.') {
-        Some((job, step)) => is_number(job) && (is_number(step) || is_special(step)),
-        None => ["batch", "extern"].contains(&name),
-    }
-}
-
-impl Draft {
-    /// Its submit time, which may be before 1970, under one of the two readings of dates.
-    pub fn submitted(&self, reading: usize) -> Option<i64> {
-        self.submit.or(self.start)?.readings[reading]
-    }
-
-    pub fn line(&self) -> u64 {
-        self.job.line
-    }
-
-    /// None if it never ran. `first` is the table's earliest submit time.
-    pub fn settle(
-        self,
-        columns: &Columns,
-        reading: usize,
-        first: i64,
-    ) -> Result<Option<Job>, Invalid> {
-        let at = |moment: Option<Moment>| moment?.readings[reading];
-        let began = at(if columns.has(Field::Start) { self.start } else { self.submit });
-        // Slurm's database has a start of 0 for a job that never started.
-        let began = began.filter(|began| *began != 0 || at(self.submit) <= Some(0));
-        let duration_ms = match (self.duration_ms, began.zip(at(self.end))) {
-            (Some(duration_ms), _) => duration_ms,
-            (None, Some((began, ended))) => Millis::try_from(ended - began)
-                .map_err(|_| Invalid("the job ends before it starts. Correct its times".into()))?,
-            (None, None) => 0,
-        };
-        if duration_ms == 0 {
-            return Ok(None);
-        }
-        let submitted = self.submitted(reading).ok_or_else(|| {
-            Invalid("the job ran, but has no submit time. Give it one, or remove the row".into())
-        })?;
-        Ok(Some(Job { submit_ms: submitted.abs_diff(first), duration_ms, ..self.job }))
     }
 }

@@ -24,7 +24,6 @@ pub fn named(field: Field, word: &str) -> Option<Unit> {
     match (field, word) {
         (_, "dmy") if is_moment => Some(Unit::DayFirst),
         (_, "mdy") if is_moment => Some(Unit::MonthFirst),
-        (_, "utc" | "epoch" | "unix" | "ts") if is_moment => Some(SECONDS),
         (Field::Submit | Field::Start | Field::End | Field::Duration | Field::Estimate, _) => {
             of_time(word)
         }
