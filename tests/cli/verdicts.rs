@@ -124,3 +124,68 @@ fn several_sets_are_ranked_on_the_scarce_resource_or_on_the_metric_given() {
         &["`makespan_ms`", "allocated_pct.gpu"],
     );
 }
+
+#[test]
+fn a_set_whose_fallback_decides_gets_no_verdict_even_if_it_is_never_ejected() {
+    let files = Files::new();
+    let trace =
+        files.trace(&blocked_by_spreading(r#"{"node": {"name": "a"}} {"node": {"name": "b"}}"#));
+    let result = json(&["compare", &trace, "least-allocated", LOOPS, "--seeds", "2"]);
+    assert_eq!([&result["arms"][1]["ejected"], &result["arms"][1]["judged"]], [false, false]);
+    assert_eq!(difference(&result, LOOPS, "app_time_ms.mean")["verdict"], "no-verdict");
+    assert_mentions(headline(&result), &["There is no verdict", "fuel", "not judged"]);
+}
+
+#[test]
+fn a_tie_at_the_top_does_not_hide_a_set_that_is_far_behind() {
+    let files = Files::new();
+    let trace =
+        files.trace(&blocked_by_spreading(r#"{"node": {"name": "a"}} {"node": {"name": "b"}}"#));
+    let result = json(&[
+        "compare",
+        &trace,
+        "least-allocated",
+        "best-fit",
+        "best-fit+no-delay",
+        "--seeds",
+        "2",
+    ]);
+    assert_mentions(
+        headline(&result),
+        &["are level, at 55.5 s. least-allocated trails, at 105.5 s."],
+    );
+}
+
+#[test]
+fn one_step_of_a_quantile_is_negligible() {
+    let files = Files::new();
+    // Run remotely, the shorter apps end 1 ms below a quantile's step of 8,192 ms.
+    let tasks = |duration_ms: u64| json!([{"duration_ms": duration_ms, "hosts": ["gone"]}]);
+    let apps = (0..20).map(|index| {
+        let duration_ms = if index == 0 { 800_000 } else { 704_511 };
+        app(&format!("a{index}"), 0, json!({"cpu": 0.1}), tasks(duration_ms))
+    });
+    let trace =
+        files.trace(&format!("{{\"node\": {{\"name\": \"n\"}}}}\n{}", String::from_iter(apps)));
+    let brief = "timed-delay:node-ms=5,rack-ms=0";
+    let result = json(&["compare", &trace, "no-delay", brief, "--seeds", "2"]);
+    let found = difference(&result, brief, "app_time_ms.p95");
+    assert!(found["mean"] == 8192.0 && found["verdict"] == "negligible", "{found}");
+}
+
+#[test]
+fn apps_that_never_finish_are_in_the_headline_and_give_no_time() {
+    let files = Files::new();
+    let tasks = json!([{"duration_ms": 1000}]);
+    let (early, huge) = (
+        app("early", 0, json!({"cpu": 2}), tasks.clone()),
+        app("huge", 5000, json!({"cpu": 99}), tasks),
+    );
+    let trace = files.trace(&format!("{{\"node\": {{\"name\": \"n\"}}}}\n{early}{huge}"));
+    let args = ["compare", &trace, "best-fit", "native", "--seeds", "2"];
+    assert_mentions(headline(&json(&args)), &["at 1.0 s", "1 of 2 apps never finished"]);
+    let late = json(&[&args[..], &["--warm-up", "2s"]].concat());
+    assert_mentions(headline(&late), &["There is no verdict on mean app time"]);
+    assert_mentions(&stdout(&["simulate", &trace]), &["Useful     cpu 25.00%"]);
+    assert_mentions(&stdout(&["simulate", &trace, "--warm-up", "2s"]), &["App time   none"]);
+}

@@ -44,9 +44,9 @@ pub fn summary<'a>(
         rows.push(replayed(tasks));
         rows.extend(timings(summary));
     }
-    for (label, shares) in
-        [("Allocated", &summary.allocated_pct), ("Stranded", &summary.stranded_pct)]
-    {
+    let useful = (!filled).then_some(("Useful", &summary.useful_pct));
+    let held = [("Allocated", &summary.allocated_pct), ("Stranded", &summary.stranded_pct)];
+    for (label, shares) in useful.into_iter().chain(held) {
         rows.push((label, join(shares.iter().map(|(name, pct)| format!("{name} {pct:.2}%")))));
     }
     rows.extend(lifecycle(&summary.lifecycle));
@@ -83,8 +83,9 @@ fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
     );
     rows.push(("Task wait", spread(&summary.task_wait_ms)));
     rows.push(("App wait", spread(&summary.app_wait_ms)));
-    if summary.apps.finished == 0 {
-        rows.push(("App time", "none, since no app finished".into()));
+    if !summary.has_app_times() {
+        let after = if summary.apps.finished > 0 { " that arrived after the warm-up" } else { "" };
+        rows.push(("App time", format!("none, since no app finished{after}")));
         return rows;
     }
     rows.push(("App time", spread(&summary.app_time_ms)));

@@ -10,6 +10,8 @@ use super::Arm;
 const NEGLIGIBLE_SHARE: f64 = 0.005;
 /// or below this share of the whole: of 100%, of the mean app's time, or of the tasks.
 const NEGLIGIBLE_SHARE_OF_WHOLE: f64 = 0.001;
+/// Quantiles move in steps of up to this share, so one step may stand for a single millisecond.
+const QUANTILE_STEP: f64 = 0.01;
 
 /// One arm's mean less another's.
 #[derive(Clone, Debug, Serialize)]
@@ -70,11 +72,11 @@ impl<'a> Judge<'a> {
         own.iter().zip(other).map(|(own, other)| own - other).collect()
     }
 
-    /// Ejected sets come last. On a time, so does a set that finishes less work.
+    /// Sets that are not judged come last. On a time, so does a set that finishes less work.
     pub fn ranking(&self) -> Vec<usize> {
         let metric = self.ranked_on;
         let sign = if metric.rise == Verdict::Better { -1.0 } else { 1.0 };
-        let tier = |arm: &Arm| (arm.ejected, is_time(metric).then(|| arm.undone()));
+        let tier = |arm: &Arm| (!arm.judged, is_time(metric).then(|| arm.undone()));
         let cost = |arm: &Arm| sign * arm.mean(&metric.name);
         let mut order = Vec::from_iter(0..self.arms.len());
         order.sort_by(|one, other| {
@@ -122,7 +124,7 @@ impl<'a> Judge<'a> {
     ) -> Verdict {
         let (least, reach) = (self.least_that_matters(metric, other), span.high.max(-span.low));
         match metric.judge(Some(span)) {
-            _ if own.ejected || other.ejected => Verdict::NoVerdict,
+            _ if !own.judged || !other.judged => Verdict::NoVerdict,
             Verdict::Better if is_time(metric) && own.finishes_less_than(other) => {
                 Verdict::NoVerdict
             }
@@ -149,6 +151,8 @@ impl<'a> Judge<'a> {
             }
             _ => 0.0,
         };
-        (NEGLIGIBLE_SHARE * against.mean(&metric.name)).max(NEGLIGIBLE_SHARE_OF_WHOLE * whole)
+        let is_quantile = metric.name.ends_with(".p95") || metric.name.ends_with(".p99");
+        let share = if is_quantile { QUANTILE_STEP } else { NEGLIGIBLE_SHARE };
+        (share * against.mean(&metric.name)).max(NEGLIGIBLE_SHARE_OF_WHOLE * whole)
     }
 }

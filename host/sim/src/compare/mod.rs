@@ -23,6 +23,9 @@ use difference::Judge;
 /// A fill has no times, and its tasks no wishes.
 const OF_FILL: [&str; 5] = ["allocated_pct", "stranded_pct", "nodes_used", "tasks.", "policy_"];
 
+/// With a fault for this share of its tasks, a set's figures are in good part its fallback's.
+const FAULTS_THAT_DECIDE: f64 = 0.01;
+
 pub struct Terms {
     pub seeds: u64,
     pub fill: Option<f64>,
@@ -49,7 +52,7 @@ pub struct Comparison {
     pub metric: String,
     /// The sets, best first.
     pub ranking: Vec<String>,
-    /// The best set against the second. None unless two were not ejected.
+    /// The best set against the second. None unless two are judged.
     pub lead: Option<Difference>,
     /// A sentence for each arm after the first.
     pub verdicts: Vec<String>,
@@ -71,6 +74,8 @@ pub struct Arm {
     pub name: NamedSet,
     /// Whether one of its policies was ejected in any run.
     pub ejected: bool,
+    /// False if it was ejected, or faulted so often that a fallback made much of its result.
+    pub judged: bool,
     pub metrics: BTreeMap<String, Values>,
     #[serde(skip)]
     pub runs: Vec<Summary>,
@@ -131,15 +136,18 @@ impl Setup<'_> {
 
         let judge = Judge::new(&arms, &metrics, ranked_on, fill.is_some());
         let (order, first) = (judge.ranking(), &arms[0].runs[0]);
-        let lead =
-            (!arms[order[1]].ejected).then(|| judge.difference([order[0], order[1]], ranked_on));
+        let lead = arms[order[1]].judged.then(|| judge.difference([order[0], order[1]], ranked_on));
+        let is_beaten = |arm: &&usize| {
+            judge.difference([order[0], **arm], ranked_on).verdict == Verdict::Better
+        };
+        let trailing = order[2..].iter().rfind(is_beaten).map(|arm| &arms[*arm]);
         let differences = judge.against_first(&metrics);
         let runs = arms.iter().flat_map(|arm| &arm.runs);
         Ok(Comparison {
             trace: first.trace.clone(),
             seeds,
             fill,
-            headline: sentences::headline(&arms, &order, ranked_on, lead.as_ref()),
+            headline: sentences::headline(&arms, &order, ranked_on, lead.as_ref(), trailing),
             metric: wanted,
             ranking: order.iter().map(|arm| sets[*arm].set.clone()).collect(),
             verdicts: (1..arms.len())
@@ -214,7 +222,12 @@ impl Arm {
             Some((name.clone(), Values { mean, by_seed }))
         };
         let ejected = runs.iter().flat_map(|run| &run.faults).any(|fault| fault.ejected);
-        Self { name, ejected, metrics: metrics.iter().filter_map(values).collect(), runs }
+        // Ejection takes ten faults in an hour, which a short or quiet trace never reaches.
+        let faults_often = |run: &Summary| {
+            run.policy_faults as f64 > FAULTS_THAT_DECIDE * run.tasks.completed as f64
+        };
+        let judged = !ejected && !runs.iter().any(faults_often);
+        Self { name, ejected, judged, metrics: metrics.iter().filter_map(values).collect(), runs }
     }
 
     pub fn label(&self) -> &str {
@@ -223,6 +236,11 @@ impl Arm {
 
     pub(crate) fn mean(&self, metric: &str) -> f64 {
         self.metrics.get(metric).map_or(0.0, |values| values.mean)
+    }
+
+    /// Why it is not judged, if it is not.
+    fn trouble(&self) -> &'static str {
+        if self.ejected { "was ejected" } else { "faulted too often" }
     }
 
     /// The tasks and the apps that it left undone, over all seeds.

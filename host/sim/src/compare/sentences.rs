@@ -1,11 +1,14 @@
 //! What a comparison found, and how, in words.
 
 use loomyard_core::Mode;
-use loomyard_experiments::metric::{Metric, Verdict, conclusion, count, listed, resource_title};
+use loomyard_experiments::metric::{
+    Metric, Verdict, conclusion, count, counted, listed, resource_title,
+};
 
 use super::difference::is_time;
 use super::{Arm, Difference, Terms};
 use crate::Setup;
+use crate::summary::Summary;
 
 /// How many sets the headline gives a figure for.
 const NAMED_IN_HEADLINE: usize = 4;
@@ -16,11 +19,15 @@ pub fn headline(
     order: &[usize],
     metric: &Metric,
     lead: Option<&Difference>,
+    trailing: Option<&Arm>,
 ) -> String {
     let mut sentences = Vec::from_iter(arms.iter().filter_map(faults));
-    let ranked = Vec::from_iter(order.iter().map(|arm| &arms[*arm]).filter(|arm| !arm.ejected));
+    let ranked = Vec::from_iter(order.iter().map(|arm| &arms[*arm]).filter(|arm| arm.judged));
     match lead {
-        Some(lead) => sentences.extend(standing(&ranked, metric, lead)),
+        Some(lead) => {
+            sentences.extend(standing(&ranked, metric, lead, trailing));
+            sentences.extend(unfinished(ranked[0]));
+        }
         None => sentences.insert(0, "There is no verdict.".into()),
     }
     sentences.join(" ")
@@ -32,11 +39,44 @@ fn faults(arm: &Arm) -> Option<String> {
     faults.sort_by_key(|fault| (&fault.policy, !fault.ejected));
     faults.dedup_by(|one, other| one.policy == other.policy);
     let faults = Vec::from_iter(faults.iter().map(|fault| fault.describe()));
-    let so = if arm.ejected { ", so that set is not judged" } else { "" };
+    let so = if arm.judged { "" } else { ", so that set is not judged" };
     (!faults.is_empty()).then(|| format!("Under {}, {}{so}.", arm.label(), faults.join("; ")))
 }
 
-fn standing(ranked: &[&Arm], metric: &Metric, lead: &Difference) -> Vec<String> {
+/// What even the best set left undone, in its worst run.
+fn unfinished(best: &Arm) -> Option<String> {
+    let run = best.runs.iter().max_by_key(|run| run.apps.unfinished)?;
+    let (left, all) = (run.apps.unfinished, counted(run.trace.totals.apps, "app"));
+    (left > 0).then(|| format!("Under {}, {} of {all} never finished.", best.label(), count(left)))
+}
+
+/// For two sets that are as good as each other, however far behind the rest are.
+fn level(
+    ranked: &[&Arm],
+    metric: &Metric,
+    lead: &Difference,
+    trailing: Option<&Arm>,
+) -> Vec<String> {
+    let ([best, second], title) = ([ranked[0], ranked[1]].map(Arm::label), &metric.title);
+    let value = |arm: &Arm| metric.unit.show(arm.mean(&metric.name));
+    let own = value(ranked[0]);
+    let mut sentences =
+        vec![format!("No set wins on {title}: {best} and {second} are level, at {own}.")];
+    if lead.varied && lead.verdict == Verdict::NoClearDifference {
+        let [low, _, high] = lead.span();
+        let reach = metric.unit.show_gap(high.max(-low));
+        sentences.push(format!("A difference of up to {reach} could be hidden by chance."));
+    }
+    sentences.extend(trailing.map(|last| format!("{} trails, at {}.", last.label(), value(last))));
+    sentences
+}
+
+fn standing(
+    ranked: &[&Arm],
+    metric: &Metric,
+    lead: &Difference,
+    trailing: Option<&Arm>,
+) -> Vec<String> {
     let ([best, second], title) = ([ranked[0], ranked[1]].map(Arm::label), &metric.title);
     if is_time(metric) && ranked[1].finishes_less_than(ranked[0]) {
         let verdict = match ranked[0].finishes_less_than(ranked[1]) {
@@ -45,10 +85,15 @@ fn standing(ranked: &[&Arm], metric: &Metric, lead: &Difference) -> Vec<String> 
         };
         return vec![verdict, format!("Their figures for {title} are not of the same work.")];
     }
-    let value = |arm: &Arm| metric.unit.show(arm.mean(&metric.name));
+    let is_of_apps =
+        ["app_time_ms", "bounded_slowdown"].iter().any(|stem| metric.name.starts_with(stem));
+    if is_of_apps && !ranked[0].runs.iter().any(Summary::has_app_times) {
+        return vec![format!(
+            "There is no verdict on {title}, since no app that is measured finished."
+        )];
+    }
     if lead.is_small {
-        let value = value(ranked[0]);
-        return vec![format!("No set wins on {title}: {best} and {second} are level, at {value}.")];
+        return level(ranked, metric, lead, trailing);
     }
     let gap = metric.unit.show_gap(lead.mean.abs());
     let margin = match lead.verdict {
@@ -85,10 +130,10 @@ fn figures(ranked: &[&Arm], metric: &Metric) -> String {
 pub fn verdict(arms: &[Arm], index: usize, differences: &[Difference]) -> String {
     let (own, first) = (&arms[index], &arms[0]);
     let [name, other] = [own, first].map(Arm::label);
-    if let Some(ejected) = [own, first].into_iter().find(|arm| arm.ejected) {
-        let ejected = ejected.label();
+    if let Some(faulty) = [own, first].into_iter().find(|arm| !arm.judged) {
+        let (faulty, trouble) = (faulty.label(), faulty.trouble());
         return format!(
-            "There is no verdict on {name} against {other}, since a policy of {ejected} was ejected."
+            "There is no verdict on {name} against {other}, since a policy of {faulty} {trouble}."
         );
     }
     let found = || differences.iter().filter(|found| found.arm == index);

@@ -15,8 +15,8 @@ impl Comparison {
         let (metric, best) = (compared(&self.metric), &self.arms[self.order[0]]);
         let rows = self.order.iter().zip(1..).map(|(arm, place): (_, usize)| {
             let (arm, mean) = (&self.arms[*arm], self.arms[*arm].mean(&metric.name));
-            let behind = if arm.ejected {
-                "ejected, so not judged".into()
+            let behind = if !arm.judged {
+                format!("{}, so not judged", arm.trouble().trim_start_matches("was "))
             } else if is_time(&metric) && arm.finishes_less_than(best) {
                 "finishes less work".into()
             } else if place == 1 {

@@ -92,7 +92,7 @@ fn headline_of_run(summary: &Summary, filled: bool) -> String {
             [app_time_ms.mean, app_time_ms.p95 as f64].map(|ms| Unit::Millis.show(ms));
         let which = if apps.unfinished > 0 { "Apps that finished" } else { "Apps" };
         sentences.extend(
-            (apps.finished > 0).then(|| {
+            summary.has_app_times().then(|| {
                 format!("{which} took {mean} on average, and {p95} at the 95th percentile.")
             }),
         );

@@ -148,6 +148,11 @@ pub struct FaultSummary {
 }
 
 impl Summary {
+    /// Whether an app finished that did not arrive in the warm-up. Each has a slowdown of 1 or more.
+    pub fn has_app_times(&self) -> bool {
+        self.bounded_slowdown.max > 0.0
+    }
+
     pub(crate) fn new(
         trace: Trace,
         seed: u64,
