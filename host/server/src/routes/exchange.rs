@@ -46,9 +46,11 @@ struct Mail {
 
 fn collect(state: &mut engine::State, app: AppId, seen: u64, waits: bool) -> Result<Mail, Refusal> {
     let mail = state.ledger().collect_at_most(app, seen, BATCH)?;
-    let (numbers, notices): (Vec<_>, Vec<_>) = mail.map(|(n, notice)| (n, notice.clone())).unzip();
+    let mut last = seen;
+    let notices =
+        Vec::from_iter(mail.inspect(|(number, _)| last = *number).map(|own| own.1.clone()));
     Ok(Mail {
-        last: numbers.last().copied().unwrap_or(seen),
+        last,
         headroom: state.ledger().headroom(app).unwrap_or_default(),
         woken: (waits && notices.is_empty()).then(|| state.wait_for(app)),
         notices,

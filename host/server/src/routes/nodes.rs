@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use loomyard_core::{Ledger, Name, Refusal};
 
 use super::{Api, Shared, check_batch};
@@ -31,7 +32,7 @@ pub async fn report(
     caller: NodeCaller,
     State(api): Shared,
     Body(Reports { reports }): Body<Reports>,
-) -> Answer<Replies> {
+) -> Result<Response, Failure> {
     check_batch("reports in one call", reports.len())?;
     reports.iter().try_for_each(|report| caller.check_owns(&report.node))?;
     let reports: Vec<_> = reports.into_iter().map(|report| report.resolve(&api.names)).collect();
@@ -39,10 +40,10 @@ pub async fn report(
         if first {
             api.engine.wake();
         }
-        return Ok(Json(Replies { replies: vec![Reply::default(); reports.len()] }));
+        return Ok(Json(Replies { replies: vec![Reply::default(); reports.len()] }).into_response());
     }
     // The reports come back too, so that the engine's thread does not pay for freeing them.
-    let taken = api.engine.apply(move |state| {
+    let take_all = move |state: &mut crate::engine::State| {
         let take = |report: &Result<_, Refusal>| {
             state.ledger().report(report.as_ref().map_err(Clone::clone)?)
         };
@@ -50,9 +51,13 @@ pub async fn report(
         let nodes = reports.iter().flatten().filter(|own| own.rows.is_empty()).map(|own| &own.node);
         state.heartbeats.note_reported(state.scheduler.ledger(), nodes);
         (replies, reports)
+    };
+    let taken = api.engine.around_pass(take_all, |_, taken| taken)?;
+    let answer = taken.durably(|(replies, _)| {
+        let replies = replies.into_iter().map(|answer| Reply::of(answer, &api.names));
+        Json(Replies { replies: replies.collect() }).into_response()
     });
-    let replies = taken.await?.0.into_iter().map(|answer| Reply::of(answer, &api.names));
-    Ok(Json(Replies { replies: replies.collect() }))
+    answer.await
 }
 
 async fn command(

@@ -14,7 +14,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use loomyard_core::{Epoch, Refusal, ResourceNames, Resources, Token};
+use loomyard_core::{Epoch, Refusal, ResourceNames, Resources, Token, limits};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -38,15 +38,17 @@ impl Amounts {
 
     /// By index.
     pub fn resolve(&self, names: &ResourceNames) -> Result<Resources, Refusal> {
-        self.0.iter().try_fold(Resources::ZERO, |size, (name, amount)| {
-            Ok(size.with(names.index(name).ok_or(Refusal::UnknownResource)?, *amount))
-        })
+        let mut amounts = [0; limits::RESOURCES];
+        for (name, amount) in &self.0 {
+            amounts[names.index(name).ok_or(Refusal::UnknownResource)?] = *amount;
+        }
+        Ok(amounts[..names.width()].iter().copied().collect())
     }
 }
 
 /// The id of an app or a container, as decimal text, since it can exceed 2^53.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
 #[schema(value_type = String)]
 pub struct Id(pub u64);
 
@@ -58,9 +60,9 @@ impl TryFrom<String> for Id {
     }
 }
 
-impl From<Id> for String {
-    fn from(id: Id) -> Self {
-        id.0.to_string()
+impl Serialize for Id {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&self.0)
     }
 }
 
