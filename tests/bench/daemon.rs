@@ -18,6 +18,10 @@ use daemon::{Daemon, GIB};
 use load::{Load, NODES};
 use loomyard_server::wire::*;
 
+/// So that the load takes as little of the machine as it can, from either daemon.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// This build, and any baseline, each with a busy cluster.
 fn daemons(clients: u64) -> Vec<(&'static str, Daemon, Vec<Load>)> {
     let baseline = std::env::var("LOOMYARD_BASELINE").ok().map(|path| ("the baseline", path));
@@ -86,29 +90,40 @@ fn rates(clients: u64) {
     println!("  With a swap every second, it keeps {:.2} of its rate", swapping / calm);
 }
 
-/// Every node sends its own heartbeat once a second, while one app asks for one container at a time.
-fn latency() {
-    const SECONDS: usize = 5;
-    let daemons = daemons(1);
+/// Every node sends its own heartbeat once a second. Meanwhile one app allocates in batches as fast
+/// as it can if the daemon is to be `busy`, and otherwise one container every 20 ms.
+fn latency(busy: bool) {
+    const SECONDS: usize = 4;
+    let mut daemons = daemons(1);
     let mut rounds = vec![Vec::new(); daemons.len()];
     let mut times = vec![(Vec::new(), Vec::new()); daemons.len()];
-    for (round, index) in (0..7).flat_map(|round| (0..daemons.len()).map(move |i| (round, i))) {
-        let (daemon, (beats, grants)) = (&daemons[index].1, &mut times[index]);
-        let mut app = daemon.app(&format!("single-{round}"), "default");
-        let mut latest = std::thread::scope(|scope| {
-            let beating = scope.spawn(|| heartbeats::beat(daemon, NODES, SECONDS, None));
-            while !beating.is_finished() {
-                std::thread::sleep(Duration::from_millis(20));
-                let asked = Instant::now();
-                assert_eq!(app.ask(1, GIB).len(), 1);
-                grants.push(asked.elapsed().as_secs_f64() * 1000.0);
-            }
-            beating.join().unwrap()
-        });
-        rounds[index].push(quantile(&mut latest, 0.99));
-        beats.append(&mut latest);
+    for round in 0..7 {
+        for (index, (_, daemon, loads)) in daemons.iter_mut().enumerate() {
+            let (mut app, (beats, grants)) =
+                (daemon.app(&format!("single-{round}"), "default"), &mut times[index]);
+            let mut latest = std::thread::scope(|scope| {
+                let beating =
+                    scope.spawn(|| heartbeats::beat(daemon, ("node", NODES), SECONDS, None));
+                while !beating.is_finished() {
+                    if busy {
+                        loads[0].batch(true);
+                    } else {
+                        std::thread::sleep(Duration::from_millis(20));
+                    }
+                    let asked = Instant::now();
+                    assert_eq!(app.ask(1, GIB).len(), 1);
+                    grants.push(asked.elapsed().as_secs_f64() * 1000.0);
+                }
+                beating.join().unwrap()
+            });
+            rounds[index].push(quantile(&mut latest, 0.99));
+            beats.append(&mut latest);
+        }
     }
-    print_ratio("A heartbeat's p99", &rounds);
+    print_ratio(
+        &format!("A heartbeat's p99 on a {} daemon", if busy { "busy" } else { "calm" }),
+        &rounds,
+    );
     for ((name, ..), (beats, grants)) in daemons.iter().zip(&mut times) {
         println!(
             "  {name}: a heartbeat: {}; ask to durable token: {}",
@@ -142,7 +157,7 @@ fn recovery() {
 fn main() {
     let parts: [(_, fn()); 4] = [
         ("rates", || [1, 4].into_iter().for_each(rates)),
-        ("latency", latency),
+        ("latency", || [false, true].into_iter().for_each(latency)),
         ("stress", stress::run),
         ("recovery", recovery),
     ];

@@ -36,9 +36,15 @@ impl Connection {
     }
 }
 
-/// How many milliseconds each heartbeat of the nodes `node-0` and on took. With a `spec`, each
+/// How many milliseconds each heartbeat took, of the nodes named `PREFIX-0` and on.
+/// With a `spec`, each
 /// report restates it under a new sequence number, which is news and has to be stored.
-pub fn beat(daemon: &Daemon, nodes: usize, seconds: usize, spec: Option<&str>) -> Vec<f64> {
+pub fn beat(
+    daemon: &Daemon,
+    (prefix, nodes): (&str, usize),
+    seconds: usize,
+    spec: Option<&str>,
+) -> Vec<f64> {
     let status = daemon.status();
     let (epoch, first_sequence) = (&status["epoch"], status["now_ms"].as_u64().unwrap() as usize);
     let connections = Vec::from_iter((0..THREADS).map(|_| Connection::open(daemon)));
@@ -51,7 +57,7 @@ pub fn beat(daemon: &Daemon, nodes: usize, seconds: usize, spec: Option<&str>) -
             let (node, sequence) = (beat % nodes, first_sequence + beat / nodes);
             let news = spec.map(|spec| format!(r#", "spec": {spec}"#)).unwrap_or_default();
             connection.report(&format!(
-                r#""node": "node-{node}", "epoch": {epoch}, "sequence": {sequence}{news}"#
+                r#""node": "{prefix}-{node}", "epoch": {epoch}, "sequence": {sequence}{news}"#
             ));
             due.elapsed().as_secs_f64() * 1000.0
         });

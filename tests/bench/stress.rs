@@ -47,7 +47,7 @@ fn measure(name: &str, policy: Option<Vec<u8>>) {
             )
             .unwrap();
     };
-    report("node", WATCHERS, Some(WATCHER));
+    report("watcher", WATCHERS, Some(WATCHER));
     report("large", 20, Some(LARGE));
     let mut drive =
         daemon.command(&["drive", &trace, "--speed", "5"]).stdout(Stdio::null()).spawn().unwrap();
@@ -62,7 +62,7 @@ fn measure(name: &str, policy: Option<Vec<u8>>) {
                 std::thread::sleep(Duration::from_millis(200));
             }
         });
-        let beat = |spec| heartbeats::beat(&daemon, WATCHERS, SECONDS, spec);
+        let beat = |spec| heartbeats::beat(&daemon, ("watcher", WATCHERS), SECONDS, spec);
         let times =
             [None, Some(WATCHER)].map(|spec| scope.spawn(move || beat(spec))).map(|t| t.join());
         done.store(true, Relaxed);
