@@ -21,6 +21,10 @@ pub(crate) struct Journal {
 
 /// One change to what is stored.
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "deltas are read one at a time, and a box would allocate for each"
+)]
 pub enum Delta<'a> {
     /// A record is new or has changed. Of an app, this covers all but the three parts below.
     Put(Record<'a>),

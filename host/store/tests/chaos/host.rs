@@ -97,13 +97,15 @@ pub enum Pausing {
     AtRandom,
 }
 
+/// Which arm's policy was asked to place which app's ask.
+type Asked = (Arm, String);
+
 pub struct Host {
     pub pausing: Pausing,
     pub scheduler: Scheduler,
     store: Store,
     random: Random,
-    /// Which arm's policy was asked to place which app's ask.
-    asked: (Sender<(Arm, String)>, Receiver<(Arm, String)>),
+    asked: (Sender<Asked>, Receiver<Asked>),
     pub seen: Seen,
     pub digests: Vec<u64>,
 }
