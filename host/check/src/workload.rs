@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Sender};
 
 use loomyard_core::policy::{FaultRecord, Hook, Replay};
-use loomyard_core::{Config, Resources, Sample, Tap};
+use loomyard_core::{Config, DecisionSampler, Resources, Sample};
 use loomyard_sandbox::Loaded;
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::workload::{App, Invalid, Stage, Workload};
@@ -17,7 +17,7 @@ struct Sampler {
     samples: Sender<Replay>,
 }
 
-impl Tap for Sampler {
+impl DecisionSampler for Sampler {
     fn wants(&mut self, hook: Hook, _queue: &str) -> bool {
         let asked = &mut self.asked[hook as usize];
         *asked += 1;

@@ -41,8 +41,8 @@ pub use protocol::*;
 pub use refusal::{Refusal, rule_name};
 pub use resources::*;
 pub use scheduler::{
-    Arm, Cause, Decision, Explainer, Explanation, FaultTally, Policies, Rule, Sample, Scheduler,
-    Tap, Trial,
+    Arm, CandidateHealth, Decision, DecisionSampler, Explainer, Explanation, FaultTally,
+    PendingReason, Policies, Rule, Sample, Scheduler,
 };
 pub use shape::*;
 pub use token::*;

@@ -1,6 +1,6 @@
 //! One app, node or long pass does not spoil things for the rest.
 
-use loomyard_core::ledger::Stage;
+use loomyard_core::ledger::ContainerState;
 use loomyard_core::*;
 
 fn scheduler(config: Config) -> Scheduler {
@@ -167,9 +167,12 @@ fn time_in_which_the_host_was_deaf_counts_against_no_one() {
     let (mut scheduler, permit) = collected(config, 0);
     let ledger = scheduler.ledger_mut();
     ledger.advance_after_deafness(10_079, 10_000);
-    assert_eq!(ledger.container(permit.container).unwrap().stage, Stage::Acquired);
+    assert_eq!(ledger.container(permit.container).unwrap().state, ContainerState::Acquired);
     ledger.advance(10_099);
-    assert_eq!(ledger.container(permit.container).unwrap().stage, Stage::Ending(Exit::Expired));
+    assert_eq!(
+        ledger.container(permit.container).unwrap().state,
+        ContainerState::Ending(Exit::Expired)
+    );
     assert!(ledger.find_app("q").is_some() && ledger.live_nodes().count() == 1);
     ledger.advance(10_100);
     assert!(ledger.find_app("q").is_none() && ledger.live_nodes().count() == 0);

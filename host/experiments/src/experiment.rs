@@ -63,7 +63,7 @@ impl Experiment {
             _ if record.ending.is_some() => {}
             Kind::Shadow => {
                 let started = shadow.insert(Shadow::start(&record, candidates));
-                scheduler.set_tap(Some(started.tap(record.share())));
+                scheduler.set_sampler(Some(started.sampler(record.share())));
             }
             Kind::Split => {
                 scheduler.set_candidates(candidates);
@@ -112,7 +112,7 @@ impl Experiment {
                 changed |= self.split.observe(record, scheduler.ledger_mut(), *at, observation);
             }
         }
-        let trial = scheduler.policies().trial();
+        let trial = scheduler.policies().candidate_health();
         let faulted = self.shadow.is_none() && record.faults < self.earlier_faults + trial.faults;
         if faulted {
             record.faults = self.earlier_faults + trial.faults;
@@ -146,7 +146,9 @@ impl Experiment {
             // A window that starts at this very moment has been drawn already.
             let from_ms = scheduler.ledger().now() + 1;
             self.record.periods.push(Period { from_ms, share, ..Period::default() });
-            self.shadow.iter().for_each(|shadow| scheduler.set_tap(Some(shadow.tap(share))));
+            self.shadow
+                .iter()
+                .for_each(|shadow| scheduler.set_sampler(Some(shadow.sampler(share))));
             self.changed = true;
         }
         Ok(())
@@ -156,7 +158,7 @@ impl Experiment {
     pub fn end(&mut self, scheduler: &mut Scheduler, outcome: Outcome, reason: String) {
         match self.record.plan.kind {
             _ if !self.is_running() => {}
-            Kind::Shadow => scheduler.set_tap(None),
+            Kind::Shadow => scheduler.set_sampler(None),
             Kind::Split | Kind::Switchback => scheduler.set_candidates(Vec::new()),
         }
         (self.shadow, self.switchback, self.changed) = (None, None, true);
@@ -167,7 +169,7 @@ impl Experiment {
     /// The record, once a shadow has given its last answer.
     pub fn finish(mut self, scheduler: &mut Scheduler) -> Record {
         if let Some(shadow) = self.shadow.take() {
-            scheduler.set_tap(None);
+            scheduler.set_sampler(None);
             shadow.drain(&mut self.record);
         }
         self.record

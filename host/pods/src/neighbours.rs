@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use loomyard_core::ledger::{Gate, Node};
+use loomyard_core::ledger::{Node, PlacementFilter};
 use loomyard_core::{AskKey, Ledger, Name, NodeSpec, Tags};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,7 +35,7 @@ impl Shared {
     }
 }
 
-impl Gate for Shared {
+impl PlacementFilter for Shared {
     fn admits(&self, ledger: &Ledger, ask: AskKey, node: &Node) -> bool {
         self.lock().objection(ledger, ask, node).is_none()
     }

@@ -209,7 +209,7 @@ fn of_container(stage: &mut Stage<'_>, named: &Named, facts: &mut Facts) -> Done
     };
     let devices = container.devices.iter().map(|device| device.index.to_string());
     facts
-        .text("stage", container.stage)
+        .text("stage", container.state)
         .size("size", &container.status.size)
         .size("charge", &container.charge())
         .text("version", container.version)

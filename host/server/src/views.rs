@@ -213,7 +213,7 @@ fn container(ledger: &Ledger, container: &Container) -> ContainerView {
         container: Id(container.id.0),
         app: app_spec(ledger, container.app).name.clone(),
         node: ledger.node(container.node).name.clone(),
-        stage: container.stage.to_string(),
+        stage: container.state.to_string(),
         size: Amounts::of(&container.status.size, ledger.names()),
         charge: Amounts::of(&container.charge(), ledger.names()),
         change: change(container).map(Into::into),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Lane, Node};
+use super::{InternedShape, Lane, Node};
 use crate::{AppId, AskId, AskKey, AskSpec, Execution, Locality, Millis, Name, NodeId, Reuse};
 
 /// How an ask's wait for locality stands.
@@ -61,7 +61,7 @@ pub struct AskBooks {
     pub containers: u32,
     /// Those that are granted and not yet handed over.
     pub undelivered: u32,
-    pub(crate) kind: Option<Arc<Kind>>,
+    pub(crate) shape: Option<Arc<InternedShape>>,
     /// Those of its hosts that are nodes, so that a search hashes no names.
     pub(crate) hosts: FxHashSet<NodeId>,
     /// Rises whenever it may have gained a host or a rack.
@@ -84,8 +84,8 @@ impl Node {
 }
 
 impl Ask {
-    pub(crate) fn kind(&self) -> &Arc<Kind> {
-        self.books.kind.as_ref().expect("an ask is given its kind when it enters the books")
+    pub(crate) fn shape(&self) -> &Arc<InternedShape> {
+        self.books.shape.as_ref().expect("an ask is given its shape when it enters the books")
     }
 
     /// The closest level that it has a wish for.
@@ -111,8 +111,8 @@ impl Ask {
     /// Where it waits, if it competes in passes.
     pub(crate) fn lane(&self) -> Option<Lane> {
         (self.pending > 0 && self.spec.reuse != Reuse::Only).then(|| match self.spec.execution {
-            Execution::Guaranteed => Lane::Guaranteed(self.kind().id),
-            Execution::Opportunistic => Lane::Opportunistic(self.kind().id),
+            Execution::Guaranteed => Lane::Guaranteed(self.shape().id),
+            Execution::Opportunistic => Lane::Opportunistic(self.shape().id),
         })
     }
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Debug};
 
 use rustc_hash::FxHashMap;
 
-use super::{Backlog, Claim, Container, Lane, Ledger, Node, Stage, Timer};
+use super::{Backlog, Claim, Container, ContainerState, Lane, Ledger, Node, Timer};
 use crate::policy::Load;
 use crate::{Device, NodeAgent, Resources, WHOLE_DEVICE};
 
@@ -107,8 +107,8 @@ impl Ledger {
         found.agree(format_args!("the room on node {name}"), &books.free, &free);
         let empty = books.containers.is_empty();
         found.check(1, node.live || empty, format_args!("lost node {name} has containers"));
-        let excused = books.overdrawn == node.is_past_capacity();
-        found.check(2, excused, format_args!("node {name} is charged past its capacity"));
+        let noted = books.overdrawn == node.is_past_capacity();
+        found.check(2, noted, format_args!("node {name} is charged past its capacity"));
         if let Some(kept) = &books.reservation {
             let owned = self.reserved_for(kept.claim) == Some(node.id);
             let needed = owned && self.could_use(kept.claim, node);
@@ -117,7 +117,7 @@ impl Ledger {
     }
 
     fn audit_container(&self, container: &Container, found: &mut Findings) {
-        let Container { id, stage, status, hold, update, deadline, .. } = container;
+        let Container { id, state, status, hold, update, deadline, .. } = container;
         let token = hold.as_ref().and_then(|hold| hold.token);
         let issued = token.max(update.as_ref().map(|update| update.version));
         let accounted = issued.unwrap_or(status.version) == container.version;
@@ -125,16 +125,16 @@ impl Ledger {
         found.check(4, accounted || container.is_idle(), detail);
 
         let revoked = token.is_some() && issued > token;
-        let timed = match stage {
-            Stage::Allocated | Stage::Acquired => true,
-            Stage::Queued | Stage::Running => {
+        let timed = match state {
+            ContainerState::Allocated | ContainerState::Acquired => true,
+            ContainerState::Queued | ContainerState::Running => {
                 hold.is_some() && !revoked && self.config.custody == crate::Custody::Host
             }
-            Stage::Idle { .. } => !self.agenda.finished.contains(id),
-            Stage::Proposed | Stage::Ending(_) => false,
+            ContainerState::Idle { .. } => !self.agenda.finished.contains(id),
+            ContainerState::Proposed | ContainerState::Ending(_) => false,
         };
         let armed = |at| at > self.now && self.timers.contains(&(at, Timer::Container(*id)));
-        let detail = format_args!("container {id} is {stage} with the deadline {deadline:?}");
+        let detail = format_args!("container {id} is {state} with the deadline {deadline:?}");
         found.check(5, deadline.map_or(!timed, armed), detail);
     }
 
@@ -164,8 +164,8 @@ impl Ledger {
         for (queue, (charge, reserved)) in self.queues().iter().zip(&queues) {
             let (name, kept) = (&queue.name, (&queue.charge, &queue.reserved));
             found.agree(format_args!("the use of queue `{name}`"), kept, (charge, reserved));
-            let excused = queue.overdrawn == queue.is_past_limit(self.capacity());
-            found.check(2, excused, format_args!("queue `{name}` is past its maximum"));
+            let noted = queue.overdrawn == queue.is_past_limit(self.capacity());
+            found.check(2, noted, format_args!("queue `{name}` is past its maximum"));
         }
     }
 

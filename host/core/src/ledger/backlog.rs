@@ -8,7 +8,7 @@ use std::iter::successors;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::ops::RangeInclusive;
 
-use super::{App, KindId};
+use super::{App, ShapeId};
 use crate::{AppId, AskId, ContainerId, NodeId, QueueId};
 
 /// Something that competes for room. At equal priority, a change goes before an ask.
@@ -22,17 +22,17 @@ pub enum Claim {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lane {
-    Guaranteed(KindId),
-    Opportunistic(KindId),
+    Guaranteed(ShapeId),
+    Opportunistic(ShapeId),
     /// Changes, which are pinned to their node.
     Node(NodeId),
 }
 
 impl Lane {
     pub const GUARANTEED: RangeInclusive<Self> =
-        Self::Guaranteed(KindId(0))..=Self::Guaranteed(KindId(u64::MAX));
+        Self::Guaranteed(ShapeId(0))..=Self::Guaranteed(ShapeId(u64::MAX));
     pub const OPPORTUNISTIC: RangeInclusive<Self> =
-        Self::Opportunistic(KindId(0))..=Self::Opportunistic(KindId(u64::MAX));
+        Self::Opportunistic(ShapeId(0))..=Self::Opportunistic(ShapeId(u64::MAX));
 }
 
 /// A claim's place in its queue.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Ledger, Node};
-use crate::policy::{AskScene, Facts, NodeScene, Question, Replay, Scene};
+use crate::policy::{AskFacts, FactSnapshot, Facts, NodeFacts, Question, Replay};
 use crate::{AskId, ClassId};
 
 /// How many containers are copied, and how many classes of the demand mix are judged.
@@ -36,18 +36,18 @@ impl Ledger {
                 containers.extend(candidates.iter().map(|candidate| candidate.container));
             }
         }
-        classes.extend(self.kinds.mix.iter().map(|(shape, _)| shape.class));
+        classes.extend(self.shapes.mix.iter().map(|(shape, _)| shape.class));
         classes = classes.into_iter().take(CLASSES).collect();
-        classes.extend(current_ask.map(|ask| self.asks[&ask].kind().shape.class));
+        classes.extend(current_ask.map(|ask| self.asks[&ask].shape().plain.class));
         let each = most_containers / asks.len().max(1);
         let asks: Vec<_> = asks.into_iter().map(|id| (id, self.capture_ask(id, each))).collect();
         nodes.extend(asks.iter().flat_map(|(_, ask)| &ask.containers).map(|(node, _)| node));
-        let facts = Scene {
+        let facts = FactSnapshot {
             resources: self.resource_names(),
             devices: self.device_resources(),
             largest_node: self.nodes.largest.clone(),
-            demand_mix: self.kinds.mix.clone(),
-            demand_mix_revision: self.kinds.mix_revision,
+            demand_mix: self.shapes.mix.clone(),
+            demand_mix_revision: self.shapes.mix_revision,
             now_ms: self.now,
             current_ask,
             nodes: nodes
@@ -60,15 +60,15 @@ impl Ledger {
         Replay { version: Replay::VERSION, question, facts: facts.into(), earlier: Vec::new() }
     }
 
-    fn capture_node(&self, node: &Node, classes: &BTreeSet<ClassId>) -> NodeScene {
+    fn capture_node(&self, node: &Node, classes: &BTreeSet<ClassId>) -> NodeFacts {
         let mut labels = node.spec.labels.clone();
         labels.insert("rack".into(), node.spec.rack.to_string());
         let judge = |id: &ClassId| {
-            let class = self.kinds.class(*id)?;
+            let class = self.shapes.class(*id)?;
             Some((*id, (class.allows(&node.spec), class.preference(&node.spec))))
         };
         let devices = |resource| Some((resource, self.node_devices(node.id, resource)?));
-        NodeScene {
+        NodeFacts {
             name: node.name.to_string(),
             labels,
             load: node.books.load.clone(),
@@ -78,10 +78,10 @@ impl Ledger {
         }
     }
 
-    fn capture_ask(&self, id: AskId, most: usize) -> AskScene {
+    fn capture_ask(&self, id: AskId, most: usize) -> AskFacts {
         let (ask, app) = (&self.asks[&id], &self.apps[&self.asks[&id].app]);
         let live = self.containers_of(app).filter(|container| !container.is_idle()).take(most);
-        AskScene {
+        AskFacts {
             app: app.spec.name.to_string(),
             queue: app.spec.queue.to_string(),
             queue_share: self.ask_queue_share(id).filter(|share| share.is_finite()),

@@ -13,7 +13,7 @@ use crate::{
 /// Where a container is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum ContainerState {
     /// Granted, and waiting for the cluster to commit or reject it.
     Proposed,
     /// Granted, and waiting for its app to collect it.
@@ -84,7 +84,7 @@ pub struct Container {
     /// Its devices, which never change.
     pub devices: Devices,
     /// Where it is in its life.
-    pub stage: Stage,
+    pub state: ContainerState,
 
     /// As last reported or, before that, as granted.
     pub status: Status,
@@ -136,7 +136,7 @@ impl Container {
             priority: spec.priority,
             locality: Locality::Any,
             devices: Devices::new(),
-            stage: Stage::Allocated,
+            state: ContainerState::Allocated,
             status: Status {
                 version: Version(0),
                 size: spec.size.clone(),
@@ -182,21 +182,21 @@ impl Container {
 
     /// Whether it has ended, and its room is held for a successor.
     pub fn is_idle(&self) -> bool {
-        matches!(self.stage, Stage::Idle { .. })
+        matches!(self.state, ContainerState::Idle { .. })
     }
 
     /// Its ask still counts it as owed to the app.
     pub(crate) fn is_undelivered(&self) -> bool {
-        matches!(self.stage, Stage::Proposed | Stage::Allocated)
+        matches!(self.state, ContainerState::Proposed | ContainerState::Allocated)
     }
 
     /// Its app has it, and nothing is ending it.
     pub(crate) fn is_in_use(&self) -> bool {
-        self.stage == Stage::Acquired || self.is_launched()
+        self.state == ContainerState::Acquired || self.is_launched()
     }
 
     pub(crate) fn is_launched(&self) -> bool {
-        matches!(self.stage, Stage::Queued | Stage::Running)
+        matches!(self.state, ContainerState::Queued | ContainerState::Running)
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -237,7 +237,7 @@ impl Container {
 
     pub(crate) fn order(&self) -> Option<Order> {
         let container = self.id;
-        if let Stage::Ending(_) = self.stage {
+        if let ContainerState::Ending(_) = self.state {
             return Some(Order::Kill { container, until: self.launch_by });
         }
         let Update { version, ceiling } = self.update.clone()?;
@@ -245,7 +245,7 @@ impl Container {
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for ContainerState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ending(_) => f.write_str("ending"),

@@ -10,7 +10,7 @@ impl Ledger {
     /// Fixes the demand mix that policies see, as when a whole workload is known beforehand.
     pub fn pin_demand_mix(&mut self, mix: impl IntoIterator<Item = (AskSpec, u64)>) {
         let rounded = |spec: AskSpec| AskSpec { size: self.sizing.round(&spec.size), ..spec };
-        self.kinds.pin(mix.into_iter().map(|(spec, count)| (rounded(spec), count)));
+        self.shapes.pin(mix.into_iter().map(|(spec, count)| (rounded(spec), count)));
     }
 
     /// Differs for each container placed, and repeats on replay.
@@ -72,19 +72,19 @@ impl Facts for Ledger {
     }
 
     fn class_allows(&self, class: ClassId, node: NodeId) -> Option<bool> {
-        Some(self.kinds.class(class)?.allows(&self.any_node(node)?.spec))
+        Some(self.shapes.class(class)?.allows(&self.any_node(node)?.spec))
     }
 
     fn class_preference(&self, class: ClassId, node: NodeId) -> Option<u32> {
-        Some(self.kinds.class(class)?.preference(&self.any_node(node)?.spec))
+        Some(self.shapes.class(class)?.preference(&self.any_node(node)?.spec))
     }
 
     fn demand_mix(&self) -> &[(Shape, u64)] {
-        &self.kinds.mix
+        &self.shapes.mix
     }
 
     fn demand_mix_revision(&self) -> u64 {
-        self.kinds.mix_revision
+        self.shapes.mix_revision
     }
 
     fn now(&self) -> Millis {

@@ -12,7 +12,6 @@ mod capture;
 mod container;
 mod facts;
 mod journal;
-mod kinds;
 mod node;
 mod packing;
 mod posting;
@@ -20,6 +19,7 @@ mod queue;
 mod records;
 mod reservation;
 mod room;
+mod shapes;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -30,10 +30,9 @@ pub use ask::{Ask, AskBooks, Wait};
 pub use audit::Violation;
 pub use backlog::Claim;
 pub(crate) use backlog::{Backlog, Lane, Turn};
-pub use container::{Container, Hold, Stage, Update, Wish};
+pub use container::{Container, ContainerState, Hold, Update, Wish};
 pub use journal::Delta;
 pub(crate) use journal::Journal;
-pub(crate) use kinds::{Kind, KindId, Kinds};
 pub(crate) use node::Nodes;
 pub use node::{Node, NodeBooks};
 pub use packing::Packing;
@@ -42,8 +41,9 @@ pub(crate) use queue::Queues;
 pub use records::{Head, Key, Record, RestoreError, Restorer};
 pub(crate) use reservation::Patience;
 pub use reservation::Reservation;
-pub use room::Gate;
 pub(crate) use room::Limit;
+pub use room::PlacementFilter;
+pub(crate) use shapes::{InternedShape, ShapeId, Shapes};
 
 use crate::config::Sizing;
 use crate::{
@@ -80,7 +80,7 @@ pub struct Ledger {
     pub(crate) app_ids: FxHashMap<Name, AppId>,
     /// By the name that the cluster knows them by.
     pub(crate) adopted: FxHashMap<Name, ContainerId>,
-    pub(crate) kinds: Kinds,
+    pub(crate) shapes: Shapes,
     pub(crate) backlog: Backlog,
     /// Only for claims that have been overtaken or withheld.
     pub(crate) patience: FxHashMap<Claim, Patience>,
@@ -97,7 +97,7 @@ pub struct Ledger {
     pub(crate) rebuilding_until: Millis,
     /// How long a lost node is remembered. Without one, for ever.
     pub(crate) lost_node_ms: Option<Millis>,
-    pub(crate) gate: Option<std::sync::Arc<dyn Gate>>,
+    pub(crate) filter: Option<std::sync::Arc<dyn PlacementFilter>>,
 }
 
 /// What only counts up.
@@ -140,7 +140,7 @@ pub(crate) struct Agenda {
     /// The queues have new ids, so a paused pass cannot go on.
     pub queues_replaced: bool,
     /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
-    pub stirred: BTreeSet<NodeId>,
+    pub woken_nodes: BTreeSet<NodeId>,
     /// Nodes where a policy put off a promotion until their next report.
     pub put_off: BTreeSet<NodeId>,
     /// Nodes that reported, in heartbeat mode.
@@ -170,7 +170,7 @@ impl Ledger {
             containers: FxHashMap::default(),
             app_ids: FxHashMap::default(),
             adopted: FxHashMap::default(),
-            kinds: Kinds::default(),
+            shapes: Shapes::default(),
             backlog: Backlog::default(),
             patience: FxHashMap::default(),
             reserved: BTreeSet::new(),
@@ -183,7 +183,7 @@ impl Ledger {
             revision: 0,
             rebuilding_until: Millis::MAX,
             lost_node_ms: None,
-            gate: None,
+            filter: None,
         })
     }
 
@@ -305,7 +305,7 @@ impl Ledger {
     /// Whether a report with no news could still lead to a grant.
     pub fn awaits_heartbeats(&self) -> bool {
         let by_heartbeat = self.config.mode == Mode::Heartbeat;
-        (by_heartbeat && (!self.backlog.is_empty() || !self.agenda.stirred.is_empty()))
+        (by_heartbeat && (!self.backlog.is_empty() || !self.agenda.woken_nodes.is_empty()))
             || self.agenda.skipped
             || !self.agenda.put_off.is_empty()
     }

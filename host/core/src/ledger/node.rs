@@ -56,9 +56,9 @@ pub struct NodeBooks {
     /// Containers with an order to confirm.
     pub(crate) ordered: BTreeSet<ContainerId>,
     /// How many of its containers have a claim or await leftovers.
-    pub(crate) suitors: u32,
+    pub(crate) changes_waiting: u32,
     /// Breaks ties between equal scores.
-    pub(crate) luck: u32,
+    pub(crate) tiebreak: u32,
     pub(crate) heard_at: Millis,
     /// That time, less the time for which the driver had been deaf by then.
     pub(crate) silent_since: Millis,
@@ -183,7 +183,7 @@ impl Nodes {
         self.blanks.remove(&id);
         self.ids.insert(node.name.clone(), id);
         self.replace(node);
-        self[id].books.luck =
+        self[id].books.tiebreak =
             xxhash_rust::xxh3::xxh3_64_with_seed(self[id].name.as_bytes(), seed) as u32;
         self.count_in(id);
     }

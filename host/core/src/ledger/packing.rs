@@ -23,7 +23,7 @@ impl Ledger {
         let (mut unusable, mut asked) = (vec![0.0; width], vec![0.0; width]);
         let guaranteed = |(shape, _): &&(Shape, u64)| shape.execution == Execution::Guaranteed;
         for (Shape { resources: need, .. }, count) in
-            self.kinds.mix.iter().filter(guaranteed).take(SHAPES)
+            self.shapes.mix.iter().filter(guaranteed).take(SHAPES)
         {
             let fits = |node: &Node| {
                 need.fits_in(&node.books.free)

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Ask, Claim, Container, Key, Lane, Ledger, Stage, Timer};
+use super::{Ask, Claim, Container, ContainerState, Key, Lane, Ledger, Timer};
 use crate::{
     AppId, AppOrder, AskId, ContainerId, Event, Millis, NodeId, Observation, Resources, Version,
     WHOLE_DEVICE,
@@ -30,7 +30,7 @@ struct Footprint {
 
 impl Footprint {
     fn of(container: &Container) -> Self {
-        let Container { stage, status, hold, update, .. } = container;
+        let Container { state, status, hold, update, .. } = container;
         Self {
             live: !container.is_idle(),
             idle: container.is_idle(),
@@ -38,8 +38,8 @@ impl Footprint {
             opportunistic: (!container.is_charged())
                 .then(|| (status.size.clone(), container.started_at.is_some())),
             deadline: container.deadline,
-            order: match stage {
-                Stage::Ending(_) => Some(None),
+            order: match state {
+                ContainerState::Ending(_) => Some(None),
                 _ => update.as_ref().map(|update| Some(update.version)),
             },
             undelivered: container.is_undelivered(),
@@ -50,7 +50,7 @@ impl Footprint {
         }
     }
 
-    fn is_suitor(&self) -> bool {
+    fn awaits_room(&self) -> bool {
         self.claim.is_some() || self.awaits_leftovers
     }
 }
@@ -232,7 +232,7 @@ impl Ledger {
     fn post_to_node(&mut self, keys: Keys, before: &Footprint, after: &Footprint) {
         let books = &mut self.nodes[keys.node].books;
         set_member(&mut books.ordered, keys.id, before.order.is_some(), after.order.is_some());
-        shift(&mut books.suitors, before.is_suitor(), after.is_suitor());
+        shift(&mut books.changes_waiting, before.awaits_room(), after.awaits_room());
         shift(&mut books.load.containers, before.live, after.live);
         let reloaded = before.opportunistic != after.opportunistic;
         let is = |f: &Footprint, running| f.opportunistic.as_ref().is_some_and(|o| o.1 == running);
@@ -253,24 +253,25 @@ impl Ledger {
         let freed = !before.charge.fits_in(&after.charge)
             || (before.live && !after.live)
             || (is(before, false) && !is(after, false));
-        let courts = after.is_suitor() && (!before.is_suitor() || before.claim != after.claim);
-        if freed || courts {
-            self.stir(keys.node);
+        let began_to_wait =
+            after.awaits_room() && (!before.awaits_room() || before.claim != after.claim);
+        if freed || began_to_wait {
+            self.wake_node(keys.node);
         }
     }
 
     /// Calls for a pass, because something may now fit on this node.
-    pub(crate) fn stir(&mut self, node: NodeId) {
+    pub(crate) fn wake_node(&mut self, node: NodeId) {
         self.agenda.changed = true;
         let books = &self.nodes[node].books;
-        if books.suitors > 0 || books.reservation.is_some() {
-            self.agenda.stirred.insert(node);
+        if books.changes_waiting > 0 || books.reservation.is_some() {
+            self.agenda.woken_nodes.insert(node);
         }
     }
 
     pub(crate) fn insert_ask(&mut self, mut ask: Ask) {
         ask.books = Default::default();
-        ask.books.kind = Some(self.kinds.intern(&ask.spec));
+        ask.books.shape = Some(self.shapes.intern(&ask.spec));
         ask.books.hosts = self.nodes.ids_of(ask.hosts.keys()).collect();
         let (id, app, standing) = (ask.id, ask.app, Standing::of(&ask));
         self.app_books(app).asks.insert(ask.key, id);

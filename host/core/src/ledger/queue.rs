@@ -255,7 +255,7 @@ impl Queues {
     }
 
     /// Notes which queues are past their maximum through no grant.
-    pub fn excuse(&mut self, cluster: &Resources) {
+    pub fn note_overdrafts(&mut self, cluster: &Resources) {
         self.all.iter_mut().for_each(|queue| queue.overdrawn = queue.is_past_limit(cluster));
     }
 

@@ -185,7 +185,7 @@ impl Restorer {
             ledger.nodes[node].books.overdrawn = ledger.nodes[node].is_past_capacity();
             ledger.hear_node(node);
         }
-        ledger.queues.excuse(&ledger.nodes.total);
+        ledger.queues.note_overdrafts(&ledger.nodes.total);
         ledger.agenda.changed = true;
         ledger.events.clear();
         Ok(ledger)

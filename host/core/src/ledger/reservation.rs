@@ -61,7 +61,7 @@ impl Ledger {
         let distance = |node: &&Node| {
             let short = size.saturating_sub(&node.books.free).dominant_share(&node.spec.capacity);
             let locality = ask.map_or(Locality::Any, |id| self.asks[&id].locality(node));
-            (locality, short.to_bits(), node.books.luck)
+            (locality, short.to_bits(), node.books.tiebreak)
         };
         let nodes = only.map_or(self.nodes.all(), |id| std::slice::from_ref(&self.nodes[id]));
         let usable = |node: &&Node| {
@@ -90,7 +90,7 @@ impl Ledger {
         self.reserved.remove(&node);
         self.patience.entry(claim).and_modify(|p| (p.reserved, p.overtaken) = (None, 0));
         self.nodes.touch(node);
-        self.stir(node);
+        self.wake_node(node);
     }
 
     fn post_reserved(&mut self, app: AppId, edit: impl Fn(&mut Resources)) {

@@ -1,10 +1,10 @@
 //! Whether a claim may have room: the checks that no policy can get round.
 
-use super::{App, Ask, Claim, Kind, Ledger, Node};
+use super::{App, Ask, Claim, InternedShape, Ledger, Node};
 use crate::{AppId, Execution, Resources, limits};
 
 /// A cluster's own hard rules that depend on what else runs, such as anti-affinity.
-pub trait Gate: std::fmt::Debug + Send + Sync {
+pub trait PlacementFilter: std::fmt::Debug + Send + Sync {
     /// Whether the ask's next container may go to this node now.
     fn admits(&self, ledger: &Ledger, ask: crate::AskKey, node: &Node) -> bool;
 }
@@ -19,9 +19,14 @@ pub(crate) enum Limit {
 impl Ledger {
     /// Whether a node has room for a shape now. `claim` may use its own reservation.
     #[inline]
-    pub(crate) fn has_room(&self, node: &Node, kind: &Kind, claim: Option<Claim>) -> bool {
-        let need = &kind.shape.resources;
-        let fits = match kind.shape.execution {
+    pub(crate) fn has_room(
+        &self,
+        node: &Node,
+        shape: &InternedShape,
+        claim: Option<Claim>,
+    ) -> bool {
+        let need = &shape.plain.resources;
+        let fits = match shape.plain.execution {
             Execution::Guaranteed => {
                 let fits_devices = |resource| node.fits_devices(resource, need.get(resource));
                 self.can_charge(node, need, claim) && self.names.devices().all(fits_devices)
@@ -33,7 +38,7 @@ impl Ledger {
             }
         };
         fits && node.books.containers.len() < limits::CONTAINERS_ON_NODE
-            && kind.class.allows(&node.spec)
+            && shape.class.allows(&node.spec)
     }
 
     #[inline]
@@ -48,7 +53,7 @@ impl Ledger {
         !app.bars(node)
             && ask.avoided.get(&node.id).is_none_or(|until| *until <= self.now)
             && ask.locality(node) <= ask.spec.widest
-            && self.gate.as_ref().is_none_or(|gate| gate.admits(self, ask.key, node))
+            && self.filter.as_ref().is_none_or(|filter| filter.admits(self, ask.key, node))
     }
 
     /// Whether a claim could use a node, once enough had ended there.

@@ -1,6 +1,6 @@
 //! Apps come, send requests, collect notices and go.
 
-use crate::ledger::{App, Container, Key, Stage, Timer};
+use crate::ledger::{App, Container, ContainerState, Key, Timer};
 use crate::refusal::require;
 use crate::{
     AppId, AppOrder, AppSpec, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
@@ -213,7 +213,7 @@ impl Ledger {
 
     /// A container that this app has been handed, and that has not ended.
     pub(crate) fn own_container(&self, app: AppId, id: ContainerId) -> Result<&Container, Refusal> {
-        let known = |own: &&Container| own.stage != Stage::Allocated && !own.is_idle();
+        let known = |own: &&Container| own.state != ContainerState::Allocated && !own.is_idle();
         let container = self.container(id).filter(|own| own.app == app).filter(known);
         container.ok_or(Refusal::UnknownContainer { container: id })
     }

@@ -43,14 +43,14 @@ impl Ledger {
                 _ => self.stop(old, Exit::Released),
             }
         }
-        let respecified = (!alike).then(|| (self.kinds.intern(&spec), spec));
+        let respecified = (!alike).then(|| (self.shapes.intern(&spec), spec));
         self.set_demand(id, demand, |ask| {
             ask.hosts.clear();
             ask.books.hosts.clear();
             ask.racks.clear();
             ask.listed_racks = listed_racks;
-            if let Some((kind, spec)) = respecified {
-                (ask.books.kind, ask.spec) = (Some(kind), spec);
+            if let Some((shape, spec)) = respecified {
+                (ask.books.shape, ask.spec) = (Some(shape), spec);
             }
         });
         Ok(())
@@ -245,7 +245,7 @@ impl Ledger {
             });
         }
         if pending > 0 {
-            self.kinds.record(self.asks[&id].kind(), more.into());
+            self.shapes.record(self.asks[&id].shape(), more.into());
             self.agenda.finished.extend(&self.apps[&app].books.idle);
             // A mere correction of places may free the ask to go, but is no new offer.
             self.agenda.changed |= more > 0;

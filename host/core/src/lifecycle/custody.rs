@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-use crate::ledger::{Container, Node, Stage};
+use crate::ledger::{Container, ContainerState, Node};
 use crate::refusal::require;
 use crate::{
     AppSpec, AskSpec, ContainerId, Custody, Device, Devices, Execution, Exit, Ledger, Name, NodeId,
@@ -37,7 +37,7 @@ impl Ledger {
 
     /// The cluster will not make a proposal real, so its ask is restored.
     pub fn reject(&mut self, id: ContainerId) -> Result<(), Refusal> {
-        require!(self.in_custody(id)?.stage != Stage::Running, Refusal::AlreadyCommitted);
+        require!(self.in_custody(id)?.state != ContainerState::Running, Refusal::AlreadyCommitted);
         self.back_off(id);
         self.complete(id, Exit::Declined);
         Ok(())
@@ -83,11 +83,11 @@ impl Ledger {
 
     /// Counts a proposal as delivered to its app.
     pub(crate) fn settle_debt(&mut self, id: ContainerId) {
-        let (now, Container { stage, ask, .. }) = (self.now, &*self.containers[&id]);
-        if *stage == Stage::Proposed {
+        let (now, Container { state, ask, .. }) = (self.now, &*self.containers[&id]);
+        if *state == ContainerState::Proposed {
             self.ask_mut(*ask).owed -= 1;
             self.edit_container(id, |own| {
-                (own.stage, own.started_at) = (Stage::Running, Some(now))
+                (own.state, own.started_at) = (ContainerState::Running, Some(now))
             });
         }
     }
@@ -139,7 +139,7 @@ impl Ledger {
         self.take_in(row.container, node, status, origin, |container| {
             container.listed_in = Some(sequence);
             if matches!(row.sighting, Sighting::Queued(_)) {
-                (container.stage, container.started_at) = (Stage::Queued, None);
+                (container.state, container.started_at) = (ContainerState::Queued, None);
             }
         });
         let notice = Notice::Recovered(origin.ask, row.container, self.nodes[node].name.clone());
@@ -170,7 +170,7 @@ impl Ledger {
         let mut container = Container {
             priority: origin.priority,
             devices,
-            stage: Stage::Running,
+            state: ContainerState::Running,
             status: status.clone(),
             version,
             execution,
@@ -180,13 +180,13 @@ impl Ledger {
         };
         adjust(&mut container);
         self.insert_container(container);
-        self.excuse_facts(node);
+        self.note_overdrafts(node);
     }
 
     /// A fact may take a node or a queue past its limit, which no grant may.
-    pub(crate) fn excuse_facts(&mut self, node: NodeId) {
+    pub(crate) fn note_overdrafts(&mut self, node: NodeId) {
         self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
-        self.queues.excuse(&self.nodes.total);
+        self.queues.note_overdrafts(&self.nodes.total);
         self.review_reservations();
     }
 

@@ -1,7 +1,7 @@
 //! Every way in which a container ends. Room that a node could be using is never freed here
 //! without that node's word, or its loss.
 
-use crate::ledger::{Container, Stage, Timer};
+use crate::ledger::{Container, ContainerState, Timer};
 use crate::refusal::require;
 use crate::{
     AppId, AskKey, ContainerId, Custody, Event, Execution, Exit, Ledger, Notice, Observation,
@@ -24,7 +24,7 @@ impl Ledger {
 
     /// Ends a container that its app no longer wants, so that its ask is not restored.
     pub(crate) fn withdraw(&mut self, id: ContainerId) {
-        if let Container { stage: Stage::Allocated, ask, .. } = *self.containers[&id] {
+        if let Container { state: ContainerState::Allocated, ask, .. } = *self.containers[&id] {
             self.ask_mut(ask).owed -= 1;
             return self.discard(id, Exit::Released);
         }
@@ -35,7 +35,7 @@ impl Ledger {
     pub(crate) fn decline(&mut self, app: AppId, id: ContainerId) -> Result<(), Refusal> {
         require!(self.config.custody == Custody::Host, Refusal::WrongCustody);
         let container = self.container_in_use(app, id)?;
-        require!(container.stage == Stage::Acquired, Refusal::AlreadyLaunched);
+        require!(container.state == ContainerState::Acquired, Refusal::AlreadyLaunched);
         let ask = &self.asks[&container.ask];
         let limit = self.config.declines.saturating_mul(ask.peak);
         require!(ask.declines < limit, Refusal::TooManyDeclines { limit });
@@ -70,17 +70,20 @@ impl Ledger {
     /// Starts to end a container, whatever its stage.
     pub(crate) fn stop(&mut self, id: ContainerId, exit: Exit) {
         let container = &self.containers[&id];
-        let stage = container.stage;
+        let state = container.state;
         if container.is_undelivered() {
             self.restore_ask(id);
         }
-        match stage {
-            Stage::Ending(_) => {}
-            Stage::Allocated | Stage::Idle { .. } => self.discard(id, exit),
-            Stage::Proposed | Stage::Acquired | Stage::Queued | Stage::Running => {
+        match state {
+            ContainerState::Ending(_) => {}
+            ContainerState::Allocated | ContainerState::Idle { .. } => self.discard(id, exit),
+            ContainerState::Proposed
+            | ContainerState::Acquired
+            | ContainerState::Queued
+            | ContainerState::Running => {
                 self.undo_uncollected_increase(id);
                 self.edit_container(id, |container| {
-                    container.stage = Stage::Ending(exit);
+                    container.state = ContainerState::Ending(exit);
                     (container.wish, container.deadline) = (None, None);
                 });
             }
@@ -90,8 +93,8 @@ impl Ledger {
     /// Ends a container that is known to be gone. Its room is freed, or held for the reuse hook.
     pub(crate) fn complete(&mut self, id: ContainerId, seen_as: Exit) {
         let container = &self.containers[&id];
-        let exit = match (container.stage, seen_as) {
-            (Stage::Ending(reason), Exit::Killed) => reason,
+        let exit = match (container.state, seen_as) {
+            (ContainerState::Ending(reason), Exit::Killed) => reason,
             _ => seen_as,
         };
         if container.is_undelivered() {
@@ -120,7 +123,7 @@ impl Ledger {
     fn hold_for_reuse(&mut self, id: ContainerId, exit: Exit) {
         let since = self.now;
         self.edit_container(id, |container| {
-            container.stage = Stage::Idle { exit, since };
+            container.state = ContainerState::Idle { exit, since };
             (container.wish, container.hold, container.update) = (None, None, None);
             container.deadline = None;
         });

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::ledger::{Claim, Container, Hold, Stage, Wait, Wish};
+use crate::ledger::{Claim, Container, ContainerState, Hold, Wait, Wish};
 use crate::{
     AskId, ContainerId, Custody, Devices, Event, Execution, Ledger, Locality, NodeId, Notice,
     Observation, Origin, Permit, Purpose,
@@ -28,14 +28,16 @@ impl Ledger {
         let (app, key, locality) = (ask.app, ask.key, ask.locality(host));
         let site = host.site();
         let wanted_host = ask.wanted() == Locality::Node;
-        let (stage, deadline) = match self.config.custody {
-            Custody::Host => (Stage::Allocated, Some(now.saturating_add(self.config.collect_ms))),
-            Custody::Cluster => (Stage::Proposed, None),
+        let (state, deadline) = match self.config.custody {
+            Custody::Host => {
+                (ContainerState::Allocated, Some(now.saturating_add(self.config.collect_ms)))
+            }
+            Custody::Cluster => (ContainerState::Proposed, None),
         };
         let container = ContainerId(self.counters.containers);
         let fresh = Container::new(container, ask, node, now);
         self.insert_container(Container {
-            stage,
+            state,
             deadline,
             locality,
             devices,
@@ -101,7 +103,7 @@ impl Ledger {
                 (hold.token, container.deadline) = (Some(container.version), Some(increase_due));
             }
             None => {
-                (container.stage, container.launch_by) = (Stage::Acquired, launch_by);
+                (container.state, container.launch_by) = (ContainerState::Acquired, launch_by);
                 container.deadline = Some(launch_due);
             }
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::ledger::{Gate, Key, Queues, Stage, Wish};
+use crate::ledger::{ContainerState, Key, PlacementFilter, Queues, Wish};
 use crate::refusal::require;
 use crate::{
     AppId, AppOrder, BadConfig, Config, ContainerId, Custody, Execution, Ledger, Name, NodeSpec,
@@ -40,9 +40,9 @@ impl Ledger {
         Ok(())
     }
 
-    /// From now on, no ask is granted a node that the gate refuses it.
-    pub fn set_gate(&mut self, gate: Arc<dyn Gate>) {
-        self.gate = Some(gate);
+    /// From now on, no ask is granted a node that the filter refuses it.
+    pub fn set_filter(&mut self, filter: Arc<dyn PlacementFilter>) {
+        self.filter = Some(filter);
     }
 
     /// In a first-in-first-out queue, apps of a higher priority then go first.
@@ -71,25 +71,29 @@ impl Ledger {
         wish: Option<Resources>,
     ) -> Result<(), Refusal> {
         let container = self.in_custody(id)?;
-        require!(container.stage != Stage::Proposed, Refusal::UnknownContainer { container: id });
+        require!(
+            container.state != ContainerState::Proposed,
+            Refusal::UnknownContainer { container: id }
+        );
         for size in wish.iter().chain([&size]) {
             self.check_size(size, WHOLE_DEVICE)?;
             require!(self.same_devices(size, &container.status.size), Refusal::DevicesFixed);
         }
-        let wish = wish.filter(|_| container.stage == Stage::Running).map(|wanted| {
-            match (execution, &container.wish) {
-                (Execution::Guaranteed, _) => Wish::Increase(wanted),
-                (_, Some(Wish::Promote(since))) => Wish::Promote(*since),
-                _ => Wish::Promote(self.now),
-            }
-        });
+        let wish =
+            wish.filter(|_| container.state == ContainerState::Running).map(|wanted| {
+                match (execution, &container.wish) {
+                    (Execution::Guaranteed, _) => Wish::Increase(wanted),
+                    (_, Some(Wish::Promote(since))) => Wish::Promote(*since),
+                    _ => Wish::Promote(self.now),
+                }
+            });
         let node = container.node;
         self.edit_container(id, |container| {
             container.status = Status { version: container.version, size, execution };
             (container.execution, container.wish) = (execution, wish);
             (container.hold, container.update) = (None, None);
         });
-        self.excuse_facts(node);
+        self.note_overdrafts(node);
         Ok(())
     }
 

@@ -85,7 +85,7 @@ impl Ledger {
         }
         self.redescribe(id, |node| (node.live, node.books.usage) = (false, None));
         self.agenda.put_off.remove(&id);
-        self.agenda.stirred.remove(&id);
+        self.agenda.woken_nodes.remove(&id);
         self.remember_lost_node(id, was_empty);
     }
 
@@ -101,10 +101,10 @@ impl Ledger {
 
     fn node_changed(&mut self, id: NodeId) {
         self.mark(Key::Node(id));
-        self.queues.excuse(&self.nodes.total);
+        self.queues.note_overdrafts(&self.nodes.total);
         self.review_reservations();
         self.agenda.reranked = true;
-        self.stir(id);
+        self.wake_node(id);
     }
 
     pub(crate) fn set_usage(&mut self, id: NodeId, usage: &Resources) {

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 use rustc_hash::FxHashSet;
 
-use crate::ledger::{Container, Key, Stage};
+use crate::ledger::{Container, ContainerState, Key};
 use crate::refusal::require;
 use crate::{
     ContainerId, Event, Execution, Exit, Ledger, Mode, NodeId, Notice, Order, Refusal, Reply,
@@ -73,7 +73,7 @@ impl Ledger {
         }
         self.agenda.changed |= self.agenda.skipped;
         if self.agenda.put_off.remove(&id) {
-            self.stir(id);
+            self.wake_node(id);
         }
     }
 
@@ -148,11 +148,12 @@ impl Ledger {
         self.edit_container(id, |container| {
             container.listed_in.get_or_insert(sequence);
             container.started_at = running.then_some(now);
-            if container.stage == Stage::Acquired {
+            if container.state == ContainerState::Acquired {
                 container.deadline = None;
             }
             if container.is_in_use() {
-                container.stage = if running { Stage::Running } else { Stage::Queued };
+                container.state =
+                    if running { ContainerState::Running } else { ContainerState::Queued };
             }
         });
     }

@@ -1,6 +1,6 @@
 //! The clock. Timers wait in one ordered set, so those that are not due cost nothing.
 
-use crate::ledger::{Key, Stage, Timer};
+use crate::ledger::{ContainerState, Key, Timer};
 use crate::{AppId, ContainerId, Custody, Event, Exit, Ledger, Millis, NodeId, Notice};
 
 /// After the driver was deaf, how long messages that were held up may take to arrive.
@@ -24,7 +24,7 @@ impl Ledger {
                 Timer::App(id) => self.check_app(id),
                 Timer::Pass => {
                     self.agenda.woken = true;
-                    self.agenda.stirred.extend(&self.agenda.put_off);
+                    self.agenda.woken_nodes.extend(&self.agenda.put_off);
                 }
             }
         }
@@ -46,8 +46,8 @@ impl Ledger {
                 match timer {
                     Timer::Container(id)
                         if matches!(
-                            self.containers[&id].stage,
-                            Stage::Allocated | Stage::Acquired
+                            self.containers[&id].state,
+                            ContainerState::Allocated | ContainerState::Acquired
                         ) =>
                     {
                         self.edit_container(id, |container| container.deadline = Some(later));
@@ -76,12 +76,12 @@ impl Ledger {
     }
 
     fn expire_grant(&mut self, id: ContainerId) {
-        match self.containers[&id].stage {
-            Stage::Idle { .. } => {
+        match self.containers[&id].state {
+            ContainerState::Idle { .. } => {
                 self.edit_container(id, |container| container.deadline = None);
                 self.agenda.finished.insert(id);
             }
-            Stage::Queued | Stage::Running => self.expire_increase(id),
+            ContainerState::Queued | ContainerState::Running => self.expire_increase(id),
             _ => self.stop(id, Exit::Expired),
         }
     }

@@ -6,15 +6,15 @@ mod facts;
 mod fault;
 mod hooks;
 pub mod native;
-mod scene;
+mod replay;
 
 use std::sync::Arc;
 
 pub use facts::{Facts, Load};
 pub use fault::{Fault, FaultKind, FaultRecord, Question};
 pub use hooks::*;
-pub use scene::{Answer, Replay, ReplayError, Scene};
-pub(crate) use scene::{AskScene, NodeScene};
+pub use replay::{Answer, FactSnapshot, Replay, ReplayError};
+pub(crate) use replay::{AskFacts, NodeFacts};
 
 use crate::{AskId, NodeId, Resources, Shape};
 

@@ -68,7 +68,7 @@ impl Scheduler {
             |policy, context| policy.decide_delay(context, offer),
         );
         let verdict = verdict.unwrap_or_else(|| native::decide_delay(offer));
-        if self.is_tapped(Hook::LocalityDelay, app) {
+        if self.is_sampled(Hook::LocalityDelay, app) {
             self.copy_decision(question(), Decision::Delay(verdict));
         }
         verdict

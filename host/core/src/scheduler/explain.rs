@@ -32,7 +32,7 @@ pub enum Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "docs/operating.md explains each")]
-pub enum Cause {
+pub enum PendingReason {
     OnlyReuse,
     QueueMaximum,
     AppLimit,
@@ -48,7 +48,7 @@ impl fmt::Display for Rule {
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for PendingReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -58,7 +58,7 @@ impl fmt::Display for Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
     /// The main reason.
-    pub cause: Cause,
+    pub cause: PendingReason,
     /// How many nodes each rule keeps it from.
     pub ruled_out: BTreeMap<Rule, u32>,
     /// The other nodes, in the order in which they would be taken, with their scores.
@@ -90,11 +90,11 @@ impl Ledger {
             (Rule::Locality, ask.locality(node) > ask.spec.widest),
             (
                 Rule::OtherWork,
-                self.gate.as_ref().is_some_and(|gate| !gate.admits(self, ask.key, node)),
+                self.filter.as_ref().is_some_and(|filter| !filter.admits(self, ask.key, node)),
             ),
             (Rule::Declined, !self.accepts(ask, app, node)),
             (Rule::Reserved, kept && ask.spec.execution == Execution::Guaranteed),
-            (Rule::NoRoom, !self.has_room(node, ask.kind(), Some(claim))),
+            (Rule::NoRoom, !self.has_room(node, ask.shape(), Some(claim))),
         ];
         rules.into_iter().find(|(_, applies)| *applies).map(|(rule, _)| rule)
     }
@@ -119,7 +119,7 @@ impl Scheduler {
         let policies = explainer.fault().is_none().then_some(&mut explainer.0);
         let buffers = &mut Buffers::default();
         let mut scorer =
-            Scorer { ledger, arm: Arm::Control, ask: id, kind: ask.kind(), policies, buffers };
+            Scorer { ledger, arm: Arm::Control, ask: id, shape: ask.shape(), policies, buffers };
         while scorer.score(nodes.iter().copied(), |rank| usable.push(rank)).is_err() {
             (scorer.policies, usable) = (None, Vec::new());
         }
@@ -131,15 +131,15 @@ impl Scheduler {
         let guaranteed = ask.spec.execution == Execution::Guaranteed;
         let limit = ledger.check_claim(Claim::Ask(id), &ledger.apps[&ask.app], &ask.spec.size);
         let cause = match (limit.err().filter(|_| guaranteed), usable.first()) {
-            _ if ask.spec.reuse == Reuse::Only => Cause::OnlyReuse,
-            (Some(Limit::Queue), _) => Cause::QueueMaximum,
-            (Some(Limit::App), _) => Cause::AppLimit,
-            (_, None) => Cause::NoNode,
-            (_, Some(best)) if best.is_refusal() => Cause::RefusedByPolicy,
-            (_, Some(best)) if level(best.node()) > ask.wanted() => Cause::LocalityDelay,
-            _ if ledger.config.mode == crate::Mode::Heartbeat => Cause::NextHeartbeat,
+            _ if ask.spec.reuse == Reuse::Only => PendingReason::OnlyReuse,
+            (Some(Limit::Queue), _) => PendingReason::QueueMaximum,
+            (Some(Limit::App), _) => PendingReason::AppLimit,
+            (_, None) => PendingReason::NoNode,
+            (_, Some(best)) if best.is_refusal() => PendingReason::RefusedByPolicy,
+            (_, Some(best)) if level(best.node()) > ask.wanted() => PendingReason::LocalityDelay,
+            _ if ledger.config.mode == crate::Mode::Heartbeat => PendingReason::NextHeartbeat,
             // It is held behind a more urgent ask of its app, which waits for locality.
-            _ => Cause::LocalityDelay,
+            _ => PendingReason::LocalityDelay,
         };
         let usable = usable.iter().map(|rank| (rank.node(), level(rank.node()), rank.score()));
         Some(Explanation { cause, ruled_out, usable: usable.collect() })

@@ -8,10 +8,10 @@ mod pass;
 mod policies;
 mod promotion;
 mod reuse;
+mod sampler;
 mod scores;
 mod search;
 mod shortlist;
-mod tap;
 mod tree;
 mod turns;
 
@@ -19,9 +19,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 pub use arms::Arm;
-pub use explain::{Cause, Explainer, Explanation, Rule};
-pub use policies::{FaultTally, Policies, Trial};
-pub use tap::{Decision, Sample, Tap};
+pub use explain::{Explainer, Explanation, PendingReason, Rule};
+pub use policies::{CandidateHealth, FaultTally, Policies};
+pub use sampler::{Decision, DecisionSampler, Sample};
 
 use crate::Ledger;
 use crate::policy::Policy;
@@ -36,7 +36,7 @@ pub struct Scheduler {
     ledger: Arc<Ledger>,
     policies: Policies,
     scores: ScoreCache,
-    tap: Option<Box<dyn Tap>>,
+    sampler: Option<Box<dyn DecisionSampler>>,
     paused: Option<Pass>,
 }
 
@@ -44,7 +44,7 @@ impl Scheduler {
     /// A scheduler over these books, with the native policy for every hook.
     pub fn new(ledger: Ledger) -> Self {
         let (policies, scores) = Default::default();
-        Self { ledger: Arc::new(ledger), policies, scores, tap: None, paused: None }
+        Self { ledger: Arc::new(ledger), policies, scores, sampler: None, paused: None }
     }
 
     /// The books.
@@ -72,7 +72,7 @@ impl Scheduler {
     fn reconsider(&mut self) {
         let ledger = self.ledger_mut();
         ledger.asks.values_mut().for_each(|ask| ask.books.deferred = None);
-        take(&mut ledger.agenda.put_off).into_iter().for_each(|node| ledger.stir(node));
+        take(&mut ledger.agenda.put_off).into_iter().for_each(|node| ledger.wake_node(node));
         ledger.agenda.woken = true;
     }
 

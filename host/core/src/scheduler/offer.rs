@@ -65,7 +65,7 @@ impl Scheduler {
                 Err(waiting) => return waiting,
             }
         }
-        if !refused && self.is_tapped(Hook::Placement, app) {
+        if !refused && self.is_sampled(Hook::Placement, app) {
             self.copy_placement(id, node, locality, terms.only);
         }
         let devices = self.choose_devices(id, node);
@@ -79,7 +79,7 @@ impl Scheduler {
             (&self.ledger.apps[&container.app], container.node, container.need());
         if self.ledger.check_claim(claim, app, &need).is_err() {
             // Room freed on any other node could let it go ahead.
-            self.ledger_mut().agenda.stirred.insert(node);
+            self.ledger_mut().agenda.woken_nodes.insert(node);
             return Outcome::Passed;
         }
         if !self.ledger.can_charge(&self.ledger.nodes[node], &need, Some(claim)) {
@@ -125,13 +125,13 @@ impl Scheduler {
     fn score_question(&self, ask: AskId, node: NodeId) -> Question {
         let mut nodes = NodeTable::default();
         nodes.push(&self.ledger.nodes[node], self.ledger.names.width());
-        Question::Score { shape: self.ledger.asks[&ask].kind().shape.clone(), nodes }
+        Question::Score { shape: self.ledger.asks[&ask].shape().plain.clone(), nodes }
     }
 
     /// The node has room, so it has devices that fit.
     pub(super) fn choose_devices(&mut self, ask: AskId, node: NodeId) -> Devices {
         let (ledger, policies) = (&self.ledger, &mut self.policies);
-        let (shape, host) = (&ledger.asks[&ask].kind().shape, &ledger.nodes[node]);
+        let (shape, host) = (&ledger.asks[&ask].shape().plain, &ledger.nodes[node]);
         let mut devices = Devices::new();
         for resource in ledger.names.devices() {
             let need = shape.resources.get(resource);

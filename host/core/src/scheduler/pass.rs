@@ -12,7 +12,7 @@ use crate::{Mode, NodeId, QueueId};
 pub(super) struct Pass {
     terms: Terms,
     /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
-    stirred: Vec<NodeId>,
+    woken_nodes: Vec<NodeId>,
     phase: Phase,
     steps: u64,
     grants: u64,
@@ -23,7 +23,7 @@ pub(super) struct Pass {
     outdated: bool,
 }
 
-/// In order. A number is an index into `stirred`.
+/// In order. A number is an index into `woken_nodes`.
 enum Phase {
     Reservations(usize),
     Guaranteed(Turns),
@@ -33,9 +33,9 @@ enum Phase {
 }
 
 impl Pass {
-    fn new(terms: Terms, stirred: Vec<NodeId>, phase: Phase) -> Self {
+    fn new(terms: Terms, woken_nodes: Vec<NodeId>, phase: Phase) -> Self {
         let (steps, grants, follow_up, outdated) = Default::default();
-        Self { terms, stirred, phase, steps, grants, follow_up, outdated }
+        Self { terms, woken_nodes, phase, steps, grants, follow_up, outdated }
     }
 }
 
@@ -45,7 +45,7 @@ impl Scheduler {
         let ledger = self.ledger_mut();
         let agenda = &mut ledger.agenda;
         if let Some(node) = agenda.reported.pop_front() {
-            agenda.stirred.remove(&node);
+            agenda.woken_nodes.remove(&node);
             ledger.nodes[node].books.offers_waiting -= 1;
             let terms = Terms { only: Some(node), fresh: true };
             return Some(Pass::new(terms, vec![node], Phase::Reservations(0)));
@@ -56,9 +56,11 @@ impl Scheduler {
         let terms = Terms { only: None, fresh: take(&mut agenda.changed) };
         (agenda.woken, agenda.skipped) = (false, false);
         Some(match ledger.config.mode {
-            Mode::Continuous => {
-                Pass::new(terms, Vec::from_iter(take(&mut agenda.stirred)), Phase::Reservations(0))
-            }
+            Mode::Continuous => Pass::new(
+                terms,
+                Vec::from_iter(take(&mut agenda.woken_nodes)),
+                Phase::Reservations(0),
+            ),
             // Placing by load needs a view of all nodes, in either mode.
             Mode::Heartbeat => Pass::new(terms, Vec::new(), self.opportunistic_phase(terms)),
         })
@@ -73,11 +75,12 @@ impl Scheduler {
         let granted = loop {
             pass.phase = match &mut pass.phase {
                 Phase::Reservations(next) => {
-                    if let Some(&node) = pass.stirred.get(*next) {
+                    if let Some(&node) = pass.woken_nodes.get(*next) {
                         *next += 1;
                         break self.fill_reservation(node);
                     }
-                    let pinned = pass.stirred.iter().map(|id| Lane::Node(*id)..=Lane::Node(*id));
+                    let pinned =
+                        pass.woken_nodes.iter().map(|id| Lane::Node(*id)..=Lane::Node(*id));
                     let lanes = pinned.chain([Lane::GUARANTEED]);
                     Phase::Guaranteed(Turns::new(&self.ledger, pass.terms, lanes))
                 }
@@ -86,9 +89,9 @@ impl Scheduler {
                     None => Phase::Promotions(0, BTreeSet::new()),
                 },
                 Phase::Promotions(next, queues) if !queues.is_empty() => {
-                    break self.promote_into_leftovers(pass.stirred[*next - 1], queues);
+                    break self.promote_into_leftovers(pass.woken_nodes[*next - 1], queues);
                 }
-                Phase::Promotions(next, _) => match pass.stirred.get(*next) {
+                Phase::Promotions(next, _) => match pass.woken_nodes.get(*next) {
                     Some(&node) => Phase::Promotions(*next + 1, self.queues_to_promote(node)),
                     None if pass.terms.only.is_some() => return false,
                     None => self.opportunistic_phase(pass.terms),
@@ -139,7 +142,7 @@ impl Scheduler {
         if void || (pass.outdated && paid_for) {
             agenda.changed |= pass.terms.fresh;
             agenda.woken = true;
-            agenda.stirred.extend(&pass.stirred);
+            agenda.woken_nodes.extend(&pass.woken_nodes);
             self.end_pass(&pass);
         } else {
             self.paused = Some(pass);

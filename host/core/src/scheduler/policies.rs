@@ -21,7 +21,7 @@ pub struct FaultTally {
 
 /// How the candidates have fared since they were set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Trial {
+pub struct CandidateHealth {
     /// Their faults.
     pub faults: u64,
     /// The latest of those.
@@ -46,7 +46,7 @@ pub struct Policies {
     stack: Vec<Slot>,
     /// Indexes into `stack`, by arm and hook.
     serving: [[usize; Hook::ALL.len()]; 2],
-    trial: Trial,
+    candidate_health: CandidateHealth,
     /// What policies that have left the stack used.
     spent_fuel: u64,
     installed: u64,
@@ -56,14 +56,15 @@ pub struct Policies {
 
 impl Default for Policies {
     fn default() -> Self {
-        let (serving, trial, spent_fuel, installed, tallies, fault_count) = Default::default();
+        let (serving, candidate_health, spent_fuel, installed, tallies, fault_count) =
+            Default::default();
         let stack = vec![Slot {
             serial: 0,
             arm: Arm::Control,
             policy: Box::new(Native),
             faulted_at: VecDeque::new(),
         }];
-        Self { stack, serving, trial, spent_fuel, installed, tallies, fault_count }
+        Self { stack, serving, candidate_health, spent_fuel, installed, tallies, fault_count }
     }
 }
 
@@ -82,8 +83,8 @@ impl Policies {
     }
 
     /// How the candidates have fared.
-    pub fn trial(&self) -> &Trial {
-        &self.trial
+    pub fn candidate_health(&self) -> &CandidateHealth {
+        &self.candidate_health
     }
 
     /// The fuel that every policy has used.
@@ -145,7 +146,7 @@ impl Policies {
             self.remove(index);
         }
         set.into_iter().for_each(|policy| self.push(Arm::Candidate, policy));
-        self.trial = Trial::default();
+        self.candidate_health = CandidateHealth::default();
     }
 
     fn push(&mut self, arm: Arm, policy: Box<dyn Policy>) {
@@ -207,10 +208,10 @@ impl Policies {
         let policy = slot.policy.info().name.clone();
         slot.faulted_at.truncate(config.eject_after as usize);
         if own && slot.arm == Arm::Candidate {
-            self.trial = Trial {
-                faults: self.trial.faults + 1,
+            self.candidate_health = CandidateHealth {
+                faults: self.candidate_health.faults + 1,
                 last_fault: Some(fault.clone()),
-                ejected: self.trial.ejected || ejected,
+                ejected: self.candidate_health.ejected || ejected,
             };
         }
         if ejected {

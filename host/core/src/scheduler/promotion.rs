@@ -43,7 +43,7 @@ impl Scheduler {
     /// Room freed on any other node could bring a candidate back within its limits.
     fn revisit_if_limited(&mut self, node: NodeId) {
         if self.ledger.with_room_to_promote(node).any(|own| !self.ledger.is_within_limits(own)) {
-            self.ledger_mut().agenda.stirred.insert(node);
+            self.ledger_mut().agenda.woken_nodes.insert(node);
         }
     }
 
@@ -68,7 +68,7 @@ impl Scheduler {
         let willing = ranks.into_iter().enumerate().filter(|(_, rank)| *rank > f64::NEG_INFINITY);
         let best = willing.reduce(|best, next| if next.1 > best.1 { next } else { best });
         let best = best.map(|(index, _)| index);
-        if self.is_tapped(Hook::Promotion, self.ledger.asks[&candidates[0].ask].app) {
+        if self.is_sampled(Hook::Promotion, self.ledger.asks[&candidates[0].ask].app) {
             self.copy_decision(question(), Decision::Promoted(best));
         }
         let chosen = best.map(|index| candidates[index].container).or_else(|| {
@@ -96,7 +96,7 @@ impl Ledger {
         let node = &self.nodes[node];
         let containers = node.books.containers.iter().map(|id| &*self.containers[id]);
         containers
-            .take_while(|_| node.books.suitors > 0)
+            .take_while(|_| node.books.changes_waiting > 0)
             .filter(|own| requested_since(own).is_some() || own.awaits_leftovers())
             .filter(|own| self.can_charge(node, &own.status.size, Some(Claim::Change(own.id))))
     }

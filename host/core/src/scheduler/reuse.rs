@@ -1,7 +1,7 @@
 //! The reuse hook, and the bounds that the host puts on it.
 
 use super::{Decision, Scheduler};
-use crate::ledger::{Ask, Container, Lane, Stage};
+use crate::ledger::{Ask, Container, ContainerState, Lane};
 use crate::lifecycle::Placement;
 use crate::policy::{
     Finished, Hook, MAX_SUCCESSORS, Question, ReuseVerdict, Successor, check, native,
@@ -56,7 +56,7 @@ impl Scheduler {
             });
         let verdict = verdict
             .unwrap_or_else(|| native::choose_successor(&*self.ledger, finished, successors));
-        if self.is_tapped(Hook::Reuse, app) {
+        if self.is_sampled(Hook::Reuse, app) {
             self.copy_decision(question(), Decision::Reuse(verdict));
         }
         verdict
@@ -68,7 +68,7 @@ impl Ledger {
     ///
     /// While nothing is past a limit, anything no larger than the container fits in its place.
     fn reusable(&self, container: &Container) -> Option<Finished> {
-        let Stage::Idle { exit, since } = container.stage else { return None };
+        let ContainerState::Idle { exit, since } = container.state else { return None };
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
         let contended = self.is_contended(container);
         let allowed = self.can_charge(node, &Resources::ZERO, None)

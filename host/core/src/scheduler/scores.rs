@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::policies::Policies;
 use super::shortlist::{Owner, Shortlists};
 use super::tree::{Rank, Tree};
-use crate::ledger::{Ask, Kind, KindId, Node};
+use crate::ledger::{Ask, InternedShape, Node, ShapeId};
 use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
 use crate::{Arm, AskId, Ledger, NodeId, Resources};
 
@@ -37,7 +37,7 @@ pub(super) struct Scorer<'a> {
     pub ledger: &'a Arc<Ledger>,
     pub arm: Arm,
     pub ask: AskId,
-    pub kind: &'a Kind,
+    pub shape: &'a InternedShape,
     /// Without one, the native default answers.
     pub policies: Option<&'a mut Policies>,
     pub buffers: &'a mut Buffers,
@@ -51,7 +51,7 @@ impl Scorer<'_> {
         mut each: impl FnMut(Rank),
     ) -> Result<Reads, Faulted> {
         let (mut nodes, mut reads) = (nodes.fuse(), Reads::default());
-        let (width, shape) = (self.ledger.names.width(), &self.kind.shape);
+        let (width, shape) = (self.ledger.names.width(), &self.shape.plain);
         let Buffers { table, scores } = self.buffers;
         loop {
             table.ids.clear();
@@ -105,21 +105,21 @@ pub(super) struct ScoreCache {
 #[derive(Default)]
 pub(super) struct Trees {
     /// By the serial of the policy, so that arms share trees only if they share that.
-    entries: FxHashMap<(u64, KindId), Entry>,
+    entries: FxHashMap<(u64, ShapeId), Entry>,
     /// Each arm's policy, and the largest node, which every score may depend on.
     valid_for: ([u64; 2], Resources),
     uses: u64,
     /// The newest shape that has been searched for.
-    newest: KindId,
+    newest: ShapeId,
     shortlists: Shortlists,
 }
 
 impl Trees {
     /// A shape that is asked for only once would just push out trees that are in use.
     pub fn would_pay(&mut self, ledger: &Ledger, ask: &Ask) -> bool {
-        let kind = ask.kind().id;
-        let seen = kind <= self.newest;
-        self.newest = self.newest.max(kind);
+        let shape = ask.shape().id;
+        let seen = shape <= self.newest;
+        self.newest = self.newest.max(shape);
         (seen || ask.pending > 1) && Self::most(ledger) > 0
     }
 
@@ -134,15 +134,15 @@ impl Trees {
         scorer: &mut Scorer<'_>,
         serials: [u64; 2],
     ) -> Result<(&Tree, &mut Shortlists), Faulted> {
-        let (ledger, kind) = (scorer.ledger, scorer.kind);
-        let key = (serials[scorer.arm as usize], kind.id);
+        let (ledger, shape) = (scorer.ledger, scorer.shape);
+        let key = (serials[scorer.arm as usize], shape.id);
         if (serials, &ledger.nodes.largest) != (self.valid_for.0, &self.valid_for.1) {
             let same_largest = ledger.nodes.largest == self.valid_for.1;
             self.entries.retain(|(serial, _), _| same_largest && serials.contains(serial));
             self.valid_for = (serials, ledger.nodes.largest.clone());
         }
-        let has_room = |node: &Node| ledger.has_room(node, kind, None);
-        let mix = ledger.kinds.mix_revision;
+        let has_room = |node: &Node| ledger.has_room(node, shape, None);
+        let mix = ledger.shapes.mix_revision;
         let kept = self.entries.remove(&key).filter(|entry| {
             entry.mix.is_none_or(|read| read == mix) && ledger.nodes().len() <= entry.tree.leaves()
         });
@@ -185,9 +185,9 @@ impl Trees {
     /// Drops the least recently used trees, until one more fits.
     fn make_room(&mut self, most: usize) {
         while self.entries.len() >= most
-            && let Some((&kind, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.used_at)
+            && let Some((&shape, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.used_at)
         {
-            self.entries.remove(&kind);
+            self.entries.remove(&shape);
         }
     }
 }

@@ -45,9 +45,9 @@ impl<'a> Search<'a> {
         let scope = policies.info_at((arm, Hook::Placement)).score_scope;
         let serials =
             [Arm::Control, Arm::Candidate].map(|arm| policies.serial_at((arm, Hook::Placement)));
-        let (ledger, ask, kind) = (self.ledger, self.ask.id, &**self.ask.kind());
+        let (ledger, ask, shape) = (self.ledger, self.ask.id, &**self.ask.shape());
         let buffers = &mut cache.buffers;
-        let mut scorer = Scorer { ledger, arm, ask, kind, policies: Some(policies), buffers };
+        let mut scorer = Scorer { ledger, arm, ask, shape, policies: Some(policies), buffers };
         let found = match scope {
             _ if self.only.is_some() => self.scan(&mut scorer),
             ScoreScope::Ask => self.sample(&mut scorer),
@@ -190,7 +190,7 @@ impl<'a> Search<'a> {
 
     /// A reserved node is offered to its claim alone, and by itself.
     fn has_room(&self, node: &Node) -> bool {
-        self.ledger.has_room(node, self.ask.kind(), self.only.map(|_| Claim::Ask(self.ask.id)))
+        self.ledger.has_room(node, self.ask.shape(), self.only.map(|_| Claim::Ask(self.ask.id)))
     }
 
     fn accepts(&self, node: &Node) -> bool {

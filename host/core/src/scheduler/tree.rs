@@ -9,7 +9,7 @@ use crate::ledger::Node;
 /// Four entries fill a cache line.
 const FAN: usize = 4;
 
-/// A node's score, then its luck, then its id, packed so that one comparison decides.
+/// A node's score, then its tiebreak, then its id, packed so that one comparison decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank(u128);
 
@@ -19,7 +19,7 @@ impl Rank {
 
     /// The score is not NaN.
     pub fn new(score: f64, node: &Node) -> Self {
-        let tie = u64::from(node.books.luck) << 32 | u64::from(node.id.0);
+        let tie = u64::from(node.books.tiebreak) << 32 | u64::from(node.id.0);
         Self(u128::from(sortable(score)) << 64 | u128::from(tie))
     }
 

@@ -1,7 +1,7 @@
 //! Whether a shadow's answer would have led to another decision, in words.
 
 use loomyard_core::policy::{
-    Answer, Candidate, DelayVerdict, Facts, NodeTable, Question, ReuseVerdict, Scene,
+    Answer, Candidate, DelayVerdict, FactSnapshot, Facts, NodeTable, Question, ReuseVerdict,
 };
 use loomyard_core::{Decision, NodeId, Sample};
 
@@ -56,7 +56,7 @@ fn preferred(scores: &[f64], taken: Option<usize>) -> Option<usize> {
     willing.reduce(|best, row| if scores[row] > scores[best] { row } else { best })
 }
 
-fn placements(facts: &Scene, nodes: &NodeTable, scores: &[f64]) -> Option<[String; 2]> {
+fn placements(facts: &FactSnapshot, nodes: &NodeTable, scores: &[f64]) -> Option<[String; 2]> {
     let describe = |row: usize| {
         let free = nodes.free.chunks_exact(facts.width()).nth(row)?.to_vec();
         let (name, free) =

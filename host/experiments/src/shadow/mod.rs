@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use loomyard_core::policy::{Fault, Hook, Policy, ReplayError, ScoreScope};
-use loomyard_core::{Millis, Sample, Tap};
+use loomyard_core::{DecisionSampler, Millis, Sample};
 use serde::{Deserialize, Serialize};
 
 use crate::Record;
@@ -124,7 +124,7 @@ impl Shadow {
         Self { answers, sampler }
     }
 
-    pub fn tap(&self, share: f64) -> Box<dyn Tap> {
+    pub fn sampler(&self, share: f64) -> Box<dyn DecisionSampler> {
         Box::new(Sampler { share, ..self.sampler.clone() })
     }
 
@@ -133,7 +133,7 @@ impl Shadow {
         self.answers.try_iter().map(|answered| tally(record, answered)).count() > 0
     }
 
-    /// Waits for the last answer. The scheduler must have dropped its tap.
+    /// Waits for the last answer. The scheduler must have dropped its sampler.
     pub fn drain(self, record: &mut Record) {
         drop(self.sampler);
         self.answers.into_iter().for_each(|answered| tally(record, answered));
@@ -161,7 +161,7 @@ fn tally(record: &mut Record, Answered { hook, outcome, fuel, took }: Answered) 
     }
 }
 
-impl Tap for Sampler {
+impl DecisionSampler for Sampler {
     fn wants(&mut self, hook: Hook, queue: &str) -> bool {
         self.asked += 1;
         let wanted = self.idle.load(Relaxed)

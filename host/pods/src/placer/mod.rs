@@ -90,7 +90,7 @@ impl Placer {
     /// Takes over books that have no containers. Their apps end unless a pod claims them.
     pub fn new(mapping: Mapping, ledger: &mut Ledger) -> Self {
         let world = Shared::default();
-        ledger.set_gate(Arc::new(world.clone()));
+        ledger.set_filter(Arc::new(world.clone()));
         let emptied = ledger.apps().map(|app| app.spec.name.clone()).collect();
         let (pods, apps, due, unsent, actions) = Default::default();
         Self {

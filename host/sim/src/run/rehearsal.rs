@@ -1,7 +1,7 @@
-//! Replays with something beside the scheduler: a live experiment, or a tap.
+//! Replays with something beside the scheduler: a live experiment, or a sampler.
 
 use loomyard_core::policy::{FaultRecord, Policy};
-use loomyard_core::{Scheduler, Tap};
+use loomyard_core::{DecisionSampler, Scheduler};
 use loomyard_experiments::{Experiment, Plan, Record};
 
 use crate::results::Observer;
@@ -19,15 +19,15 @@ pub struct Rehearsal {
 }
 
 impl Setup<'_> {
-    /// Replays the workload with a tap on its decisions, and returns each kind of fault's latest.
+    /// Replays the workload with a sampler on its decisions, and returns each kind of fault's latest.
     pub fn replay_tapped(
         &self,
         policies: Vec<Box<dyn Policy>>,
-        tap: Box<dyn Tap>,
+        sampler: Box<dyn DecisionSampler>,
     ) -> Result<Vec<FaultRecord>, SetupError> {
-        let mut waiting = Some(tap);
+        let mut waiting = Some(sampler);
         let beside = |scheduler: &mut Scheduler| {
-            waiting.take().into_iter().for_each(|tap| scheduler.set_tap(Some(tap)));
+            waiting.take().into_iter().for_each(|sampler| scheduler.set_sampler(Some(sampler)));
             Ok(None)
         };
         let (_, scheduler) = self.replay_beside(0, policies, &mut (), beside)?;

@@ -154,7 +154,7 @@ impl From<Container> for new::Container {
             priority: old.priority,
             locality: old.locality.into(),
             devices: old.devices,
-            stage: old.stage.into(),
+            state: old.state.into(),
             status: old.status.into(),
             version: old.version,
             execution: old.execution.into(),
@@ -195,16 +195,16 @@ impl From<Status> for new::Status {
     }
 }
 
-impl From<Stage> for new::Stage {
-    fn from(old: Stage) -> Self {
+impl From<ContainerState> for new::ContainerState {
+    fn from(old: ContainerState) -> Self {
         match old {
-            Stage::Proposed => Self::Proposed,
-            Stage::Allocated => Self::Allocated,
-            Stage::Acquired => Self::Acquired,
-            Stage::Queued => Self::Queued,
-            Stage::Running => Self::Running,
-            Stage::Ending(exit) => Self::Ending { exit: exit.into() },
-            Stage::Idle(exit, since) => Self::Idle { exit: exit.into(), since },
+            ContainerState::Proposed => Self::Proposed,
+            ContainerState::Allocated => Self::Allocated,
+            ContainerState::Acquired => Self::Acquired,
+            ContainerState::Queued => Self::Queued,
+            ContainerState::Running => Self::Running,
+            ContainerState::Ending(exit) => Self::Ending { exit: exit.into() },
+            ContainerState::Idle(exit, since) => Self::Idle { exit: exit.into(), since },
         }
     }
 }

@@ -102,7 +102,7 @@ pub struct Container {
     priority: i32,
     locality: Locality,
     devices: Vec<(u16, u16)>,
-    stage: Stage,
+    state: ContainerState,
     status: Status,
     version: u32,
     execution: Execution,
@@ -171,7 +171,7 @@ struct Wait {
 }
 
 #[derive(Deserialize)]
-enum Stage {
+enum ContainerState {
     Proposed,
     Allocated,
     Acquired,

@@ -190,16 +190,16 @@ impl Ask {
     }
 }
 
-impl From<Stage> for ledger::Stage {
-    fn from(stage: Stage) -> Self {
-        match stage {
-            Stage::Proposed => Self::Proposed,
-            Stage::Allocated => Self::Allocated,
-            Stage::Acquired => Self::Acquired,
-            Stage::Queued => Self::Queued,
-            Stage::Running => Self::Running,
-            Stage::Ending { exit } => Self::Ending(exit.into()),
-            Stage::Idle { exit, since } => Self::Idle { exit: exit.into(), since },
+impl From<ContainerState> for ledger::ContainerState {
+    fn from(state: ContainerState) -> Self {
+        match state {
+            ContainerState::Proposed => Self::Proposed,
+            ContainerState::Allocated => Self::Allocated,
+            ContainerState::Acquired => Self::Acquired,
+            ContainerState::Queued => Self::Queued,
+            ContainerState::Running => Self::Running,
+            ContainerState::Ending { exit } => Self::Ending(exit.into()),
+            ContainerState::Idle { exit, since } => Self::Idle { exit: exit.into(), since },
         }
     }
 }
@@ -230,7 +230,7 @@ impl Container {
             priority: self.priority,
             locality: self.locality.into(),
             devices: devices(self.devices),
-            stage: self.stage.into(),
+            state: self.state.into(),
             status: self.status.into(),
             version: Version(self.version),
             execution: self.execution.into(),

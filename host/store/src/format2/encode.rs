@@ -249,16 +249,16 @@ impl From<&ledger::Ask> for Ask {
     }
 }
 
-impl From<ledger::Stage> for Stage {
-    fn from(stage: ledger::Stage) -> Self {
-        match stage {
-            ledger::Stage::Proposed => Self::Proposed,
-            ledger::Stage::Allocated => Self::Allocated,
-            ledger::Stage::Acquired => Self::Acquired,
-            ledger::Stage::Queued => Self::Queued,
-            ledger::Stage::Running => Self::Running,
-            ledger::Stage::Ending(exit) => Self::Ending { exit: exit.into() },
-            ledger::Stage::Idle { exit, since } => Self::Idle { exit: exit.into(), since },
+impl From<ledger::ContainerState> for ContainerState {
+    fn from(state: ledger::ContainerState) -> Self {
+        match state {
+            ledger::ContainerState::Proposed => Self::Proposed,
+            ledger::ContainerState::Allocated => Self::Allocated,
+            ledger::ContainerState::Acquired => Self::Acquired,
+            ledger::ContainerState::Queued => Self::Queued,
+            ledger::ContainerState::Running => Self::Running,
+            ledger::ContainerState::Ending(exit) => Self::Ending { exit: exit.into() },
+            ledger::ContainerState::Idle { exit, since } => Self::Idle { exit: exit.into(), since },
         }
     }
 }
@@ -283,7 +283,7 @@ impl From<&ledger::Container> for Container {
             priority,
             locality,
             devices: ref own_devices,
-            stage,
+            state,
             ref status,
             version,
             execution,
@@ -310,7 +310,7 @@ impl From<&ledger::Container> for Container {
             priority,
             locality: locality.into(),
             devices: devices(own_devices),
-            stage: stage.into(),
+            state: state.into(),
             status: status.into(),
             version: version.0,
             execution: execution.into(),

@@ -181,7 +181,7 @@ pub struct Container {
     #[n(3)] pub priority: i32,
     #[n(4)] pub locality: Locality,
     #[n(5)] pub devices: Vec<Device>,
-    #[n(6)] pub stage: Stage,
+    #[n(6)] pub state: ContainerState,
     #[n(7)] pub status: Status,
     #[n(8)] pub version: u32,
     #[n(9)] pub execution: Execution,
@@ -204,7 +204,7 @@ pub struct Container {
 
 #[derive(Debug, Encode, Decode)]
 #[cbor(map)]
-pub enum Stage {
+pub enum ContainerState {
     #[n(0)] Proposed,
     #[n(1)] Allocated,
     #[n(2)] Acquired,

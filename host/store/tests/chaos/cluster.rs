@@ -131,7 +131,7 @@ impl Cluster {
             return assert_eq!(ledger.commit(id), Err(Refusal::UnknownContainer { container: id }));
         };
         let wanted = self.wanted.get_mut(&ask).unwrap();
-        if proposed.stage != ledger::Stage::Proposed {
+        if proposed.state != ledger::ContainerState::Proposed {
             // Its app has withdrawn it meanwhile.
             ledger.ended(id, Exit::Declined).unwrap();
         } else if !self.calm && self.random.random_bool(0.2) {

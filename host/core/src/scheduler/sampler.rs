@@ -9,7 +9,7 @@ use crate::{AppId, AskId, Locality, NodeId};
 const ROWS: usize = 256;
 
 /// Takes copies of decisions. It is given nothing that could change one.
-pub trait Tap: Send {
+pub trait DecisionSampler: Send {
     /// Asked at every decision, so it must be quick.
     fn wants(&mut self, hook: Hook, queue: &str) -> bool;
 
@@ -43,20 +43,20 @@ pub enum Decision {
 }
 
 impl Scheduler {
-    /// Replaces the tap.
-    pub fn set_tap(&mut self, tap: Option<Box<dyn Tap>>) {
-        self.tap = tap;
+    /// Replaces the sampler.
+    pub fn set_sampler(&mut self, sampler: Option<Box<dyn DecisionSampler>>) {
+        self.sampler = sampler;
     }
 
     #[inline]
-    pub(super) fn is_tapped(&mut self, hook: Hook, app: AppId) -> bool {
+    pub(super) fn is_sampled(&mut self, hook: Hook, app: AppId) -> bool {
         let queue = || &self.ledger.apps[&app].spec.queue;
-        self.tap.as_mut().is_some_and(|tap| tap.wants(hook, queue()))
+        self.sampler.as_mut().is_some_and(|sampler| sampler.wants(hook, queue()))
     }
 
     pub(super) fn copy_decision(&mut self, question: Question, decision: Decision) {
-        if let Some(tap) = &mut self.tap {
-            tap.take(Sample { input: self.ledger.capture(question, None), decision });
+        if let Some(sampler) = &mut self.sampler {
+            sampler.take(Sample { input: self.ledger.capture(question, None), decision });
         }
     }
 
@@ -67,18 +67,18 @@ impl Scheduler {
         level: Locality,
         only: Option<NodeId>,
     ) {
-        let (ledger, Some(tap)) = (&self.ledger, &mut self.tap) else { return };
+        let (ledger, Some(sampler)) = (&self.ledger, &mut self.sampler) else { return };
         let (ask, mut nodes) = (&ledger.asks[&id], NodeTable::default());
         let others = Search::new(ledger, ask, only).usable(level, ROWS);
         let others = others.into_iter().filter(|other| other.id != node).take(ROWS - 1);
         for row in [&ledger.nodes[node]].into_iter().chain(others) {
             nodes.push(row, ledger.names.width());
         }
-        let question = Question::Score { shape: ask.kind().shape.clone(), nodes };
-        let input = match tap.scores_by_shape() {
+        let question = Question::Score { shape: ask.shape().plain.clone(), nodes };
+        let input = match sampler.scores_by_shape() {
             true => ledger.capture_with(question, Some(id), 0),
             false => ledger.capture(question, Some(id)),
         };
-        tap.take(Sample { input, decision: Decision::FirstRow });
+        sampler.take(Sample { input, decision: Decision::FirstRow });
     }
 }

@@ -15,27 +15,27 @@ const MIX_PERIOD: (u64, u64) = (16, 1 << 16);
 
 /// They count up and are never reused, so a cache can key on one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct KindId(pub u64);
+pub(crate) struct ShapeId(pub u64);
 
 /// A shape, with its class spelled out.
 #[derive(Debug)]
-pub(crate) struct Kind {
-    pub id: KindId,
-    pub shape: Shape,
+pub(crate) struct InternedShape {
+    pub id: ShapeId,
+    pub plain: Shape,
     pub class: Arc<Class>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Kinds {
-    kinds: FxHashMap<Shape, Arc<Kind>>,
+pub(crate) struct Shapes {
+    shapes: FxHashMap<Shape, Arc<InternedShape>>,
     class_ids: FxHashMap<Arc<Class>, ClassId>,
     classes: FxHashMap<ClassId, Arc<Class>>,
     plain: Arc<Class>,
-    issued_kinds: u64,
+    issued_shapes: u64,
     issued_classes: u32,
     kept_at_sweep: usize,
 
-    asked: FxHashMap<KindId, (Arc<Kind>, u64)>,
+    asked: FxHashMap<ShapeId, (Arc<InternedShape>, u64)>,
     asked_total: u64,
     published_total: u64,
     pinned: bool,
@@ -43,23 +43,23 @@ pub(crate) struct Kinds {
     pub mix_revision: u64,
 }
 
-impl Kinds {
+impl Shapes {
     pub fn class(&self, id: ClassId) -> Option<&Class> {
         if id == ClassId(0) { Some(&self.plain) } else { self.classes.get(&id).map(|c| &**c) }
     }
 
-    pub fn intern(&mut self, spec: &AskSpec) -> Arc<Kind> {
-        if self.kinds.len() > 2 * self.kept_at_sweep + MIX_SHAPES {
+    pub fn intern(&mut self, spec: &AskSpec) -> Arc<InternedShape> {
+        if self.shapes.len() > 2 * self.kept_at_sweep + MIX_SHAPES {
             self.sweep();
         }
         let class = self.intern_class(&spec.class);
-        let shape = Shape { resources: spec.size.clone(), execution: spec.execution, class };
-        let kind = self.kinds.entry(shape).or_insert_with_key(|shape| {
-            self.issued_kinds += 1;
+        let plain = Shape { resources: spec.size.clone(), execution: spec.execution, class };
+        let shape = self.shapes.entry(plain).or_insert_with_key(|plain| {
+            self.issued_shapes += 1;
             let class = self.classes.get(&class).unwrap_or(&self.plain).clone();
-            Arc::new(Kind { id: KindId(self.issued_kinds), shape: shape.clone(), class })
+            Arc::new(InternedShape { id: ShapeId(self.issued_shapes), plain: plain.clone(), class })
         });
-        kind.clone()
+        shape.clone()
     }
 
     fn intern_class(&mut self, class: &Class) -> ClassId {
@@ -78,18 +78,18 @@ impl Kinds {
 
     /// Forgets what only these tables still refer to.
     fn sweep(&mut self) {
-        self.kinds.retain(|_, kind| Arc::strong_count(kind) > 1);
+        self.shapes.retain(|_, shape| Arc::strong_count(shape) > 1);
         self.classes.retain(|_, class| Arc::strong_count(class) > 2);
         self.class_ids.retain(|_, id| self.classes.contains_key(id));
-        self.kept_at_sweep = self.kinds.len();
+        self.kept_at_sweep = self.shapes.len();
     }
 
     /// Counts containers that have been asked for.
-    pub fn record(&mut self, kind: &Arc<Kind>, count: u64) {
+    pub fn record(&mut self, shape: &Arc<InternedShape>, count: u64) {
         if self.pinned {
             return;
         }
-        self.count(kind, count);
+        self.count(shape, count);
         if self.asked_total >= (2 * self.published_total).max(MIX_PERIOD.0) {
             self.publish();
         }
@@ -99,30 +99,30 @@ impl Kinds {
     pub fn pin(&mut self, mix: impl IntoIterator<Item = (AskSpec, u64)>) {
         self.asked.clear();
         for (spec, count) in mix {
-            let kind = self.intern(&spec);
-            self.count(&kind, count);
+            let shape = self.intern(&spec);
+            self.count(&shape, count);
         }
         self.pinned = true;
         self.publish();
     }
 
-    fn count(&mut self, kind: &Arc<Kind>, count: u64) {
-        self.asked.entry(kind.id).or_insert_with(|| (kind.clone(), 0)).1 += count;
+    fn count(&mut self, shape: &Arc<InternedShape>, count: u64) {
+        self.asked.entry(shape.id).or_insert_with(|| (shape.clone(), 0)).1 += count;
         self.asked_total += count;
     }
 
     fn publish(&mut self) {
         let mut asked: Vec<_> = self.asked.drain().map(|(_, entry)| entry).collect();
-        asked.sort_by_key(|(kind, count)| (Reverse(*count), kind.id));
+        asked.sort_by_key(|(shape, count)| (Reverse(*count), shape.id));
         asked.retain(|(_, count)| *count > 0);
         asked.truncate(MIX_SHAPES);
-        self.mix = asked.iter().map(|(kind, count)| (kind.shape.clone(), *count)).collect();
+        self.mix = asked.iter().map(|(shape, count)| (shape.plain.clone(), *count)).collect();
         self.mix_revision += 1;
 
         let fading = u32::from(self.asked_total >= MIX_PERIOD.1);
         self.asked_total = (self.asked_total >> fading).min(MIX_PERIOD.1);
         self.published_total = self.asked_total;
-        self.asked.extend(asked.into_iter().map(|(kind, n)| (kind.id, (kind, n >> fading))));
+        self.asked.extend(asked.into_iter().map(|(shape, n)| (shape.id, (shape, n >> fading))));
     }
 }
 
@@ -139,22 +139,22 @@ mod tests {
 
     #[test]
     fn unused_shapes_and_classes_are_forgotten_and_used_ones_keep_their_ids() {
-        let mut kinds = Kinds::default();
-        let kept = kinds.intern(&spec(1));
-        (2..20_000).for_each(|cpu| drop(kinds.intern(&spec(cpu))));
-        assert!(kinds.kinds.len() < 2000 && kinds.classes.len() < 2000);
-        assert_eq!(kinds.intern(&spec(1)).id, kept.id);
-        assert_eq!(kinds.class(kept.shape.class), Some(&spec(1).class));
+        let mut shapes = Shapes::default();
+        let kept = shapes.intern(&spec(1));
+        (2..20_000).for_each(|cpu| drop(shapes.intern(&spec(cpu))));
+        assert!(shapes.shapes.len() < 2000 && shapes.classes.len() < 2000);
+        assert_eq!(shapes.intern(&spec(1)).id, kept.id);
+        assert_eq!(shapes.class(kept.plain.class), Some(&spec(1).class));
     }
 
     #[test]
     fn the_mix_is_refreshed_rarely_and_follows_recent_demand() {
-        let mut kinds = Kinds::default();
-        let (old, new) = (kinds.intern(&spec(1)), kinds.intern(&spec(2)));
-        (0..200_000).for_each(|_| kinds.record(&old, 1));
-        assert_eq!(kinds.mix[0].0, old.shape);
-        (0..100_000).for_each(|_| kinds.record(&new, 1));
-        assert_eq!(kinds.mix[0].0, new.shape);
-        assert!(kinds.mix_revision < 25, "{}", kinds.mix_revision);
+        let mut shapes = Shapes::default();
+        let (old, new) = (shapes.intern(&spec(1)), shapes.intern(&spec(2)));
+        (0..200_000).for_each(|_| shapes.record(&old, 1));
+        assert_eq!(shapes.mix[0].0, old.plain);
+        (0..100_000).for_each(|_| shapes.record(&new, 1));
+        assert_eq!(shapes.mix[0].0, new.plain);
+        assert!(shapes.mix_revision < 25, "{}", shapes.mix_revision);
     }
 }

@@ -12,7 +12,7 @@ use crate::{AskId, ClassId, ContainerId, Millis, NodeId, Resources, Shape, Tags,
 /// What the imports would answer about the nodes, asks and containers that a question names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Scene {
+pub struct FactSnapshot {
     pub(crate) resources: Vec<String>,
     pub(crate) devices: Vec<u32>,
     pub(crate) largest_node: Resources,
@@ -20,14 +20,14 @@ pub struct Scene {
     pub(crate) demand_mix_revision: u64,
     pub(crate) now_ms: Millis,
     pub(crate) current_ask: Option<AskId>,
-    pub(crate) nodes: BTreeMap<NodeId, NodeScene>,
-    pub(crate) asks: BTreeMap<AskId, AskScene>,
+    pub(crate) nodes: BTreeMap<NodeId, NodeFacts>,
+    pub(crate) asks: BTreeMap<AskId, AskFacts>,
     pub(crate) progress: BTreeMap<ContainerId, Option<f64>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct NodeScene {
+pub(crate) struct NodeFacts {
     pub name: String,
     /// The rack is among them.
     pub labels: Tags,
@@ -40,7 +40,7 @@ pub(crate) struct NodeScene {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct AskScene {
+pub(crate) struct AskFacts {
     pub app: String,
     pub queue: String,
     /// None for infinity, which JSON lacks.
@@ -60,7 +60,7 @@ pub struct Replay {
     /// The call.
     pub question: Question,
     /// What the policy may read.
-    pub facts: Arc<Scene>,
+    pub facts: Arc<FactSnapshot>,
     /// Questions that the same instance was put first, where a flaw shows only after them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Replay>,
@@ -174,7 +174,7 @@ impl Replay {
     }
 }
 
-impl Scene {
+impl FactSnapshot {
     /// The ask that a placement is for.
     pub fn current_ask(&self) -> Option<AskId> {
         self.current_ask
@@ -190,7 +190,7 @@ impl Scene {
     }
 }
 
-impl Facts for Scene {
+impl Facts for FactSnapshot {
     fn width(&self) -> usize {
         self.resources.len()
     }
