@@ -46,7 +46,7 @@ pub struct Client {
 impl Client {
     /// `authority` is a PEM file's content, to trust in place of the system's roots.
     pub fn new(server: &str, token: &str, authority: Option<&[u8]>) -> Result<Self, ClientError> {
-        crate::install_crypto();
+        crate::base::crypto::install_crypto();
         let setup = |cause: &dyn std::fmt::Display| {
             ClientError::Setup(format!("server `{server}`: {cause}"))
         };

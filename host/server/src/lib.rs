@@ -1,40 +1,44 @@
 //! The daemon and its client. **Internal**: use `loomyard serve` and its HTTP API instead.
 //!
-//! One thread, the engine, owns the scheduler. Handlers send it jobs. A second thread writes what
-//! the jobs did to the store, and only then do the handlers hear back.
+//! One thread, the engine, owns the scheduler. An HTTP handler sends it a job. A second thread, the
+//! writer, commits what the job changed to the store, and only then does the handler answer.
+//!
+//! The modules are layers. Each imports only from those below it in this table, and the test in
+//! `layers.rs` fails if one does otherwise.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `startup` | Recovers from the data folder, and starts and stops the threads. Read [`serve`] first |
+//! | `http` | Accepts connections, checks tokens, and serves the routes and the dashboard |
+//! | `yarn` | Applies what the ResourceManager's plug-in sends |
+//! | `driver` | Lets the drivers for YARN and Kubernetes reach the engine |
+//! | `deploy` | Compiles and checks policies, for pushes, rollbacks and experiments |
+//! | `engine` | Owns the scheduler, the history of policies and the experiments, and runs jobs on them |
+//! | `store` | Defines the daemon's own stored records, and commits them along with the books |
+//! | `client` | Calls a daemon over HTTP, for the command line and the tests |
+//! | `base` | Holds the errors, cryptography and signals that the other layers share |
+//! | [`wire`] | Defines the JSON of the HTTP API |
 
-mod access;
-mod body;
+mod base;
 mod client;
-mod clock;
-mod connection;
-mod crypto;
 mod deploy;
+mod driver;
 mod engine;
-mod heartbeats;
-mod jobs;
-mod listen;
-mod loader;
-mod metrics;
-mod problem;
-mod recorder;
-mod recovery;
-mod relay;
-mod revisions;
-mod routes;
-mod serve;
-mod stored;
-mod trials;
-mod views;
-mod vitals;
-mod watch;
+mod http;
+#[cfg(test)]
+mod layers;
+mod startup;
+mod store;
 pub mod wire;
-mod writer;
 #[doc(hidden)]
 pub mod yarn;
 
+pub use base::crypto::install_crypto;
+pub use base::error::ServeError;
+pub use base::vitals::DRIVER_THREAD;
 pub use client::{Client, ClientError};
-pub use crypto::install_crypto;
-pub use relay::{Custodian, Desk, Linkage, Portable, Relay, Unserved};
-pub use serve::{Options, ServeError, ServerConfig, serve};
-pub use vitals::DRIVER_THREAD;
+pub use deploy::deployer::Portable;
+pub use driver::{Custodian, Desk, Relay, Unserved};
+pub use engine::link::Linkage;
+pub use startup::options::{Options, ServerConfig};
+pub use startup::serve::serve;

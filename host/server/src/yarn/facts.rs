@@ -8,7 +8,7 @@ use loomyard_core::{
     Request, Resources, Reuse, WHOLE_DEVICE,
 };
 
-use super::Broken;
+use super::error::Broken;
 use super::wire::{Adopted, Ask, Fact, Start, Totals};
 
 const MIB: u64 = 1 << 20;

@@ -1,26 +1,16 @@
 //! The daemon's end of the link to a ResourceManager. `docs/yarn.md` describes the stream.
 
+mod error;
 mod facts;
 pub mod wire;
 
 use loomyard_core::{ContainerId, Event, Exit, Ledger};
 
-use crate::{Desk, Linkage};
+use crate::driver::Desk;
+use crate::engine::link::Linkage;
+pub use error::Broken;
 use facts::Mirror;
 use wire::{Exchange, Fact, Proposal, Reply, UNUSABLE, VERSION};
-
-/// Why a stream cannot go on. The plug-in starts another.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Broken {
-    #[error("the plug-in speaks version {0}, and this daemon {VERSION}. Upgrade the daemon")]
-    Version(u32),
-    #[error("a ResourceManager that became active later is connected")]
-    Superseded,
-    #[error("this call does not follow the last one; start a new stream")]
-    Gap,
-    #[error("{0}")]
-    Setting(String),
-}
 
 /// What the bridge needs of a [`Desk`], so that it can be fuzzed without a store.
 pub trait Books {

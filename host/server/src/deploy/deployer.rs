@@ -1,0 +1,232 @@
+//! Changing the policies: pushes, rollbacks, experiments and promotions. Everything here may block.
+//!
+//! They take turns, except for the two ways out of trouble, `push native` and a rollback. Those wait
+//! for nothing, and cancel the deployments under way, which would otherwise undo them on landing.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use loomyard_experiments::Plan;
+use loomyard_sandbox::{Interrupt, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::base::failure::Failure;
+use crate::base::vitals::Vitals;
+use crate::deploy::loader::{self, Loader};
+use crate::engine::jobs::Handle;
+use crate::engine::revisions::Ready;
+use crate::engine::state::State;
+use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Revision, Rollback, Swap, Terms};
+
+const MESSAGE_BYTES: usize = 4096;
+
+/// A revision with its components, for another daemon to take over. It is a stored format.
+#[derive(Serialize, Deserialize)]
+pub struct Portable {
+    /// Its number.
+    pub revision: u64,
+    /// Each hook is served by the last of these that exports it.
+    pub policies: Vec<Pushed>,
+}
+
+pub struct Deployer {
+    loader: Loader,
+    pub engine: Handle,
+    /// One at a time, so that one compiler runs, and none tidies away the component of another.
+    turn: Mutex<()>,
+    /// The same among rollbacks that have to load a policy, which do not wait for that turn.
+    rollback_turn: Mutex<()>,
+    /// How many rollbacks and pushes of `native` there have been.
+    rescues: Arc<AtomicU64>,
+}
+
+impl Push {
+    /// Whether it is `push native`.
+    pub(crate) fn is_rescue(&self) -> bool {
+        let [Pushed { name, component: None, .. }] = &self.policies[..] else { return false };
+        matches!(Source::named(name), Ok(Source::Native))
+    }
+}
+
+pub const SUPERSEDED: &str = "superseded";
+
+fn superseded() -> Failure {
+    let message = "a rollback or a push of `native` came meanwhile, so nothing was changed";
+    Failure::conflict(SUPERSEDED, message)
+}
+
+/// Called on the engine's thread, where rescues are counted.
+fn unless_abandoned(state: &State, abandon: &Interrupt) -> Result<(), Failure> {
+    if state.vitals.is_stopping() {
+        return Err(Failure::unavailable("the daemon is stopping, and did nothing"));
+    }
+    if abandon.is_raised() { Err(superseded()) } else { Ok(()) }
+}
+
+impl Deployer {
+    pub fn new(loader: Loader, engine: Handle) -> Self {
+        Self {
+            loader,
+            engine,
+            turn: Mutex::default(),
+            rollback_turn: Mutex::default(),
+            rescues: Arc::default(),
+        }
+    }
+
+    pub fn vitals(&self) -> &Vitals {
+        &self.loader.vitals
+    }
+
+    pub fn push(&self, push: Push, who: &str) -> Result<Swap, Failure> {
+        let (is_rescue, who) = (push.is_rescue(), who.to_owned());
+        let (policies, terms) = (push.policies, explained(push.terms, "")?);
+        let (keep, checked) = (!terms.dry_run, !terms.unchecked);
+        let swap = move |state: &mut State, set| {
+            state.revisions.swap(&mut state.scheduler, set, terms, &who)
+        };
+        let prepare = |abandon: &Interrupt| {
+            let set = self.loader.prepare(&policies, keep, abandon)?;
+            if checked { loader::check(&set, abandon).map(|()| set) } else { Ok(set) }
+        };
+        if is_rescue {
+            let set = prepare(&Interrupt::default())?;
+            self.rescue(move |state| swap(state, set))
+        } else {
+            self.in_turn(prepare, swap)
+        }
+    }
+
+    pub fn start_experiment(
+        &self,
+        proposal: Proposal,
+        plan: Plan,
+        who: String,
+    ) -> Result<Experiment, Failure> {
+        let Proposal { name, policies, share, .. } = proposal;
+        let share = share.unwrap_or(plan.kind.usual_share());
+        self.in_turn(
+            |abandon| self.loader.prepare(&policies, true, abandon),
+            move |state, set| state.start_trial((name, who), (plan, share), set),
+        )
+    }
+
+    pub fn promote(&self, name: String, terms: Terms, who: &str) -> Result<Swap, Failure> {
+        let terms = explained(terms, &format!("promoted from experiment {name}"))?;
+        let (wanted, checked, who) = (name.clone(), !terms.unchecked, who.to_owned());
+        let prepare = |abandon: &Interrupt| {
+            let policies = self.engine.apply_blocking(move |state| state.promotable(&wanted))??;
+            let set = policies.iter().map(|policy| self.loader.revive(policy, abandon));
+            let set = set.collect::<Result<Vec<_>, _>>()?;
+            if checked { loader::check(&set, abandon).map(|()| set) } else { Ok(set) }
+        };
+        self.in_turn(prepare, move |state, set| state.promote(&name, set, terms, &who))
+    }
+
+    pub fn roll_back(&self, Rollback { to, terms }: Rollback, who: &str) -> Result<Swap, Failure> {
+        let missing = || Failure::not_found("the history has no such revision to go back to");
+        let (abandon, who) = (self.abandoned_after_a_rescue(), who.to_owned());
+        let found = self.engine.apply_urgently(move |State { revisions, .. }| {
+            let target = to.map_or(revisions.last_good(), |to| revisions.find(to))?;
+            let policies = target.policies.iter().map(|own| (own.clone(), revisions.loaded(own)));
+            Some((target.revision, Vec::from_iter(policies)))
+        });
+        let (target, policies) = found?.ok_or_else(missing)?;
+        let set = policies.iter().map(|(policy, loaded)| match loaded {
+            Some(loaded) => Ok(self.loader.start(&policy.label, &policy.settings, loaded)),
+            None => {
+                let _turn = self.rollback_turn.lock().unwrap_or_else(PoisonError::into_inner);
+                self.loader.revive(policy, &abandon)
+            }
+        });
+        let set = set.collect::<Result<_, _>>().map_err(Failure::from);
+        let terms = explained(terms, &format!("back to revision {target}"))?;
+        self.rescue(move |state| {
+            let set = unless_abandoned(state, &abandon).and(set)?;
+            // Once it has left the history, its components may have been tidied away.
+            state.revisions.find(target).ok_or_else(missing)?;
+            state.revisions.swap(&mut state.scheduler, set, terms, &who)
+        })
+    }
+
+    pub fn pack(&self, Revision { revision, policies, .. }: Revision) -> Result<Portable, Failure> {
+        let pushed = |Policy { label, digest, settings, .. }| {
+            let bytes = digest.map(|digest| self.loader.folder.component(&digest)).transpose()?;
+            Ok(Pushed {
+                name: label,
+                component: bytes.map(|bytes| BASE64_STANDARD.encode(bytes)),
+                settings,
+            })
+        };
+        Ok(Portable {
+            revision,
+            policies: policies.into_iter().map(pushed).collect::<Result<_, Failure>>()?,
+        })
+    }
+
+    /// They passed their check where they were pushed. If an operator's rescue comes first, it stands.
+    pub fn take_over(&self, kept: &Portable) -> Result<(), Failure> {
+        let prepare = |abandon: &Interrupt| {
+            // One by one, since a later one may have replaced only some hooks of an earlier.
+            let sets = kept.policies.chunks(1).map(|one| self.loader.prepare(one, true, abandon));
+            Ok(sets.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        };
+        let revision = kept.revision;
+        let taken = self.in_turn(prepare, move |state, set| {
+            state.revisions.take_over(&mut state.scheduler, revision, set);
+            Ok(())
+        });
+        taken.or_else(
+            |failure| if failure.problem.code == SUPERSEDED { Ok(()) } else { Err(failure) },
+        )
+    }
+
+    /// Raised by the next rescue, or when the daemon stops.
+    fn abandoned_after_a_rescue(&self) -> Interrupt {
+        let (rescues, vitals) = (self.rescues.clone(), self.loader.vitals.clone());
+        let so_far = rescues.load(Relaxed);
+        Interrupt::when(move || rescues.load(Relaxed) != so_far || vitals.is_stopping())
+    }
+
+    /// Waits for its turn, prepares a set and applies a change with it, and then tidies away the
+    /// components that nothing names.
+    fn in_turn<T: Send + 'static>(
+        &self,
+        prepare: impl FnOnce(&Interrupt) -> Result<Vec<Ready>, Failure>,
+        change: impl FnOnce(&mut State, Vec<Ready>) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let abandon = self.abandoned_after_a_rescue();
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let set = prepare(&abandon);
+        let (outcome, needed) = self.engine.apply_blocking(move |state| {
+            let outcome =
+                unless_abandoned(state, &abandon).and(set).and_then(|set| change(state, set));
+            (outcome, state.digests())
+        })?;
+        if let Err(error) = self.loader.folder.drop_components_except(&needed) {
+            tracing::warn!(%error, "old components could not be removed");
+        }
+        outcome
+    }
+
+    fn rescue(
+        &self,
+        swap: impl FnOnce(&mut State) -> Result<Swap, Failure> + Send + 'static,
+    ) -> Result<Swap, Failure> {
+        let rescues = self.rescues.clone();
+        self.engine.apply_urgently(move |state| {
+            swap(state).inspect(|swap| _ = rescues.fetch_add((!swap.dry_run).into(), Relaxed))
+        })?
+    }
+}
+
+/// With what the daemon has to say before the operator's own message.
+fn explained(terms: Terms, preface: &str) -> Result<Terms, Failure> {
+    if terms.message.len() > MESSAGE_BYTES {
+        return Err(Failure::invalid(format!("a message may have {MESSAGE_BYTES} bytes")));
+    }
+    let parts = [preface, &terms.message].into_iter().filter(|part| !part.is_empty());
+    Ok(Terms { message: Vec::from_iter(parts).join(". "), ..terms })
+}

@@ -1,0 +1,179 @@
+//! Getting policies ready to serve, away from the engine's thread. Everything here may block.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use loomyard_core::limits;
+use loomyard_core::policy::{FaultKind, Hook};
+use loomyard_sandbox::{
+    COMPONENT_BYTES, Interrupt, LoadError, Loaded, PolicyRef, PolicySet, Problem, Sandbox, Source,
+    thread_time,
+};
+use loomyard_store::{Folder, StoreError};
+use serde_json::{Map, Value};
+
+use crate::base::crypto::sha256_hex;
+use crate::base::failure::Failure;
+use crate::base::vitals::Vitals;
+use crate::engine::revisions::Ready;
+use crate::wire::{Policy, Pushed};
+
+const SETTINGS_BYTES: usize = 64 << 10;
+/// A policy can keep within the limit of each call, and still take an hour over its check.
+const CHECK_TIME: Duration = Duration::from_secs(120);
+
+pub struct Loader {
+    sandbox: Sandbox,
+    pub folder: Arc<Folder>,
+    pub vitals: Arc<Vitals>,
+}
+
+/// Why a stored policy cannot be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum Unloadable {
+    #[error(transparent)]
+    File(#[from] StoreError),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+}
+
+impl Unloadable {
+    /// Whether it could load on another day, machine or configuration.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::File(error) => !matches!(error, StoreError::Damaged(..)),
+            Self::Load(error) => error.problem.may_pass(),
+        }
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        match error.problem {
+            Problem::Host(_) | Problem::Interrupted => Self::unavailable(error),
+            _ => Self::unprocessable("bad-policy", error),
+        }
+    }
+}
+
+impl From<Unloadable> for Failure {
+    fn from(error: Unloadable) -> Self {
+        match error {
+            Unloadable::File(error) => error.into(),
+            Unloadable::Load(error) => error.into(),
+        }
+    }
+}
+
+impl Loader {
+    pub fn new(sandbox: Sandbox, folder: Arc<Folder>, vitals: Arc<Vitals>) -> Self {
+        Self { sandbox, folder, vitals }
+    }
+
+    /// If `keep`, the components are durable before anything can refer to them.
+    pub fn prepare(
+        &self,
+        policies: &[Pushed],
+        keep: bool,
+        abandon: &Interrupt,
+    ) -> Result<Vec<Ready>, Failure> {
+        if !(1..=Hook::ALL.len()).contains(&policies.len()) {
+            return Err(Failure::invalid("push from one to four policies"));
+        }
+        let (mut components, mut members) = (Vec::new(), Vec::new());
+        for pushed in policies {
+            let bytes = component(pushed)?;
+            members.push(self.load(&pushed.name, bytes.as_deref(), &pushed.settings, abandon)?);
+            components.push(bytes);
+        }
+        let PolicySet(members) = PolicySet::new(members)?;
+        for (loaded, bytes) in members.iter().zip(components).filter(|_| keep) {
+            if let Some((digest, bytes)) = loaded.digest.as_ref().zip(bytes) {
+                self.folder.keep_component(digest, &bytes)?;
+            }
+        }
+        let ready =
+            |(pushed, loaded): (&Pushed, _)| self.start(&pushed.name, &pushed.settings, loaded);
+        Ok(policies.iter().zip(&members).map(ready).collect())
+    }
+
+    /// Loads a policy from the data folder.
+    pub fn revive(&self, policy: &Policy, abandon: &Interrupt) -> Result<Ready, Unloadable> {
+        let Policy { label, digest, settings, .. } = policy;
+        let bytes = digest.as_ref().map(|digest| self.folder.component(digest)).transpose()?;
+        Ok(self.start(label, settings, &self.load(label, bytes.as_deref(), settings, abandon)?))
+    }
+
+    fn load(
+        &self,
+        label: &str,
+        bytes: Option<&[u8]>,
+        settings: &Map<String, Value>,
+        abandon: &Interrupt,
+    ) -> Result<Loaded, LoadError> {
+        let sandbox = self.sandbox.clone().interrupted_by(abandon.clone());
+        match bytes {
+            Some(bytes) => sandbox.load_bytes(label, bytes, settings).map_err(|p| p.of(label)),
+            None => sandbox.load(&PolicyRef { source: Source::Native, settings: settings.clone() }),
+        }
+    }
+
+    /// Makes the instance that will serve.
+    pub fn start(&self, label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Ready {
+        let vitals = self.vitals.clone();
+        Ready::new(
+            label,
+            settings,
+            loaded.fork(Interrupt::when(move || vitals.wants_engine_back())),
+        )
+    }
+}
+
+/// Puts each policy through its check. Shipped ones are checked when Loomyard is built.
+pub fn check(set: &[Ready], abandon: &Interrupt) -> Result<(), Failure> {
+    for Ready { policy: Policy { label, digest, .. }, loaded, .. } in set {
+        let shipped = loomyard_shipped::find(label).map(|own| sha256_hex(own.bytes));
+        if digest.is_none() || *digest == shipped {
+            continue;
+        }
+        let (until, abandon) = (thread_time() + CHECK_TIME, abandon.clone());
+        let stop = Interrupt::when(move || abandon.is_raised() || thread_time() > until);
+        let Some(failure) = loomyard_check::check(&loaded.fork(stop)).failure else { continue };
+        let not_its_own = [FaultKind::Host, FaultKind::Interrupted].map(|kind| kind.to_string());
+        let flaw = match failure.flaw {
+            _ if thread_time() > until => {
+                format!("It is too slow to finish the check in {} s", CHECK_TIME.as_secs())
+            }
+            flaw if not_its_own.contains(&flaw.kind) => {
+                return Err(Failure::unavailable(format!(
+                    "policy `{label}` could not be checked: {}",
+                    flaw.message
+                )));
+            }
+            flaw => flaw.to_string(),
+        };
+        let message = format!(
+            "policy `{label}` fails its check, so nothing was changed. {flaw}. `loomyard policy \
+             check` gives the input; `policy push --unchecked` goes ahead anyway"
+        );
+        return Err(Failure::unprocessable("failed-check", message));
+    }
+    Ok(())
+}
+
+/// None for `native`.
+fn component(pushed: &Pushed) -> Result<Option<Cow<'static, [u8]>>, Failure> {
+    limits::check_name("a policy", &pushed.name)?;
+    if Value::from(pushed.settings.clone()).to_string().len() > SETTINGS_BYTES {
+        return Err(Failure::invalid("a policy's settings may have 64 KiB"));
+    }
+    let Some(encoded) = &pushed.component else { return Ok(Source::named(&pushed.name)?.read()?) };
+    match BASE64_STANDARD.decode(encoded) {
+        Ok(bytes) if bytes.len() as u64 <= COMPONENT_BYTES => Ok(Some(bytes.into())),
+        Ok(_) => Err(Failure::invalid("a component may have 64 MiB")),
+        Err(error) => Err(Failure::invalid(format!("`component` is not base64: {error}"))),
+    }
+}

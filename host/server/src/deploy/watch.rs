@@ -1,0 +1,95 @@
+//! Deploying by writing files: every `NAME.wasm` in a folder, with any `NAME.json` as its settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Weak;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use loomyard_sandbox::PolicyRef;
+use loomyard_store::{Change, Table};
+
+use crate::base::crypto::sha256_hex;
+use crate::base::failure::Failure;
+use crate::deploy::deployer::{Deployer, SUPERSEDED};
+use crate::wire::{Push, Pushed, Terms};
+
+/// Polled, since change notifications miss network mounts and swapped symbolic links.
+const PERIOD: Duration = Duration::from_millis(250);
+
+/// After a failure that was not the files' doing.
+const RETRY: Duration = Duration::from_secs(5);
+
+type Listing = Vec<(PathBuf, u64, SystemTime)>;
+
+/// `deployed` is the digest of what it last deployed, so that a restart does not undo a later push.
+pub fn watch_folder(deployer: &Weak<Deployer>, folder: &Path, mut deployed: Option<String>) {
+    let (mut previous, mut handled) = (None, None);
+    loop {
+        std::thread::sleep(PERIOD);
+        let Some(deployer) = deployer.upgrade().filter(|deployer| !deployer.vitals().is_stopping())
+        else {
+            return;
+        };
+        let listing = list(folder).map_err(|error| format!("cannot read it: {error}"));
+        // A file that is still being written looks different each time.
+        let is_still = previous.replace(listing.clone()).as_ref() == Some(&listing);
+        if !is_still || handled.as_ref() == Some(&listing) {
+            continue;
+        }
+        let files = listing.as_ref().map_err(Failure::invalid);
+        let outcome = files.and_then(|files| deploy(&deployer, files, &mut deployed));
+        let may_pass = outcome.as_ref().is_err_and(|failure| failure.problem.code == "unavailable");
+        let failure = outcome
+            .err()
+            .map(|failure| format!("the watched folder was not deployed: {}", failure.problem));
+        failure.iter().for_each(|reason| tracing::warn!(reason, "a deployment failed"));
+        let change = Change::put(Table::Watched, 0, &deployed);
+        let noted = deployer.engine.apply_blocking(|state| {
+            state.watch_failure = failure;
+            state.changes.push(change);
+        });
+        if may_pass {
+            std::thread::sleep(RETRY);
+        } else {
+            handled = noted.ok().map(|()| listing);
+        }
+    }
+}
+
+fn list(folder: &Path) -> io::Result<Listing> {
+    let mut listing = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if !hidden && path.extension().is_some_and(|kind| kind == "wasm" || kind == "json") {
+            let metadata = fs::metadata(&path)?;
+            listing.push((path, metadata.len(), metadata.modified()?));
+        }
+    }
+    listing.sort();
+    Ok(listing)
+}
+
+/// Updates `last`, the digest of what was last deployed. An empty folder leaves what is running.
+fn deploy(deployer: &Deployer, files: &Listing, last: &mut Option<String>) -> Result<(), Failure> {
+    let components = files
+        .iter()
+        .map(|(path, ..)| path)
+        .filter(|path| path.extension() == Some("wasm".as_ref()));
+    let policies = components.map(|path| {
+        let settings = Some(path.with_extension("json")).filter(|settings| settings.exists());
+        Pushed::of(PolicyRef::from_files(path, settings.as_deref())?)
+    });
+    let policies = policies.collect::<Result<Vec<_>, _>>()?;
+    let digest = sha256_hex(serde_json::to_vec(&policies).map_err(Failure::invalid)?);
+    let mut outcome = Ok(());
+    if !policies.is_empty() && last.as_ref() != Some(&digest) {
+        let push = Push { policies, terms: Terms::default() };
+        outcome = deployer.push(push, "watched folder").map(drop);
+    }
+    // What a rescue has cancelled counts as deployed, so that a restart does not undo the rescue.
+    if outcome.as_ref().err().is_none_or(|failure| failure.problem.code == SUPERSEDED) {
+        *last = Some(digest);
+    }
+    outcome
+}

@@ -1,0 +1,183 @@
+//! Starting, resuming, changing, stopping and promoting experiments.
+
+use loomyard_core::limits;
+use loomyard_experiments::{BadPlan, Experiment, Kind, Outcome, Plan, Record, Subject};
+use loomyard_store::{Change, Store, Table};
+
+use crate::base::error::ServeError;
+use crate::base::failure::Failure;
+use crate::engine::experiments::Trial;
+use crate::engine::revisions::Ready;
+use crate::engine::state::State;
+use crate::store::records::{self, Heading};
+use crate::wire::{self, Policy, Proposal, Swap, Terms};
+
+/// How many are kept once they have ended.
+const KEPT: usize = 100;
+
+impl From<BadPlan> for Failure {
+    fn from(cause: BadPlan) -> Self {
+        Self::unprocessable("bad-experiment", cause)
+    }
+}
+
+impl Proposal {
+    /// Checks all that needs no policy, so that a slip is not found only after a long compile.
+    pub(crate) fn plan(&self, names: &loomyard_core::ResourceNames) -> Result<Plan, Failure> {
+        limits::check_name("an experiment", &self.name)?;
+        self.queue.iter().try_for_each(|queue| limits::check_name("a queue", queue))?;
+        if [".", ".."].contains(&&*self.name) {
+            return Err(Failure::invalid("that name could not be put in a URL; give another"));
+        }
+        let mut plan = Plan { queue: self.queue.clone(), ..Plan::new(self.kind, names) };
+        plan.time(self.window_ms, self.washout_ms)?;
+        self.metric.iter().try_for_each(|metric| plan.focus(metric))?;
+        self.guardrails.iter().try_for_each(|rule| plan.guard(rule))?;
+        Ok(plan)
+    }
+}
+
+impl State {
+    pub fn start_trial(
+        &mut self,
+        (name, who): (String, String),
+        (plan, share): (Plan, f64),
+        set: Vec<Ready>,
+    ) -> Result<wire::Experiment, Failure> {
+        let is_shadow = |plan: &Plan| plan.kind == Kind::Shadow;
+        for Trial { heading, experiment, .. } in
+            self.trials.iter().filter(|t| t.experiment.is_running())
+        {
+            if heading.name == name || is_shadow(&experiment.record().plan) == is_shadow(&plan) {
+                let message = format!(
+                    "`{}` is running, and there may be one shadow and one split or switchback, under two \
+                     names. Stop it first or, to change its share, use `experiment share`",
+                    heading.name
+                );
+                return Err(Failure::conflict("experiment-running", message));
+            }
+        }
+        self.observe();
+        let (policies, meters, candidates) = Ready::unzip(set);
+        let salt = getrandom::u64().expect("the system has randomness");
+        let experiment = Experiment::start(plan, share, salt, candidates, &mut self.scheduler)?;
+        tracing::info!(name, who, "an experiment started");
+        let id = self.trials.last().map_or(1, |last| last.heading.id + 1);
+        let policies = records::convert_all(policies);
+        let heading =
+            Heading { id, name, who, revisions: (self.revisions.current(), None), policies };
+        self.trials.push(Trial { heading, experiment, meters });
+        if self.trials.len() > KEPT
+            && let Some(oldest) =
+                self.trials.iter().position(|trial| !trial.experiment.is_running())
+        {
+            self.changes
+                .push(Change::delete(Table::Experiments, self.trials.remove(oldest).heading.id));
+        }
+        Ok(self.view_trial(self.trials.len() - 1))
+    }
+
+    /// `revive` loads a policy again. An experiment whose policy no longer loads is halted.
+    pub fn resume_trials(
+        &mut self,
+        store: &Store,
+        revive: impl Fn(&Policy) -> Result<Result<Ready, String>, ServeError>,
+    ) -> Result<(), ServeError> {
+        for (heading, record) in store.load::<(Heading, Record)>(Table::Experiments)? {
+            let runs = record.ending.is_none();
+            let set: Result<Vec<_>, _> = heading
+                .policies()
+                .iter()
+                .filter(|_| runs)
+                .map(&revive)
+                .collect::<Result<_, _>>()?;
+            let failure = set.as_ref().err().cloned();
+            let (_, meters, candidates) = Ready::unzip(set.unwrap_or_default());
+            let splits = runs && record.plan.kind == Kind::Split;
+            let subjects: Vec<Subject> =
+                if splits { store.load(Table::Subjects)? } else { Vec::new() };
+            let mut experiment =
+                Experiment::resume(record, subjects, candidates, &mut self.scheduler);
+            if let Some(cause) = failure {
+                experiment.end(
+                    &mut self.scheduler,
+                    Outcome::Halted,
+                    format!("its policy no longer loads: {cause}"),
+                );
+            }
+            self.trials.push(Trial { heading, experiment, meters });
+        }
+        Ok(())
+    }
+
+    fn running_trial(&mut self, name: &str) -> Result<usize, Failure> {
+        self.observe();
+        let index = self.trial(name)?;
+        match &self.trials[index].experiment.record().ending {
+            None => Ok(index),
+            Some(ending) => Err(Failure::conflict(
+                "experiment-ended",
+                format!("`{name}` has ended: {}", ending.reason),
+            )),
+        }
+    }
+
+    pub fn set_trial_share(&mut self, name: &str, share: f64) -> Result<wire::Experiment, Failure> {
+        let index = self.running_trial(name)?;
+        self.trials[index].experiment.set_share(&mut self.scheduler, share)?;
+        Ok(self.view_trial(index))
+    }
+
+    /// One that has ended already is no error, so that this is safe to repeat.
+    pub fn stop_trial(&mut self, name: &str, who: &str) -> Result<wire::Experiment, Failure> {
+        if let Ok(index) = self.running_trial(name) {
+            self.trials[index].experiment.end(
+                &mut self.scheduler,
+                Outcome::Stopped,
+                format!("stopped by {who}"),
+            );
+        }
+        self.show_trial(name)
+    }
+
+    /// The policies of an experiment that may be promoted.
+    pub fn promotable(&self, name: &str) -> Result<Vec<Policy>, Failure> {
+        let Trial { heading, experiment, .. } = &self.trials[self.trial(name)?];
+        match &experiment.record().ending {
+            Some(ending) if ending.outcome == Outcome::Halted => {
+                let message = format!(
+                    "`{name}` was halted: {}. To run its policies anyway, push them",
+                    ending.reason
+                );
+                Err(Failure::conflict("experiment-halted", message))
+            }
+            _ => Ok(heading.policies()),
+        }
+    }
+
+    /// Ends an experiment and swaps its policies in, between the same two decisions.
+    pub fn promote(
+        &mut self,
+        name: &str,
+        set: Vec<Ready>,
+        terms: Terms,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        self.observe();
+        // A guardrail may have halted it while its policies were being loaded.
+        self.promotable(name)?;
+        let index = self.trial(name)?;
+        let swap = self.revisions.swap(&mut self.scheduler, set, terms, who)?;
+        if !swap.dry_run {
+            let reason = format!("promoted by {who}, as revision {}", swap.revision);
+            let trial = &mut self.trials[index];
+            trial
+                .heading
+                .revisions
+                .1
+                .get_or_insert(swap.revision - u64::from(!swap.changes.is_empty()));
+            trial.experiment.end(&mut self.scheduler, Outcome::Promoted, reason);
+        }
+        Ok(swap)
+    }
+}

@@ -1,0 +1,210 @@
+//! The queue by which other threads reach the engine.
+
+use std::convert::identity;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::base::failure::Failure;
+use crate::base::vitals::Vitals;
+use crate::engine::state::State;
+use crate::store::writer::AfterCommit;
+
+/// How many jobs may wait. Past that, requests are refused.
+const QUEUE: usize = 4096;
+/// A group stops taking jobs after this long, so that its first is not kept waiting.
+pub const GROUP: Duration = Duration::from_millis(20);
+
+/// A job runs in three parts: before the engine decides, after that, and after the commit.
+/// One that need not be durable has only the first.
+pub type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
+type AfterPass = Box<dyn FnOnce(&mut State) -> AfterCommit>;
+
+/// The engine's end of the queue.
+pub struct Jobs {
+    receiver: Receiver<Job>,
+    closed: Arc<AtomicBool>,
+}
+
+impl Jobs {
+    pub fn recv_timeout(&self, timeout: Duration) -> Option<Job> {
+        self.receiver.recv_timeout(timeout).ok()
+    }
+
+    pub fn try_recv(&self) -> Option<Job> {
+        self.receiver.try_recv().ok()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+}
+
+/// Sends jobs to the engine.
+#[derive(Clone)]
+pub struct Handle {
+    sender: SyncSender<Job>,
+    closed: Arc<AtomicBool>,
+    vitals: Arc<Vitals>,
+    viewing: Arc<tokio::sync::Mutex<()>>,
+}
+
+pub fn queue(vitals: Arc<Vitals>) -> (Handle, Jobs) {
+    let ((sender, receiver), closed) = (mpsc::sync_channel(QUEUE), Arc::<AtomicBool>::default());
+    (
+        Handle { sender, closed: closed.clone(), vitals, viewing: Arc::default() },
+        Jobs { receiver, closed },
+    )
+}
+
+fn stopped<E>(_: E) -> Failure {
+    Failure::unavailable("the daemon is stopping, and may not have done this; try again")
+}
+
+/// A job's result, which must not be acted on until the commit is.
+pub struct Undurable<R> {
+    result: oneshot::Receiver<R>,
+    committed: oneshot::Receiver<()>,
+}
+
+impl<R> Undurable<R> {
+    /// Passes the result through `prepare` while the commit is being written, and waits for that.
+    pub async fn durably<T>(self, prepare: impl FnOnce(R) -> T) -> Result<T, Failure> {
+        let prepared = prepare(self.result.await.map_err(stopped)?);
+        self.committed.await.map(|()| prepared).map_err(stopped)
+    }
+}
+
+fn durable_job<A: 'static, R: Send + 'static>(
+    before: impl FnOnce(&mut State) -> A + Send + 'static,
+    after: impl FnOnce(&mut State, A) -> R + Send + 'static,
+) -> (Job, Undurable<R>) {
+    let ((sender, result), (commit, committed)) = (oneshot::channel(), oneshot::channel());
+    let job: Job = Box::new(move |state| {
+        let applied = before(state);
+        Some(Box::new(move |state| {
+            drop(sender.send(after(state, applied)));
+            commit
+        }))
+    });
+    (job, Undurable { result, committed })
+}
+
+impl Handle {
+    fn offer(&self, job: Job) -> Result<(), Failure> {
+        self.sender.try_send(job).map_err(|error| match error {
+            TrySendError::Full(_) => {
+                self.vitals.note_turned_away("too many requests wait for the scheduler");
+                Failure::overloaded()
+            }
+            TrySendError::Disconnected(_) => stopped(()),
+        })
+    }
+
+    /// Makes the engine take a turn. If its queue is full, it is about to anyway.
+    pub fn wake(&self) {
+        let _ = self.sender.try_send(Box::new(|_| None));
+    }
+
+    /// Makes the engine's next turn its last.
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
+        self.wake();
+    }
+
+    /// Answers without waiting for a pass or a commit.
+    pub async fn at_once<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        let (sender, receiver) = oneshot::channel();
+        let mut job: Job = Box::new(move |state| {
+            drop(sender.send(work(state)));
+            None
+        });
+        // There is one driver, and a flood of other requests must not end its stream.
+        while let Err(TrySendError::Full(back)) = self.sender.try_send(job) {
+            job = back;
+            tokio::time::sleep(GROUP).await;
+        }
+        receiver.await.map_err(stopped)
+    }
+
+    /// Runs `before`, lets the engine decide for a moment, and runs `after`.
+    pub fn around_pass<A: 'static, R: Send + 'static>(
+        &self,
+        before: impl FnOnce(&mut State) -> A + Send + 'static,
+        after: impl FnOnce(&mut State, A) -> R + Send + 'static,
+    ) -> Result<Undurable<R>, Failure> {
+        let (job, answer) = durable_job(before, after);
+        self.offer(job).map(|()| answer)
+    }
+
+    /// Returns once what the command did is durable.
+    pub async fn apply<R: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        self.around_pass(command, |_, answer| answer)?.durably(identity).await
+    }
+
+    /// Runs `work` once the engine has had a moment to decide.
+    pub fn after_pass<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<Undurable<R>, Failure> {
+        self.around_pass(|_| (), |state, ()| work(state))
+    }
+
+    /// Looks at the books. A view can be costly, so they go one at a time, and a crowd of readers
+    /// waits on itself and not in front of nodes and apps.
+    pub async fn view<R: Send + 'static>(
+        &self,
+        view: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        let _turn = self.viewing.lock().await;
+        self.after_pass(view)?.durably(identity).await
+    }
+
+    /// As [`apply`](Self::apply), from a thread that may block. It waits for room in the queue.
+    pub fn apply_blocking<R: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        let (job, answer) = durable_job(command, |_, answer| answer);
+        self.sender.send(job).map_err(stopped)?;
+        answer.committed.blocking_recv().map_err(stopped)?;
+        answer.result.blocking_recv().map_err(stopped)
+    }
+
+    /// As [`apply_blocking`](Self::apply_blocking), and cuts short a policy that keeps it waiting.
+    pub fn apply_urgently<R: Send + 'static>(
+        &self,
+        command: impl FnOnce(&mut State) -> R + Send + 'static,
+    ) -> Result<R, Failure> {
+        self.vitals.begin_urgent_wait();
+        self.apply_blocking(|state| {
+            state.vitals.end_urgent_wait();
+            command(state)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_refuses_at_once_and_a_stopped_engine_says_so() {
+        let (handle, jobs) = queue(Arc::new(Vitals::new()));
+        let send = || handle.offer(Box::new(|_| None)).map_err(|failure| failure.problem.code);
+        assert!((0..QUEUE).all(|_| send().is_ok()) && !handle.vitals.is_turning_away());
+        assert_eq!(send(), Err("overloaded".into()));
+        assert!(handle.vitals.is_turning_away());
+        drop(jobs);
+        assert_eq!(send(), Err("unavailable".into()));
+    }
+}

@@ -1,0 +1,40 @@
+//! The state of the link to YARN or Kubernetes, for the daemon's status and metrics.
+
+use loomyard_core::Millis;
+
+use crate::wire::Link;
+
+/// A driver calls several times a second, so after this long it is gone.
+const SILENCE_MS: Millis = 5_000;
+
+/// How the books have stood with the cluster since the daemon started.
+#[derive(Default)]
+pub struct Linkage {
+    /// When the cluster was last heard from.
+    pub heard_at: Option<Millis>,
+    /// How often the books were built from the cluster.
+    pub rebuilds: u64,
+    /// How often the two ledgers were compared.
+    pub checks: u64,
+    /// How many differences that found.
+    pub differences: u64,
+    /// What the cluster's operator should know.
+    pub warnings: Vec<String>,
+}
+
+impl Linkage {
+    pub(crate) fn is_up(&self, now: Millis) -> bool {
+        self.heard_at.is_some_and(|at| now - at < SILENCE_MS)
+    }
+
+    pub(crate) fn view(&self, now: Millis) -> Link {
+        let Self { rebuilds, checks, differences, .. } = *self;
+        Link {
+            connected: self.is_up(now),
+            rebuilds,
+            checks,
+            differences,
+            warnings: self.warnings.clone(),
+        }
+    }
+}

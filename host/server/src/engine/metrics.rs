@@ -1,0 +1,153 @@
+//! Metrics for Prometheus. Apps and nodes are never labels, since there can be millions.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use loomyard_core::policy::Hook;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter, gauge};
+use prometheus_client::registry::Registry;
+
+use crate::engine::state::State;
+
+type Labels = Vec<(&'static str, String)>;
+type Sample = (Labels, f64);
+
+/// How long requests took, by route and status.
+#[derive(Clone)]
+pub struct Requests(Family<Labels, Histogram>);
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self(Family::new_with_constructor(|| {
+            Histogram::new(exponential_buckets(0.000_25, 4.0, 10))
+        }))
+    }
+}
+
+impl Requests {
+    pub fn observe(&self, route: &str, status: u16, took: Duration) {
+        let labels = vec![("route", route.into()), ("status", status.to_string())];
+        self.0.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn render(&self, Scrape(mut registry): Scrape) -> String {
+        registry.register("request_seconds", "Time to answer, long polls included", self.0.clone());
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("writing to a string cannot fail");
+        text
+    }
+}
+
+/// The engine's figures at one moment.
+pub struct Scrape(Registry);
+
+impl Scrape {
+    fn gauge(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        let family = Family::<Labels, gauge::Gauge<f64, AtomicU64>>::default();
+        samples
+            .into_iter()
+            .for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
+        self.0.register(name, help, family);
+    }
+
+    fn counter(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+        let family = Family::<Labels, counter::Counter<f64>>::default();
+        samples
+            .into_iter()
+            .for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+        self.0.register(name, help, family);
+    }
+}
+
+impl State {
+    pub fn scrape(&mut self) -> Scrape {
+        let (status, mut scrape) = (self.status(), Scrape(Registry::with_prefix("loomyard")));
+        let plain = |value: u64| [(Labels::new(), value as f64)];
+        for (name, help, value) in [
+            ("nodes", "Live nodes", status.nodes as u64),
+            ("apps", "Running apps", status.apps as u64),
+            ("containers", "Live containers", status.containers.live as u64),
+            (
+                "pending_containers",
+                "Containers asked for and not granted",
+                status.containers.pending,
+            ),
+            ("policy_revision", "The running revision of the policies", status.revision),
+            (
+                "audit_violations",
+                "Broken invariants at the last audit",
+                status.audit_violations as u64,
+            ),
+        ] {
+            scrape.gauge(name, help, plain(value));
+        }
+        scrape.counter("grants", "Containers granted", plain(status.containers.granted_total));
+        scrape.counter("commits", "Commits to the store", plain(self.vitals.commits.load(Relaxed)));
+
+        if let Some(link) = &status.link {
+            scrape.gauge(
+                "link_up",
+                "Whether the cluster is connected",
+                plain(link.connected.into()),
+            );
+            for (name, help, value) in [
+                (
+                    "ledger_rebuilds",
+                    "Times that the books were built from the cluster",
+                    link.rebuilds,
+                ),
+                ("ledger_checks", "Comparisons with the cluster's ledger", link.checks),
+                ("ledger_differences", "Differences from the cluster's ledger", link.differences),
+            ] {
+                scrape.counter(name, help, plain(value));
+            }
+        }
+        let ledger = self.scheduler.ledger();
+        let amounts = |labels: Labels, size: &loomyard_core::Resources| {
+            let sample = |(name, amount): (&str, u64)| {
+                ([labels.clone(), vec![("resource", name.into())]].concat(), amount as f64)
+            };
+            ledger
+                .names()
+                .names()
+                .zip(size.padded(ledger.names().width()))
+                .map(sample)
+                .collect::<Vec<_>>()
+        };
+        scrape.gauge("capacity", "What live nodes have", amounts(Labels::new(), ledger.capacity()));
+        let queues = ledger.named_queues();
+        let charges = queues
+            .flat_map(|queue| amounts(vec![("queue", queue.name.to_string())], &queue.charge));
+        scrape.gauge("queue_charge", "What each queue is charged", charges);
+
+        let serving = BTreeSet::from(Hook::ALL.map(|hook| self.scheduler.policies().serial(hook)));
+        let metered = serving.iter().filter_map(|serial| self.revisions.installed.get(serial));
+        let costs: Vec<_> = metered
+            .map(|(own, meter)| (vec![("policy", own.name.clone())], meter.cost()))
+            .collect();
+        let each = |part: fn(&(u64, Duration, u64)) -> f64| {
+            costs.iter().map(move |(l, cost)| (l.clone(), part(cost)))
+        };
+        scrape.counter("policy_calls", "Calls to each serving policy", each(|cost| cost.0 as f64));
+        scrape.counter(
+            "policy_seconds",
+            "Time in each serving policy",
+            each(|cost| cost.1.as_secs_f64()),
+        );
+        scrape.counter(
+            "policy_fuel",
+            "Fuel used by each serving policy",
+            each(|cost| cost.2 as f64),
+        );
+        let faults = self.scheduler.policies().faults().map(|tally| {
+            let (policy, kind) = (tally.latest.policy.clone(), tally.latest.fault.kind.to_string());
+            (vec![("policy", policy), ("kind", kind)], tally.count as f64)
+        });
+        scrape.counter("policy_faults", "Faults of each policy", faults);
+        scrape
+    }
+}

@@ -1,0 +1,233 @@
+//! The history of policies, as the engine keeps it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use loomyard_core::Scheduler;
+use loomyard_core::policy::{self, Hook, native::Native};
+use loomyard_sandbox::{Loaded, Meter};
+use loomyard_store::{Change, Store, StoreError, Table};
+use serde_json::{Map, Value};
+
+use crate::base::failure::Failure;
+use crate::store::records;
+use crate::wire::{HookChange, Policy, Revision, Swap, Terms};
+
+/// Who makes the revisions that no operator does.
+pub const DAEMON: &str = "loomyard";
+const KEPT_REVISIONS: usize = 200;
+/// How many policies' logs are kept once they can no longer serve.
+const KEPT_RETIRED: usize = 8;
+
+/// A policy that is compiled, checked and started, so that swapping it in takes no time.
+pub struct Ready {
+    pub policy: Policy,
+    pub loaded: Loaded,
+    instance: Box<dyn policy::Policy>,
+}
+
+type Instances = Vec<Box<dyn policy::Policy>>;
+
+impl Ready {
+    pub fn new(label: &str, settings: &Map<String, Value>, loaded: Loaded) -> Self {
+        let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
+        Self { policy, instance: loaded.instantiate(), loaded }
+    }
+
+    pub fn unzip(set: Vec<Self>) -> (Vec<Policy>, Vec<Arc<Meter>>, Instances) {
+        set.into_iter().map(|ready| (ready.policy, ready.loaded.meter, ready.instance)).collect()
+    }
+}
+
+fn describe(
+    label: &str,
+    info: &policy::Info,
+    digest: Option<String>,
+    settings: Map<String, Value>,
+) -> Policy {
+    let (name, version, hooks) = (info.name.clone(), info.version.clone(), info.hooks.clone());
+    Policy { name, version, label: label.into(), digest, settings, hooks }
+}
+
+pub struct Revisions {
+    pub history: VecDeque<Revision>,
+    /// By the scheduler's serial numbers.
+    pub installed: BTreeMap<u64, (Policy, Arc<Meter>)>,
+    /// The code of those that serve, or would after an ejection, so that a rollback need not compile.
+    standing: BTreeMap<u64, Loaded>,
+    /// By hook, as of the last revision.
+    serving: [u64; Hook::ALL.len()],
+    /// Rows of the history that wait for the next commit.
+    unsaved: Vec<Change>,
+}
+
+impl Revisions {
+    pub fn open(store: &Store) -> Result<Self, StoreError> {
+        let history =
+            records::convert_all(store.load::<records::Revision>(Table::Revisions)?).into();
+        let native = describe("native", policy::Policy::info(&Native), None, Map::new());
+        let installed = [(0, (native, Arc::default()))].into();
+        let (standing, serving, unsaved) = Default::default();
+        Ok(Self { history, installed, standing, serving, unsaved })
+    }
+
+    /// Adds what has changed to the next commit.
+    pub fn save(&mut self, changes: &mut Vec<Change>) {
+        changes.append(&mut self.unsaved);
+    }
+
+    pub fn find(&self, revision: u64) -> Option<&Revision> {
+        self.history.iter().find(|past| past.revision == revision)
+    }
+
+    /// A policy's code, if it is in memory.
+    pub fn loaded(&self, policy: &Policy) -> Option<Loaded> {
+        let found = self.standing.iter().find(|(serial, _)| self.installed[serial].0 == *policy);
+        found.map(|(_, loaded)| loaded.clone())
+    }
+
+    pub fn current(&self) -> u64 {
+        self.history.back().map_or(0, |last| last.revision)
+    }
+
+    pub fn serving(&self, hook: Hook) -> &(Policy, Arc<Meter>) {
+        &self.installed[&self.serving[hook as usize]]
+    }
+
+    /// The latest revision that differs from the current one, and was not ejected.
+    pub fn last_good(&self) -> Option<&Revision> {
+        let (current, mut earlier) = (self.history.back()?, self.history.iter().rev());
+        let differs =
+            |other: &Revision| Hook::ALL.iter().any(|h| other.policy(*h) != current.policy(*h));
+        earlier.find(|revision| !revision.ejected && differs(revision))
+    }
+
+    /// Switches policies between two decisions.
+    pub fn swap(
+        &mut self,
+        scheduler: &mut Scheduler,
+        set: Vec<Ready>,
+        terms: Terms,
+        who: &str,
+    ) -> Result<Swap, Failure> {
+        let current = self.current();
+        if let Some(expected) = terms.expect.filter(|expected| *expected != current) {
+            let message =
+                format!("revision {current} is running, not {expected}; nothing was changed");
+            let mut failure = Failure::conflict("wrong-revision", message);
+            failure.problem.current = Some(current);
+            return Err(failure);
+        }
+        let change = |hook| {
+            let to = &set.iter().rfind(|ready| ready.policy.hooks.contains(&hook))?.policy;
+            let from = &self.serving(hook).0;
+            (from != to).then(|| HookChange { hook, from: from.clone(), to: to.clone() })
+        };
+        let changes: Vec<_> = Hook::ALL.into_iter().filter_map(change).collect();
+        if !terms.dry_run && !changes.is_empty() {
+            self.install(scheduler, set);
+            self.record(scheduler, who, terms.message);
+        }
+        Ok(Swap { revision: self.current(), dry_run: terms.dry_run, changes })
+    }
+
+    pub fn install(&mut self, scheduler: &mut Scheduler, set: Vec<Ready>) {
+        for Ready { policy, loaded, instance } in set {
+            scheduler.install([instance]);
+            let serial = scheduler.policies().serials().last().unwrap_or_default();
+            self.installed.insert(serial, (policy, loaded.meter.clone()));
+            self.standing.insert(serial, loaded);
+        }
+        let standing: Vec<_> = scheduler.policies().serials().collect();
+        self.standing.retain(|serial, _| standing.contains(serial));
+        let retired = self.installed.keys().rev().filter(|serial| !standing.contains(serial));
+        for serial in retired.skip(KEPT_RETIRED).copied().collect::<Vec<_>>() {
+            self.installed.remove(&serial);
+        }
+        self.serving = serials(scheduler);
+        let revision = self.current();
+        scheduler.ledger_mut().set_revision(revision);
+    }
+
+    /// Adds what is serving to the history.
+    pub fn record(&mut self, scheduler: &mut Scheduler, who: &str, message: String) {
+        self.record_as(scheduler, self.current() + 1, who, message);
+    }
+
+    /// Numbers go on from another daemon's, so that a revision means one thing in a cluster.
+    pub fn take_over(&mut self, scheduler: &mut Scheduler, revision: u64, set: Vec<Ready>) {
+        let current = self.current();
+        let same = self
+            .history
+            .back()
+            .is_some_and(|last| last.policies.iter().eq(set.iter().map(|ready| &ready.policy)));
+        if current < revision || (current == revision && !same) {
+            self.install(scheduler, set);
+            self.record_as(
+                scheduler,
+                revision.max(current + 1),
+                DAEMON,
+                "taken over from the last leader".into(),
+            );
+        }
+    }
+
+    fn record_as(&mut self, scheduler: &mut Scheduler, revision: u64, who: &str, message: String) {
+        let at_ms = scheduler.ledger().wall_time(scheduler.ledger().now());
+        tracing::info!(revision, who, reason = message, "the policies changed");
+        let Self { history, installed, serving, unsaved, .. } = self;
+        let in_order = BTreeSet::from(*serving).into_iter();
+        let policies = in_order.map(|serial| installed[&serial].0.clone()).collect();
+        let entry =
+            Revision { revision, at_ms, who: who.into(), message, policies, ejected: false };
+        unsaved.push(entry.to_change());
+        history.push_back(entry);
+        let dropped = history.drain(..history.len().saturating_sub(KEPT_REVISIONS));
+        unsaved.extend(dropped.map(|old| Change::delete(Table::Revisions, old.revision)));
+        scheduler.ledger_mut().set_revision(revision);
+    }
+
+    /// The scheduler ejects by itself. This makes it a revision, so that a restart keeps it.
+    pub fn note_ejections(&mut self, scheduler: &mut Scheduler) {
+        let (before, after) = (self.serving, serials(scheduler));
+        if let Some((gone, _)) = before.iter().zip(after).find(|(before, after)| *before != after) {
+            let gone = self.installed[gone].0.clone();
+            let message = format!("`{}` was ejected for repeated faults", gone.name);
+            self.serving = after;
+            self.record_ejection(scheduler, &[&gone], message);
+        }
+    }
+
+    /// Marks every revision that had one of these policies, so that no rollback picks it unasked.
+    pub fn record_ejection(
+        &mut self,
+        scheduler: &mut Scheduler,
+        gone: &[&Policy],
+        message: String,
+    ) {
+        tracing::warn!(reason = message, "a policy was ejected");
+        for past in &mut self.history {
+            if gone.iter().any(|policy| past.policies.contains(policy)) {
+                past.ejected = true;
+                self.unsaved.push(past.to_change());
+            }
+        }
+        self.record(scheduler, DAEMON, message);
+    }
+}
+
+/// Returns the serial number of the policy that serves each hook.
+fn serials(scheduler: &Scheduler) -> [u64; Hook::ALL.len()] {
+    Hook::ALL.map(|hook| scheduler.policies().serial(hook))
+}
+
+impl Revision {
+    fn to_change(&self) -> Change {
+        Change::put(Table::Revisions, self.revision, &records::Revision::from(self.clone()))
+    }
+
+    /// What serves a hook.
+    pub fn policy(&self, hook: Hook) -> Option<&Policy> {
+        self.policies.iter().rfind(|policy| policy.hooks.contains(&hook))
+    }
+}

@@ -1,0 +1,163 @@
+//! Everything that the engine's thread owns. A job is a function of this state.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use loomyard_core::{AppId, Event, Ledger, Observation, Scheduler, Violation};
+use loomyard_store::{Change, Store, StoreError};
+use tokio::sync::{oneshot, watch};
+
+use crate::base::vitals::Vitals;
+use crate::engine::clock::Clock;
+use crate::engine::experiments::Trial;
+use crate::engine::heartbeats::Heartbeats;
+use crate::engine::link::Linkage;
+use crate::engine::revisions::Revisions;
+use crate::store::recorder::Recorder;
+
+/// A further long poll ends the app's oldest, so that one app cannot use up `max_requests`.
+const POLLS_PER_APP: usize = 8;
+
+/// The result of the last audit of the books, and when the next may run.
+#[derive(Default)]
+pub struct Audit {
+    pub due: Option<Instant>,
+    pub violations: Vec<Violation>,
+}
+
+pub struct State {
+    pub scheduler: Scheduler,
+    pub clock: Clock,
+    pub revisions: Revisions,
+    pub trials: Vec<Trial>,
+    pub recorder: Recorder,
+    pub audit: Audit,
+    pub linkage: Linkage,
+    pub heartbeats: Arc<Heartbeats>,
+    pub vitals: Arc<Vitals>,
+    /// The daemon's own rows for the next commit.
+    pub changes: Vec<Change>,
+    /// Why the watched folder was last refused.
+    pub watch_failure: Option<String>,
+    /// Long polls, each woken by dropping its sender.
+    waiters: HashMap<AppId, Vec<oneshot::Sender<()>>>,
+    /// Sent to when there is nothing left to decide.
+    pub decided: watch::Sender<()>,
+    /// Since when the engine has had a paused pass, or more jobs than a turn takes.
+    pub behind_since: Option<Instant>,
+}
+
+impl State {
+    /// `record_bytes` is the room for the record of the workload.
+    pub fn open(
+        mut ledger: Ledger,
+        store: &Store,
+        record_bytes: u64,
+        vitals: Arc<Vitals>,
+    ) -> Result<Self, StoreError> {
+        let (revisions, recorder) = (Revisions::open(store)?, Recorder::open(store, record_bytes)?);
+        let (trials, audit, linkage, heartbeats, changes, watch_failure, waiters, decided) =
+            Default::default();
+        Ok(Self {
+            clock: Clock::start(&mut ledger),
+            scheduler: Scheduler::new(ledger),
+            revisions,
+            trials,
+            recorder,
+            audit,
+            linkage,
+            heartbeats,
+            vitals,
+            changes,
+            watch_failure,
+            waiters,
+            decided,
+            behind_since: None,
+        })
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        self.scheduler.ledger_mut()
+    }
+
+    /// Returns the digests of the components that could be needed again.
+    pub fn digests(&self) -> BTreeSet<String> {
+        let past = self.revisions.history.iter().flat_map(|revision| &revision.policies);
+        let tried = Vec::from_iter(self.trials.iter().flat_map(|trial| trial.heading.policies()));
+        let all =
+            past.chain(&tried).chain(self.revisions.installed.values().map(|(policy, _)| policy));
+        all.filter_map(|policy| policy.digest.clone()).collect()
+    }
+
+    /// Resolves when the app next has news, or ends.
+    pub fn wait_for(&mut self, app: AppId) -> oneshot::Receiver<()> {
+        let (waiters, (sender, receiver)) =
+            (self.waiters.entry(app).or_default(), oneshot::channel());
+        waiters.retain(|waiter| !waiter.is_closed());
+        waiters.push(sender);
+        waiters.drain(..waiters.len().saturating_sub(POLLS_PER_APP));
+        receiver
+    }
+
+    pub fn wake(&mut self, app: AppId) {
+        self.waiters.remove(&app);
+    }
+
+    /// Hands what the ledger has observed to the experiments and the record.
+    pub fn observe(&mut self) {
+        let observed = self.ledger().take_observations();
+        for (_, observation) in &observed {
+            if let Observation::Node { name, live: false } = observation {
+                tracing::warn!(node = &**name, "a node was lost");
+                self.heartbeats.note_news_for(name);
+            }
+        }
+        self.trials
+            .iter_mut()
+            .for_each(|trial| trial.experiment.advance(&mut self.scheduler, &observed));
+        self.recorder.record(self.scheduler.ledger(), observed);
+    }
+
+    /// Decides until nothing is left to decide, or `slice` has passed.
+    pub fn decide(&mut self, slice: Duration, between: &mut dyn FnMut(&mut Ledger)) {
+        self.observe();
+        let (vitals, start) = (&self.vitals, Instant::now());
+        if !vitals.wants_engine_back() {
+            let mut pause = || start.elapsed() >= slice || vitals.wants_engine_back();
+            self.scheduler.schedule_until(between, &mut pause);
+        }
+        self.observe();
+        self.revisions.note_ejections(&mut self.scheduler);
+    }
+
+    /// The rows for all that has changed since the last call.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        self.observe();
+        self.revisions.save(&mut self.changes);
+        for trial in &mut self.trials {
+            trial.save(self.revisions.current(), &mut self.changes);
+        }
+        self.recorder.flush(&mut self.changes);
+        Change::of_books(self.scheduler.ledger_mut(), &mut self.changes);
+        std::mem::take(&mut self.changes)
+    }
+
+    pub(super) fn take_events(&mut self) {
+        let mut events = Vec::new();
+        self.ledger().take_events(&mut events);
+        for event in events {
+            match event {
+                Event::News(app) => self.wake(app),
+                Event::Orders(node) => {
+                    self.heartbeats.note_news_for(&self.scheduler.ledger().node(node).name);
+                }
+                Event::AppExpired(app) => {
+                    tracing::warn!(%app, "an app expired");
+                    self.wake(app);
+                }
+                other => tracing::trace!(event = ?other),
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the handlers of all routes share.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use loomyard_core::{Epoch, Keyring, ResourceNames};
+use loomyard_store::Store;
+use tokio::sync::{Semaphore, watch};
+
+use crate::base::failure::Failure;
+use crate::base::vitals::Vitals;
+use crate::deploy::deployer::Deployer;
+use crate::driver::Custodian;
+use crate::engine::heartbeats::Heartbeats;
+use crate::engine::jobs::Handle;
+use crate::engine::metrics::Requests;
+use crate::http::problem::Answer;
+use crate::store::tokens::Directory;
+use crate::yarn::Bridge;
+
+/// Requests in one batch, reports in one call, and notices in one answer.
+pub const BATCH: usize = 10_000;
+/// Pushes that may be under way or waiting. `push native` and rollbacks do not count.
+pub const DEPLOYMENTS: usize = 4;
+
+/// What every handler has.
+pub struct Api {
+    pub engine: Handle,
+    pub heartbeats: Arc<Heartbeats>,
+    pub vitals: Arc<Vitals>,
+    /// The writer holds it while it commits.
+    pub store: Arc<Mutex<Store>>,
+    /// How long the answer to a batch may wait for the pass that serves it.
+    pub longest_hold: Duration,
+    pub directory: Arc<Directory>,
+    pub deployer: Arc<Deployer>,
+    pub deployments: Arc<Semaphore>,
+    pub in_flight: Semaphore,
+    /// Nodes' reports are counted apart, so that apps cannot keep them out.
+    pub reports_in_flight: Semaphore,
+    pub explaining: tokio::sync::Mutex<()>,
+    pub keyring: Keyring,
+    pub names: ResourceNames,
+    pub epoch: Epoch,
+    pub custodian: Custodian,
+    /// Locked only on the engine's thread.
+    pub yarn: Arc<Mutex<Bridge>>,
+    pub requests: Requests,
+    /// Becomes true when the daemon starts to stop.
+    pub draining: watch::Receiver<bool>,
+}
+
+pub type Shared = State<Arc<Api>>;
+
+/// It runs to its end even if the client goes away.
+pub async fn deploy<T: Send + 'static>(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,
+) -> Answer<T> {
+    let slot = api.deployments.clone().try_acquire_owned().map_err(|_| Failure::overloaded())?;
+    blocking(api, move |api| (work(api), drop(slot)).0).await
+}
+
+pub async fn blocking<T: Send + 'static>(
+    api: Arc<Api>,
+    work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,
+) -> Answer<T> {
+    let done = tokio::task::spawn_blocking(move || work(&api));
+    done.await.map_err(Failure::unavailable)?.map(Json)
+}
+
+pub fn check_batch(what: &str, count: usize) -> Result<(), Failure> {
+    if count > BATCH {
+        return Err(loomyard_core::Refusal::TooMany { what: what.into(), limit: BATCH }.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! The HTTP layer: connections, authentication, the routes and the dashboard.
+
+mod access;
+pub mod api;
+mod body;
+mod connection;
+pub mod listen;
+mod problem;
+pub mod routes;

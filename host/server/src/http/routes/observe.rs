@@ -1,0 +1,95 @@
+//! Status, metrics, health and the dashboard.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+
+use crate::base::failure::Failure;
+use crate::http::access::{Anyone, Reader};
+use crate::http::api::{Api, Shared};
+use crate::http::problem::Answer;
+use crate::wire::{Overview, Status};
+
+/// The page runs its own script and nothing else, whatever text it is shown.
+const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+                           connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
+                           frame-ancestors 'none'";
+
+/// After the engine or the disk has been held up for this long, the daemon is not ready.
+const UNREADY_AFTER: Duration = Duration::from_secs(5);
+/// After this long, it is not healthy either, and should be started again.
+const UNHEALTHY_AFTER: Duration = Duration::from_secs(30);
+
+/// The daemon at a glance.
+#[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
+pub async fn status(_: Reader, State(api): Shared) -> Answer<Status> {
+    api.engine.view(|state| Json(state.status())).await
+}
+
+/// Nodes, queues, waiting asks and unsettled changes.
+#[utoipa::path(get, path = "/v1/overview", responses((status = OK, body = Overview)))]
+pub async fn overview(_: Reader, State(api): Shared) -> Answer<Overview> {
+    api.engine.view(|state| Json(state.overview())).await
+}
+
+/// Metrics for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
+pub async fn metrics(_: Reader, State(api): Shared) -> Result<impl IntoResponse, Failure> {
+    let text = api.requests.render(api.engine.view(|state| state.scrape()).await?);
+    Ok((
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        text,
+    ))
+}
+
+/// This document.
+#[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
+pub async fn openapi(_: Anyone) -> impl IntoResponse {
+    Json(super::openapi::document())
+}
+
+/// These need no token, and tell nothing of the cluster.
+pub fn open_routes() -> Router<Arc<Api>> {
+    let asset = |kind: &'static str, text: &'static str| {
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        get(move || async move { (headers, text) })
+    };
+    Router::new()
+        .route("/healthz", get(|State(api): Shared| async move { probe(&api, UNHEALTHY_AFTER) }))
+        .route("/readyz", get(ready))
+        .route("/", asset("text/html; charset=utf-8", include_str!("../dashboard/index.html")))
+        .route("/dom.js", asset("text/javascript", include_str!("../dashboard/dom.js")))
+        .route(
+            "/experiments.js",
+            asset("text/javascript", include_str!("../dashboard/experiments.js")),
+        )
+        .route("/dashboard.css", asset("text/css", include_str!("../dashboard/dashboard.css")))
+        .route("/dashboard.js", asset("text/javascript", include_str!("../dashboard/dashboard.js")))
+}
+
+async fn ready(State(api): Shared) -> Result<&'static str, Failure> {
+    if *api.draining.borrow() {
+        return Err(Failure::unavailable("the daemon is stopping"));
+    }
+    probe(&api, UNREADY_AFTER)
+}
+
+/// It does not go through the engine's queue, which callers with no token must not be able to fill.
+fn probe(api: &Api, limit: Duration) -> Result<&'static str, Failure> {
+    match api.vitals.stalled_for() {
+        stalled if stalled < limit => Ok("ok\n"),
+        stalled => Err(Failure::unavailable(format!(
+            "the scheduler or its disk has been held up for {} s",
+            stalled.as_secs()
+        ))),
+    }
+}

@@ -1,0 +1,73 @@
+//! Swapping policies, and seeing how they fare.
+
+use axum::Json;
+use axum::extract::State;
+
+use crate::http::access::{Admin, Reader};
+use crate::http::api::{Api, Shared, blocking, deploy};
+use crate::http::body::Body;
+use crate::http::problem::Answer;
+use crate::wire::{Fault, Faults, History, Log, Logs, Push, Rollback, Swap};
+
+/// Compiles and checks policies, then switches to them between two decisions.
+#[utoipa::path(post, path = "/v1/policies/push", request_body = Push, responses((status = OK, body = Swap)))]
+pub async fn push(admin: Admin, State(api): Shared, Body(push): Body<Push>) -> Answer<Swap> {
+    let is_rescue = push.is_rescue();
+    let work = move |api: &Api| api.deployer.push(push, &admin.0.name);
+    if is_rescue { blocking(api, work).await } else { deploy(api, work).await }
+}
+
+/// Goes back to an earlier revision's policies.
+#[utoipa::path(post, path = "/v1/policies/rollback", request_body = Rollback, responses((status = OK, body = Swap)))]
+pub async fn roll_back(
+    admin: Admin,
+    State(api): Shared,
+    Body(rollback): Body<Rollback>,
+) -> Answer<Swap> {
+    blocking(api, move |api| api.deployer.roll_back(rollback, &admin.0.name)).await
+}
+
+/// Lists the latest revisions.
+#[utoipa::path(get, path = "/v1/policies/history", responses((status = OK, body = History)))]
+pub async fn history(_: Reader, State(api): Shared) -> Answer<History> {
+    api.engine
+        .view(|state| Json(History { revisions: state.revisions.history.clone().into() }))
+        .await
+}
+
+/// Lists faults, each with its backtrace and its input.
+#[utoipa::path(get, path = "/v1/policies/faults", responses((status = OK, body = Faults)))]
+pub async fn faults(_: Reader, State(api): Shared) -> Answer<Faults> {
+    let tallies = api.engine.view(|state| {
+        let (ledger, tallies) = (state.scheduler.ledger(), state.scheduler.policies().faults());
+        Vec::from_iter(tallies.map(|tally| (ledger.wall_time(tally.latest.at), tally.clone())))
+    });
+    let faults = tallies.await?.into_iter().map(|(at_ms, tally)| Fault {
+        policy: tally.latest.policy,
+        kind: tally.latest.fault.kind,
+        count: tally.count,
+        at_ms,
+        ejected: tally.latest.ejected,
+        message: tally.latest.fault.message,
+        backtrace: tally.latest.fault.backtrace,
+        input: tally.latest.input,
+    });
+    Ok(Json(Faults { faults: faults.collect() }))
+}
+
+/// Gives what recent policies printed last.
+#[utoipa::path(get, path = "/v1/policies/logs", responses((status = OK, body = Logs)))]
+pub async fn logs(_: Reader, State(api): Shared) -> Answer<Logs> {
+    let installed = api.engine.view(|state| {
+        let tried = state
+            .trials
+            .iter()
+            .flat_map(|trial| trial.heading.policies().into_iter().zip(trial.meters.clone()));
+        Vec::from_iter(state.revisions.installed.values().cloned().chain(tried))
+    });
+    let logs = installed
+        .await?
+        .into_iter()
+        .map(|(own, meter)| Log { policy: own.name, lines: meter.lines() });
+    Ok(Json(Logs { logs: logs.filter(|log| !log.lines.is_empty()).collect() }))
+}

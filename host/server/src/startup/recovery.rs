@@ -1,0 +1,170 @@
+//! Bringing the books, the policies and the secrets back from the data folder.
+
+use loomyard_core::{Config, Custody, Epoch, GPU, Keyring, Ledger, ResourceNames};
+use loomyard_sandbox::Interrupt;
+use loomyard_store::{Change, Folder, Store, Table};
+
+use crate::base::crypto::random_hex;
+use crate::base::error::{ServeError, start_error};
+use crate::deploy::loader::Loader;
+use crate::driver::Custodian;
+use crate::engine::clock::wall_clock;
+use crate::engine::revisions::{DAEMON, Ready};
+use crate::engine::state::State;
+use crate::startup::options::{Options, ServerConfig};
+use crate::store::tokens::Directory;
+use crate::wire::{Grant, Policy, Pushed, Role};
+
+/// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
+const FIRST_EPOCH_S: u64 = 1_700_000_000;
+
+fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
+    let stored: Custodian = store.load(Table::Custodian)?.pop().unwrap_or_default();
+    if store.is_new() || stored == options.custodian {
+        return Ok(());
+    }
+    Err(start_error(format!(
+        "{} belongs to `{stored}`. Run that, or give another --data",
+        options.data.display()
+    )))
+}
+
+/// Another custodian's sizes must count exactly, or the two ledgers would differ. Its nodes send no
+/// reports here, so heartbeat mode would never grant.
+fn scheduler_config(Options { scheduler: given, custodian, .. }: &Options) -> Config {
+    if *custodian == Custodian::Host {
+        return Config { custody: Custody::Host, ..given.clone() };
+    }
+    let Config { min_size, size_step, mode, .. } = Config::default();
+    for (setting, differs) in [
+        ("min_size", given.min_size != min_size),
+        ("size_step", given.size_step != size_step),
+        ("mode", given.mode != mode),
+    ] {
+        if differs {
+            tracing::warn!("the scheduler setting `{setting}` is ignored under `{custodian}`");
+        }
+    }
+    Config { custody: Custody::Cluster, min_size, size_step, mode, ..given.clone() }
+}
+
+pub fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError> {
+    check_custodian(store, options)?;
+    let ServerConfig { resources, devices, .. } = &options.server;
+    let devices =
+        [GPU].into_iter().chain(devices.iter().map(String::as_str)).map(|name| (name, true));
+    let mut names = ResourceNames::default();
+    for (name, is_device) in devices.chain(resources.iter().map(|name| (name.as_str(), false))) {
+        names
+            .declare(name, is_device)
+            .map_err(|cause| start_error(format!("[server]: {cause}")))?;
+    }
+    let (config, now) = (scheduler_config(options), wall_clock());
+    let mut ledger = if store.is_new() {
+        let mut ledger =
+            Ledger::new(config, names, Epoch((now / 1000).saturating_sub(FIRST_EPOCH_S) as u32))?;
+        ledger.advance(now);
+        ledger
+    } else {
+        store.load_books(config, &names)??
+    };
+    if let expiry @ 1.. = options.scheduler.node_expiry_ms {
+        ledger.rebuild_until((FIRST_EPOCH_S + u64::from(ledger.epoch().0)) * 1000 + expiry);
+    }
+    ledger.keep_journal();
+    ledger.keep_observations();
+    Ok(ledger)
+}
+
+/// A stored policy, or else why it can never load again.
+///
+/// If it might load under other limits or on another day, the daemon does not start. To go on
+/// without it would record an ejection for what may be the machine's trouble.
+fn revive(loader: &Loader, policy: &Policy) -> Result<Result<Ready, String>, ServeError> {
+    match loader.revive(policy, &Interrupt::default()) {
+        Ok(ready) => Ok(Ok(ready)),
+        Err(cause) if cause.may_pass() => Err(start_error(format!(
+            "a stored policy cannot be started, so nothing was changed: {cause}"
+        ))),
+        Err(cause) => Ok(Err(cause.to_string())),
+    }
+}
+
+/// Installs the last revision over the last good one or, on a first start, the default set, and
+/// then resumes the experiments.
+///
+/// A policy that is damaged is ejected. If that stopped the daemon, no one could push another.
+pub fn restore_policies(
+    state: &mut State,
+    store: &Store,
+    loader: &Loader,
+) -> Result<(), ServeError> {
+    let State { revisions, scheduler, .. } = state;
+    let Some(current) = revisions.history.back().cloned() else {
+        let named = |name: &str| Pushed {
+            name: name.into(),
+            component: None,
+            settings: Default::default(),
+        };
+        let defaults =
+            loader.prepare(&loomyard_shipped::DEFAULTS.map(named), true, &Interrupt::default());
+        revisions.install(scheduler, defaults.map_err(|failure| start_error(failure.problem))?);
+        revisions.record(scheduler, DAEMON, "the default set".into());
+        return Ok(());
+    };
+    let earlier = revisions.last_good().into_iter().flat_map(|good| &good.policies);
+    let earlier = earlier.filter(|policy| !current.policies.contains(policy));
+    let earlier = earlier.filter_map(|policy| revive(loader, policy).ok()?.ok()).collect();
+    revisions.install(scheduler, earlier);
+    let (mut gone, mut causes) = (Vec::new(), Vec::new());
+    for policy in &current.policies {
+        match revive(loader, policy)? {
+            Ok(ready) => revisions.install(scheduler, vec![ready]),
+            Err(cause) => {
+                gone.push(policy);
+                causes.push(cause);
+            }
+        }
+    }
+    if !gone.is_empty() {
+        revisions.record_ejection(
+            scheduler,
+            &gone,
+            format!("a policy no longer loads: {}", causes.join("; ")),
+        );
+    }
+    state.resume_trials(store, |policy| revive(loader, policy))
+}
+
+/// Makes whatever is missing, and commits it along with the rest of the start.
+pub fn open_secrets(
+    state: &mut State,
+    store: &mut Store,
+    folder: &Folder,
+    custodian: Custodian,
+) -> Result<(Keyring, Directory), ServeError> {
+    let secret = match store.load::<String>(Table::Secret)?.pop() {
+        Some(secret) => secret,
+        None if store.is_new() => random_hex(32),
+        None => return Err(store.damaged("the secret that signs tokens is missing").into()),
+    };
+    state.changes.push(Change::put(Table::Secret, 0, &secret));
+    let directory = Directory::new(store.load(Table::Credentials)?);
+    state.changes.push(Change::put(Table::Custodian, 0, &custodian));
+    let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
+    let mut files = Vec::new();
+    for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
+        let file = format!("{name}.token");
+        if store.is_new() || !folder.has(&file) {
+            let issued = directory.issue(Grant { role, name: name.into(), queue: None });
+            let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
+            state.changes.push(change);
+            files.extend(credential.token.map(|token| (file, token)));
+        }
+    }
+    store.commit(state.take_changes())?;
+    for (file, token) in files {
+        folder.write(&file, format!("{token}\n").as_bytes())?;
+    }
+    Ok((Keyring::new(secret.as_bytes()), directory))
+}

@@ -1,0 +1,8 @@
+//! The store layer: what the daemon keeps beside the books, and the thread that commits it.
+//!
+//! The database itself and the format of the books are in the `loomyard-store` crate.
+
+pub mod recorder;
+pub mod records;
+pub mod tokens;
+pub mod writer;

@@ -1,0 +1,176 @@
+//! The daemon's own records as the store keeps them, in JSON.
+//!
+//! They are apart from the HTTP API's types so that either can change. A field may be added, with a
+//! default, and none is ever renamed.
+
+use std::collections::BTreeMap;
+
+use loomyard_core::policy::Hook;
+use loomyard_core::{Class, Execution, Exit, Locality, Name, Reuse, Tags};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::wire;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Policy {
+    name: String,
+    version: String,
+    label: String,
+    digest: Option<String>,
+    settings: Map<String, Value>,
+    hooks: Vec<Hook>,
+}
+
+impl From<wire::Policy> for Policy {
+    fn from(wire::Policy { name, version, label, digest, settings, hooks }: wire::Policy) -> Self {
+        Self { name, version, label, digest, settings, hooks }
+    }
+}
+
+impl From<Policy> for wire::Policy {
+    fn from(Policy { name, version, label, digest, settings, hooks }: Policy) -> Self {
+        Self { name, version, label, digest, settings, hooks }
+    }
+}
+
+pub fn convert_all<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
+    items.into_iter().map(B::from).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Revision {
+    revision: u64,
+    at_ms: u64,
+    who: String,
+    message: String,
+    policies: Vec<Policy>,
+    ejected: bool,
+}
+
+impl From<wire::Revision> for Revision {
+    fn from(
+        wire::Revision { revision, at_ms, who, message, policies, ejected }: wire::Revision,
+    ) -> Self {
+        Self { revision, at_ms, who, message, policies: convert_all(policies), ejected }
+    }
+}
+
+impl From<Revision> for wire::Revision {
+    fn from(Revision { revision, at_ms, who, message, policies, ejected }: Revision) -> Self {
+        Self { revision, at_ms, who, message, policies: convert_all(policies), ejected }
+    }
+}
+
+/// What the daemon knows of an experiment beyond its record. It is stored with that.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Heading {
+    pub id: u64,
+    pub name: String,
+    pub who: String,
+    /// What was running at its start, and at its end.
+    pub revisions: (u64, Option<u64>),
+    pub policies: Vec<Policy>,
+}
+
+impl Heading {
+    pub fn policies(&self) -> Vec<wire::Policy> {
+        convert_all(self.policies.clone())
+    }
+}
+
+/// What a bearer token is for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Grant {
+    pub role: wire::Role,
+    name: String,
+    queue: Option<String>,
+}
+
+impl From<wire::Grant> for Grant {
+    fn from(wire::Grant { role, name, queue }: wire::Grant) -> Self {
+        Self { role, name, queue }
+    }
+}
+
+impl From<Grant> for wire::Grant {
+    fn from(Grant { role, name, queue }: Grant) -> Self {
+        Self { role, name, queue }
+    }
+}
+
+/// One line of the record of the workload.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Entry {
+    Asked {
+        at_ms: u64,
+        app: wire::Id,
+        name: Name,
+        queue: Name,
+        ask: Box<Ask>,
+    },
+    Ran {
+        at_ms: u64,
+        app: wire::Id,
+        ask: u64,
+        granted_ms: u64,
+        started_ms: Option<u64>,
+        locality: Option<Locality>,
+        exit: Option<Exit>,
+    },
+    Node {
+        at_ms: u64,
+        name: Name,
+        live: bool,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ask {
+    pub ask: u64,
+    pub size: BTreeMap<String, u64>,
+    pub count: u32,
+    pub hosts: BTreeMap<Name, u32>,
+    pub racks: BTreeMap<Name, u32>,
+    pub widest: Locality,
+    pub priority: i32,
+    pub execution: Execution,
+    pub promotable: bool,
+    pub reuse: Reuse,
+    pub constraints: Class,
+    pub tags: Tags,
+}
+
+impl From<Entry> for wire::Entry {
+    fn from(entry: Entry) -> Self {
+        match entry {
+            Entry::Asked { at_ms, app, name, queue, ask } => {
+                Self::Asked { at_ms, app, name, queue, ask: Box::new((*ask).into()) }
+            }
+            Entry::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit } => {
+                Self::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit }
+            }
+            Entry::Node { at_ms, name, live } => Self::Node { at_ms, name, live },
+        }
+    }
+}
+
+impl From<Ask> for wire::Ask {
+    fn from(own: Ask) -> Self {
+        Self {
+            ask: own.ask,
+            size: wire::Amounts(own.size),
+            count: own.count,
+            hosts: own.hosts,
+            racks: own.racks,
+            widest: own.widest,
+            priority: own.priority,
+            execution: own.execution,
+            promotable: own.promotable,
+            reuse: own.reuse,
+            constraints: own.constraints,
+            tags: own.tags,
+        }
+    }
+}

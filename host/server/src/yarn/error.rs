@@ -1,0 +1,16 @@
+//! The ways in which a stream from the plug-in can break.
+
+use super::wire::VERSION;
+
+/// Why a stream cannot go on. The plug-in starts another.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Broken {
+    #[error("the plug-in speaks version {0}, and this daemon {VERSION}. Upgrade the daemon")]
+    Version(u32),
+    #[error("a ResourceManager that became active later is connected")]
+    Superseded,
+    #[error("this call does not follow the last one; start a new stream")]
+    Gap,
+    #[error("{0}")]
+    Setting(String),
+}
