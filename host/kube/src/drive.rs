@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use kube::Client;
 use loomyard_pods::{Action, Bind, Change, Mapping, Outcome, Placer};
-use loomyard_server::{Desk, Relay, Unserved};
+use loomyard_server::{DriverContext, DriverError, DriverHandle};
 use tokio::sync::mpsc;
 
-use crate::lease::Pulse;
-use crate::policies::Shelf;
+use crate::lease::ApiHealth;
+use crate::policies::PolicyStore;
 use crate::writes::Writer;
 use crate::{KubeError, watch};
 
@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// Lets a batch gather, which costs less than a turn for each change.
 const LINGER: Duration = Duration::from_millis(10);
 
-pub enum News {
+pub enum DriverEvent {
     Change(Change),
     /// This kind is being listed, so what is known of it is not whole.
     Listing(&'static str),
@@ -34,47 +34,48 @@ struct Driver {
     placer: Placer,
     listed: HashSet<&'static str>,
     in_flight: usize,
-    pulse: Pulse,
+    api_health: ApiHealth,
 }
 
 pub async fn drive(
     client: Client,
-    relay: Relay,
+    daemon: DriverHandle,
     mapping: Mapping,
     identity: String,
-    pulse: Pulse,
+    api_health: ApiHealth,
 ) -> Result<(), KubeError> {
-    let shelf = Shelf::new(&client, &mapping.scheduler);
-    let kept = shelf.restore(&relay).await?;
-    tokio::spawn(shelf.keep(relay.clone(), kept));
+    let store = PolicyStore::new(&client, &mapping.scheduler);
+    let kept = store.restore(&daemon).await?;
+    tokio::spawn(store.keep(daemon.clone(), kept));
     let (sender, receiver) = mpsc::channel(BATCH);
     watch::watch_all(&client, &sender);
     let writer = Writer::new(client, sender, &mapping.scheduler, identity);
     // It ends only when the daemon stops.
-    let _ = schedule(relay, mapping, receiver, writer, pulse).await;
+    let _ = schedule(daemon, mapping, receiver, writer, api_health).await;
     Ok(())
 }
 
 async fn schedule(
-    relay: Relay,
+    daemon: DriverHandle,
     mapping: Mapping,
-    mut receiver: mpsc::Receiver<News>,
+    mut receiver: mpsc::Receiver<DriverEvent>,
     writer: Writer,
-    pulse: Pulse,
-) -> Result<(), Unserved> {
-    let placer = relay.run(|desk| {
-        let queues = desk.ledger().config().queues.clone();
-        desk.ledger().start_over(queues).expect("the books have these queues already");
-        Placer::new(mapping, desk.ledger())
+    api_health: ApiHealth,
+) -> Result<(), DriverError> {
+    let placer = daemon.run(|context| {
+        let queues = context.ledger().config().queues.clone();
+        context.ledger().start_over(queues).expect("the books have these queues already");
+        Placer::new(mapping, context.ledger())
     });
-    let mut driver = Driver { placer: placer.await?, listed: HashSet::new(), in_flight: 0, pulse };
+    let mut driver =
+        Driver { placer: placer.await?, listed: HashSet::new(), in_flight: 0, api_health };
     loop {
         let mut batch = Vec::new();
         let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut batch, BATCH)).await;
         let full = batch.len() == BATCH;
         let (binds, actions);
         ((binds, actions), driver) =
-            relay.run(move |desk| (driver.turn(desk, batch), driver)).await?;
+            daemon.run(move |context| (driver.turn(context, batch), driver)).await?;
         binds.into_iter().for_each(|bind| writer.bind(bind));
         actions.into_iter().for_each(|action| writer.tell(action));
         if !full {
@@ -84,19 +85,23 @@ async fn schedule(
 }
 
 impl Driver {
-    fn turn(&mut self, desk: &mut Desk<'_>, batch: Vec<News>) -> (Vec<Bind>, Vec<Action>) {
-        for news in batch {
-            match news {
-                News::Change(change) => self.placer.apply(desk.ledger(), change),
-                News::Listing(kind) => drop(self.listed.remove(kind)),
-                News::Listed(kind) => {
+    fn turn(
+        &mut self,
+        context: &mut DriverContext<'_>,
+        batch: Vec<DriverEvent>,
+    ) -> (Vec<Bind>, Vec<Action>) {
+        for event in batch {
+            match event {
+                DriverEvent::Change(change) => self.placer.apply(context.ledger(), change),
+                DriverEvent::Listing(kind) => drop(self.listed.remove(kind)),
+                DriverEvent::Listed(kind) => {
                     self.listed.insert(kind);
-                    desk.linkage().rebuilds += u64::from(self.listed.len() == watch::KINDS);
+                    context.link_status().rebuilds += u64::from(self.listed.len() == watch::KINDS);
                 }
-                News::Answered(failure) => {
+                DriverEvent::Answered(failure) => {
                     self.in_flight -= 1;
                     failure.into_iter().for_each(|(bind, outcome)| {
-                        self.placer.failed(desk.ledger(), &bind, outcome)
+                        self.placer.failed(context.ledger(), &bind, outcome)
                     });
                 }
             }
@@ -104,10 +109,10 @@ impl Driver {
         if self.listed.len() < watch::KINDS {
             return Default::default();
         }
-        desk.linkage().heard_at = self.pulse.is_steady().then_some(desk.ledger().now());
-        desk.decide(&mut |ledger| self.placer.take_grants(ledger));
-        let actions = self.placer.review(desk.ledger());
-        let binds = self.placer.next_binds(desk.ledger(), BINDS - self.in_flight);
+        context.link_status().heard_at = self.api_health.is_up().then_some(context.ledger().now());
+        context.decide(&mut |ledger| self.placer.take_grants(ledger));
+        let actions = self.placer.review(context.ledger());
+        let binds = self.placer.next_binds(context.ledger(), BINDS - self.in_flight);
         self.in_flight += binds.len();
         (binds, actions)
     }

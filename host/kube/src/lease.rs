@@ -26,13 +26,13 @@ pub struct Election {
 }
 
 /// Tells whether the API server answers. A watch cannot, since it is silent in a quiet cluster too.
-pub struct Pulse {
+pub struct ApiHealth {
     renewed: watch::Receiver<Instant>,
     patience: Duration,
 }
 
-impl Pulse {
-    pub fn is_steady(&self) -> bool {
+impl ApiHealth {
+    pub fn is_up(&self) -> bool {
         self.renewed.borrow().elapsed() < self.patience
     }
 }
@@ -48,8 +48,8 @@ impl Election {
     }
 
     /// It is lost once two renewals in a row are missed, which is before the leader gives up.
-    pub fn pulse(&self) -> Pulse {
-        Pulse { renewed: self.renewed.subscribe(), patience: self.duration / 3 }
+    pub fn api_health(&self) -> ApiHealth {
+        ApiHealth { renewed: self.renewed.subscribe(), patience: self.duration / 3 }
     }
 
     /// Fails only if the very first try does, which is then a fault of the set-up.

@@ -96,15 +96,15 @@ pub fn run(
     let client = runtime.block_on(connect(kubeconfig, namespace))?;
     let mut election = Election::new(&client, &mapping.scheduler, lease);
     runtime.block_on(election.win())?;
-    let (identity, pulse) = (election.identity.clone(), election.pulse());
+    let (identity, api_health) = (election.identity.clone(), election.api_health());
     runtime.spawn(async move { fatal(election.hold().await) });
     runtime.block_on(declare_resources(&client, &mut options.server))?;
 
     // Pods may never end to fill a reservation.
     (options.scheduler.reserved_share, options.custodian) = (0.0, Custodian::Kubernetes);
-    Ok(loomyard_server::serve(options, |url, relay| {
+    Ok(loomyard_server::serve(options, |url, daemon| {
         runtime.spawn(async move {
-            if let Err(error) = drive::drive(client, relay, mapping, identity, pulse).await {
+            if let Err(error) = drive::drive(client, daemon, mapping, identity, api_health).await {
                 fatal(error);
             }
         });

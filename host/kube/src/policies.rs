@@ -9,7 +9,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client};
-use loomyard_server::{Portable, Relay};
+use loomyard_server::{DriverHandle, PortableRevision};
 
 use crate::{KubeError, cannot, put};
 
@@ -20,12 +20,12 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// On each part, with the head's name.
 const LABEL: &str = "loomyard/part-of";
 
-pub struct Shelf {
+pub struct PolicyStore {
     api: Api<ConfigMap>,
     head: String,
 }
 
-impl Shelf {
+impl PolicyStore {
     pub fn new(client: &Client, scheduler: &str) -> Self {
         Self { api: Api::default_namespaced(client.clone()), head: format!("{scheduler}-policies") }
     }
@@ -35,7 +35,7 @@ impl Shelf {
     }
 
     /// Installs what is kept, and returns its revision.
-    pub async fn restore(&self, relay: &Relay) -> Result<u64, KubeError> {
+    pub async fn restore(&self, daemon: &DriverHandle) -> Result<u64, KubeError> {
         let Some(head) =
             self.api.get_opt(&self.head).await.map_err(cannot("read the kept policies"))?
         else {
@@ -53,16 +53,16 @@ impl Shelf {
             packed.extend(part.binary_data.into_iter().flatten().flat_map(|(_, bytes)| bytes.0));
         }
         let json = zstd::decode_all(&packed[..]).map_err(|error| self.unusable(error))?;
-        let policies: Portable =
+        let policies: PortableRevision =
             serde_json::from_slice(&json).map_err(|error| self.unusable(error))?;
         let revision = policies.revision;
-        relay.take_over(policies).await.map_err(|error| self.unusable(error)).map(|()| revision)
+        daemon.take_over(policies).await.map_err(|error| self.unusable(error)).map(|()| revision)
     }
 
     /// Saves each revision after the one that is kept, until the daemon stops.
-    pub async fn keep(self, relay: Relay, mut kept: u64) {
+    pub async fn keep(self, daemon: DriverHandle, mut kept: u64) {
         loop {
-            let saved = match relay.policies_after(kept).await {
+            let saved = match daemon.policies_after(kept).await {
                 Ok(Some(policies)) => self.save(policies).await.map(|revision| kept = revision),
                 Ok(None) => Ok(()),
                 Err(error) => Err(self.unusable(error)),
@@ -74,14 +74,18 @@ impl Shelf {
                 .as_ref()
                 .inspect(|warning| tracing::warn!(warning))
                 .map_or(PERIOD, |_| AFTER_FAILURE);
-            if relay.run(|desk| desk.linkage().warnings = Vec::from_iter(warning)).await.is_err() {
+            if daemon
+                .run(|context| context.link_status().warnings = Vec::from_iter(warning))
+                .await
+                .is_err()
+            {
                 return;
             }
             tokio::time::sleep(pause).await;
         }
     }
 
-    async fn save(&self, policies: Portable) -> Result<u64, KubeError> {
+    async fn save(&self, policies: PortableRevision) -> Result<u64, KubeError> {
         let (failed, revision) = (cannot("save the policies"), policies.revision);
         let packed = tokio::task::spawn_blocking(move || {
             zstd::encode_all(&serde_json::to_vec(&policies)?[..], 3)

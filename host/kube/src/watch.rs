@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use tokio::sync::mpsc::Sender;
 
-use crate::drive::News;
+use crate::drive::DriverEvent;
 
 pub trait Object: DeserializeOwned + Clone + Debug + Send + 'static {
     /// Its API group, and the plural of its kind.
@@ -40,8 +40,8 @@ macro_rules! objects {
 
         pub const KINDS: usize = [$(stringify!($kind)),*].len();
 
-        pub fn watch_all(client: &Client, news: &Sender<News>) {
-            $(tokio::spawn(watch::<$kind>(client.clone(), news.clone()));)*
+        pub fn watch_all(client: &Client, event: &Sender<DriverEvent>) {
+            $(tokio::spawn(watch::<$kind>(client.clone(), event.clone()));)*
         }
     };
 }
@@ -104,7 +104,7 @@ impl<T: Object> Resource for Watched<T> {
 }
 
 /// After a reset, whatever the new list lacks is reported as gone.
-async fn watch<T: Object>(client: Client, news: Sender<News>) -> Option<()> {
+async fn watch<T: Object>(client: Client, event: Sender<DriverEvent>) -> Option<()> {
     let events = watcher::watcher(Api::<Watched<T>>::all(client), watcher::Config::default());
     let mut events = events.default_backoff().boxed();
     let (mut known, mut unlisted, kind) = (HashSet::new(), HashSet::new(), T::PATH.1);
@@ -114,27 +114,27 @@ async fn watch<T: Object>(client: Client, news: Sender<News>) -> Option<()> {
                 let key = object.key();
                 unlisted.remove(&key);
                 known.insert(key.clone());
-                News::Change(T::CHANGE(key, Some(object)))
+                DriverEvent::Change(T::CHANGE(key, Some(object)))
             }
             Ok(Event::Delete(Watched { object, .. })) => {
                 known.remove(&object.key());
-                News::Change(T::CHANGE(object.key(), None))
+                DriverEvent::Change(T::CHANGE(object.key(), None))
             }
             Ok(Event::Init) => {
                 unlisted.extend(known.drain());
-                News::Listing(kind)
+                DriverEvent::Listing(kind)
             }
             Ok(Event::InitDone) => {
                 for key in std::mem::take(&mut unlisted) {
-                    news.send(News::Change(T::CHANGE(key, None))).await.ok()?;
+                    event.send(DriverEvent::Change(T::CHANGE(key, None))).await.ok()?;
                 }
-                News::Listed(kind)
+                DriverEvent::Listed(kind)
             }
             Err(error) => {
                 tracing::warn!(kind, %error, "a watch failed, and will be tried again");
                 continue;
             }
         };
-        news.send(item).await.ok()?;
+        event.send(item).await.ok()?;
     }
 }

@@ -12,7 +12,7 @@ use loomyard_pods::{Action, Bind, Outcome};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::drive::News;
+use crate::drive::DriverEvent;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Conditions and events under way at once.
@@ -27,7 +27,7 @@ pub struct Writer(Arc<Shared>);
 
 struct Shared {
     client: Client,
-    news: mpsc::Sender<News>,
+    event: mpsc::Sender<DriverEvent>,
     scheduler: String,
     identity: String,
     telling: Semaphore,
@@ -41,14 +41,14 @@ fn pods_beside(pod: &Pod) -> Request {
 impl Writer {
     pub fn new(
         client: Client,
-        news: mpsc::Sender<News>,
+        event: mpsc::Sender<DriverEvent>,
         scheduler: &str,
         identity: String,
     ) -> Self {
         let (telling, untold) = (Semaphore::new(TELLING), Arc::new(Semaphore::new(UNTOLD)));
         Self(Arc::new(Shared {
             client,
-            news,
+            event,
             scheduler: scheduler.into(),
             identity,
             telling,
@@ -72,7 +72,11 @@ impl Writer {
                     Some(Outcome::Unknown)
                 }
             };
-            shared.news.send(News::Answered(outcome.map(|outcome| (bind, outcome)))).await.ok()
+            shared
+                .event
+                .send(DriverEvent::Answered(outcome.map(|outcome| (bind, outcome))))
+                .await
+                .ok()
         });
     }
 

@@ -11,8 +11,8 @@ use loomyard_core::{Event, Ledger};
 use serde::{Deserialize, Serialize};
 
 use crate::base::failure::Failure;
-use crate::deploy::deployer::{Deployer, Portable};
-use crate::engine::link::Linkage;
+use crate::deploy::deployer::{Deployer, PortableRevision};
+use crate::engine::link::LinkStatus;
 use crate::engine::state::State;
 
 /// A pass pauses after this long, so that the driver can act on it and bring more news.
@@ -42,17 +42,17 @@ impl fmt::Display for Custodian {
 }
 
 /// The books, for the length of one call.
-pub struct Desk<'a>(pub(crate) &'a mut State);
+pub struct DriverContext<'a>(pub(crate) &'a mut State);
 
-impl Desk<'_> {
+impl DriverContext<'_> {
     /// To apply the cluster's facts to.
     pub fn ledger(&mut self) -> &mut Ledger {
         self.0.ledger()
     }
 
     /// What operators are shown of the link.
-    pub fn linkage(&mut self) -> &mut Linkage {
-        &mut self.0.linkage
+    pub fn link_status(&mut self) -> &mut LinkStatus {
+        &mut self.0.link_status
     }
 
     /// Decides for a while, with `between` after each grant, and returns all that has happened.
@@ -67,9 +67,9 @@ impl Desk<'_> {
 /// Why the daemon did not do what a driver asked.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unserved(String);
+pub struct DriverError(String);
 
-impl From<Failure> for Unserved {
+impl From<Failure> for DriverError {
     fn from(failure: Failure) -> Self {
         Self(failure.problem.message)
     }
@@ -77,25 +77,25 @@ impl From<Failure> for Unserved {
 
 /// A driver's way to the daemon. It does not keep the daemon from stopping.
 #[derive(Clone)]
-pub struct Relay(pub(crate) Weak<Deployer>);
+pub struct DriverHandle(pub(crate) Weak<Deployer>);
 
-impl Relay {
-    fn deployer(&self) -> Result<Arc<Deployer>, Unserved> {
-        self.0.upgrade().ok_or_else(|| Unserved("the daemon has stopped".into()))
+impl DriverHandle {
+    fn deployer(&self) -> Result<Arc<Deployer>, DriverError> {
+        self.0.upgrade().ok_or_else(|| DriverError("the daemon has stopped".into()))
     }
 
     /// Runs `work` on the engine's thread. It fails only when the daemon stops.
     pub async fn run<R: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Desk<'_>) -> R + Send + 'static,
-    ) -> Result<R, Unserved> {
-        Ok(self.deployer()?.engine.at_once(|state| work(&mut Desk(state))).await?)
+        work: impl FnOnce(&mut DriverContext<'_>) -> R + Send + 'static,
+    ) -> Result<R, DriverError> {
+        Ok(self.deployer()?.engine.at_once(|state| work(&mut DriverContext(state))).await?)
     }
 
     async fn blocking<R: Send + 'static>(
         &self,
         work: impl FnOnce(&Deployer) -> Result<R, Failure> + Send + 'static,
-    ) -> Result<R, Unserved> {
+    ) -> Result<R, DriverError> {
         let deployer = self.deployer()?;
         Ok(tokio::task::spawn_blocking(move || work(&deployer))
             .await
@@ -103,9 +103,12 @@ impl Relay {
     }
 
     /// The running revision, if it is later than this one.
-    pub async fn policies_after(&self, revision: u64) -> Result<Option<Portable>, Unserved> {
-        let later = self.run(move |desk| {
-            desk.0.revisions.history.back().filter(|last| last.revision > revision).cloned()
+    pub async fn policies_after(
+        &self,
+        revision: u64,
+    ) -> Result<Option<PortableRevision>, DriverError> {
+        let later = self.run(move |context| {
+            context.0.revisions.history.back().filter(|last| last.revision > revision).cloned()
         });
         match later.await? {
             Some(later) => self.blocking(move |deployer| deployer.pack(later)).await.map(Some),
@@ -114,7 +117,7 @@ impl Relay {
     }
 
     /// Installs another daemon's revision, unless this one has gone further.
-    pub async fn take_over(&self, policies: Portable) -> Result<(), Unserved> {
+    pub async fn take_over(&self, policies: PortableRevision) -> Result<(), DriverError> {
         self.blocking(move |deployer| deployer.take_over(&policies)).await
     }
 }

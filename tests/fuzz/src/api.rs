@@ -9,7 +9,7 @@ use loomyard_core::{
     Scheduler,
 };
 use loomyard_server::yarn::{Books, Bridge};
-use loomyard_server::{Linkage, wire};
+use loomyard_server::{LinkStatus, wire};
 use serde::de::DeserializeOwned;
 
 /// Not the first, so that a node can bring containers from an earlier one.
@@ -17,7 +17,7 @@ const EPOCH: Epoch = Epoch(1);
 
 struct Daemon {
     scheduler: Scheduler,
-    linkage: Linkage,
+    link_status: LinkStatus,
     names: ResourceNames,
 }
 
@@ -68,7 +68,7 @@ impl Daemon {
 
     fn over(ledger: Ledger) -> Self {
         let names = ledger.names().clone();
-        Self { scheduler: Scheduler::new(ledger), linkage: Linkage::default(), names }
+        Self { scheduler: Scheduler::new(ledger), link_status: LinkStatus::default(), names }
     }
 
     fn restarted(&self) -> Self {
@@ -131,8 +131,8 @@ impl Books for Daemon {
         self.scheduler.ledger_mut()
     }
 
-    fn linkage(&mut self) -> &mut Linkage {
-        &mut self.linkage
+    fn link_status(&mut self) -> &mut LinkStatus {
+        &mut self.link_status
     }
 
     fn pass(&mut self) -> Vec<Event> {

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::failure::Failure;
 use crate::base::vitals::Vitals;
 use crate::deploy::loader::{self, Loader};
-use crate::engine::jobs::Handle;
-use crate::engine::revisions::Ready;
+use crate::engine::jobs::EngineHandle;
+use crate::engine::revisions::ReadyPolicy;
 use crate::engine::state::State;
 use crate::wire::{Experiment, Policy, Proposal, Push, Pushed, Revision, Rollback, Swap, Terms};
 
@@ -24,7 +24,7 @@ const MESSAGE_BYTES: usize = 4096;
 
 /// A revision with its components, for another daemon to take over. It is a stored format.
 #[derive(Serialize, Deserialize)]
-pub struct Portable {
+pub struct PortableRevision {
     /// Its number.
     pub revision: u64,
     /// Each hook is served by the last of these that exports it.
@@ -33,7 +33,7 @@ pub struct Portable {
 
 pub struct Deployer {
     loader: Loader,
-    pub engine: Handle,
+    pub engine: EngineHandle,
     /// One at a time, so that one compiler runs, and none tidies away the component of another.
     turn: Mutex<()>,
     /// The same among rollbacks that have to load a policy, which do not wait for that turn.
@@ -66,7 +66,7 @@ fn unless_abandoned(state: &State, abandon: &Interrupt) -> Result<(), Failure> {
 }
 
 impl Deployer {
-    pub fn new(loader: Loader, engine: Handle) -> Self {
+    pub fn new(loader: Loader, engine: EngineHandle) -> Self {
         Self {
             loader,
             engine,
@@ -109,7 +109,7 @@ impl Deployer {
         let share = share.unwrap_or(plan.kind.usual_share());
         self.in_turn(
             |abandon| self.loader.prepare(&policies, true, abandon),
-            move |state, set| state.start_trial((name, who), (plan, share), set),
+            move |state, set| state.start_experiment((name, who), (plan, share), set),
         )
     }
 
@@ -118,7 +118,7 @@ impl Deployer {
         let (wanted, checked, who) = (name.clone(), !terms.unchecked, who.to_owned());
         let prepare = |abandon: &Interrupt| {
             let policies = self.engine.apply_blocking(move |state| state.promotable(&wanted))??;
-            let set = policies.iter().map(|policy| self.loader.revive(policy, abandon));
+            let set = policies.iter().map(|policy| self.loader.reload(policy, abandon));
             let set = set.collect::<Result<Vec<_>, _>>()?;
             if checked { loader::check(&set, abandon).map(|()| set) } else { Ok(set) }
         };
@@ -138,7 +138,7 @@ impl Deployer {
             Some(loaded) => Ok(self.loader.start(&policy.label, &policy.settings, loaded)),
             None => {
                 let _turn = self.rollback_turn.lock().unwrap_or_else(PoisonError::into_inner);
-                self.loader.revive(policy, &abandon)
+                self.loader.reload(policy, &abandon)
             }
         });
         let set = set.collect::<Result<_, _>>().map_err(Failure::from);
@@ -151,7 +151,10 @@ impl Deployer {
         })
     }
 
-    pub fn pack(&self, Revision { revision, policies, .. }: Revision) -> Result<Portable, Failure> {
+    pub fn pack(
+        &self,
+        Revision { revision, policies, .. }: Revision,
+    ) -> Result<PortableRevision, Failure> {
         let pushed = |Policy { label, digest, settings, .. }| {
             let bytes = digest.map(|digest| self.loader.folder.component(&digest)).transpose()?;
             Ok(Pushed {
@@ -160,14 +163,14 @@ impl Deployer {
                 settings,
             })
         };
-        Ok(Portable {
+        Ok(PortableRevision {
             revision,
             policies: policies.into_iter().map(pushed).collect::<Result<_, Failure>>()?,
         })
     }
 
     /// They passed their check where they were pushed. If an operator's rescue comes first, it stands.
-    pub fn take_over(&self, kept: &Portable) -> Result<(), Failure> {
+    pub fn take_over(&self, kept: &PortableRevision) -> Result<(), Failure> {
         let prepare = |abandon: &Interrupt| {
             // One by one, since a later one may have replaced only some hooks of an earlier.
             let sets = kept.policies.chunks(1).map(|one| self.loader.prepare(one, true, abandon));
@@ -194,8 +197,8 @@ impl Deployer {
     /// components that nothing names.
     fn in_turn<T: Send + 'static>(
         &self,
-        prepare: impl FnOnce(&Interrupt) -> Result<Vec<Ready>, Failure>,
-        change: impl FnOnce(&mut State, Vec<Ready>) -> Result<T, Failure> + Send + 'static,
+        prepare: impl FnOnce(&Interrupt) -> Result<Vec<ReadyPolicy>, Failure>,
+        change: impl FnOnce(&mut State, Vec<ReadyPolicy>) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let abandon = self.abandoned_after_a_rescue();
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);

@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 use crate::base::crypto::sha256_hex;
 use crate::base::failure::Failure;
 use crate::base::vitals::Vitals;
-use crate::engine::revisions::Ready;
+use crate::engine::revisions::ReadyPolicy;
 use crate::wire::{Policy, Pushed};
 
 const SETTINGS_BYTES: usize = 64 << 10;
@@ -42,7 +42,7 @@ pub enum Unloadable {
 
 impl Unloadable {
     /// Whether it could load on another day, machine or configuration.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::File(error) => !matches!(error, StoreError::Damaged(..)),
             Self::Load(error) => error.problem.may_pass(),
@@ -79,7 +79,7 @@ impl Loader {
         policies: &[Pushed],
         keep: bool,
         abandon: &Interrupt,
-    ) -> Result<Vec<Ready>, Failure> {
+    ) -> Result<Vec<ReadyPolicy>, Failure> {
         if !(1..=Hook::ALL.len()).contains(&policies.len()) {
             return Err(Failure::invalid("push from one to four policies"));
         }
@@ -101,7 +101,7 @@ impl Loader {
     }
 
     /// Loads a policy from the data folder.
-    pub fn revive(&self, policy: &Policy, abandon: &Interrupt) -> Result<Ready, Unloadable> {
+    pub fn reload(&self, policy: &Policy, abandon: &Interrupt) -> Result<ReadyPolicy, Unloadable> {
         let Policy { label, digest, settings, .. } = policy;
         let bytes = digest.as_ref().map(|digest| self.folder.component(digest)).transpose()?;
         Ok(self.start(label, settings, &self.load(label, bytes.as_deref(), settings, abandon)?))
@@ -122,9 +122,14 @@ impl Loader {
     }
 
     /// Makes the instance that will serve.
-    pub fn start(&self, label: &str, settings: &Map<String, Value>, loaded: &Loaded) -> Ready {
+    pub fn start(
+        &self,
+        label: &str,
+        settings: &Map<String, Value>,
+        loaded: &Loaded,
+    ) -> ReadyPolicy {
         let vitals = self.vitals.clone();
-        Ready::new(
+        ReadyPolicy::new(
             label,
             settings,
             loaded.fork(Interrupt::when(move || vitals.wants_engine_back())),
@@ -133,8 +138,8 @@ impl Loader {
 }
 
 /// Puts each policy through its check. Shipped ones are checked when Loomyard is built.
-pub fn check(set: &[Ready], abandon: &Interrupt) -> Result<(), Failure> {
-    for Ready { policy: Policy { label, digest, .. }, loaded, .. } in set {
+pub fn check(set: &[ReadyPolicy], abandon: &Interrupt) -> Result<(), Failure> {
+    for ReadyPolicy { policy: Policy { label, digest, .. }, loaded, .. } in set {
         let shipped = loomyard_shipped::find(label).map(|own| sha256_hex(own.bytes));
         if digest.is_none() || *digest == shipped {
             continue;

@@ -38,7 +38,8 @@ pub fn watch_folder(deployer: &Weak<Deployer>, folder: &Path, mut deployed: Opti
         }
         let files = listing.as_ref().map_err(Failure::invalid);
         let outcome = files.and_then(|files| deploy(&deployer, files, &mut deployed));
-        let may_pass = outcome.as_ref().is_err_and(|failure| failure.problem.code == "unavailable");
+        let is_transient =
+            outcome.as_ref().is_err_and(|failure| failure.problem.code == "unavailable");
         let failure = outcome
             .err()
             .map(|failure| format!("the watched folder was not deployed: {}", failure.problem));
@@ -48,7 +49,7 @@ pub fn watch_folder(deployer: &Weak<Deployer>, folder: &Path, mut deployed: Opti
             state.watch_failure = failure;
             state.changes.push(change);
         });
-        if may_pass {
+        if is_transient {
             std::thread::sleep(RETRY);
         } else {
             handled = noted.ok().map(|()| listing);

@@ -6,10 +6,10 @@ use loomyard_store::{Change, Store, Table};
 
 use crate::base::error::ServeError;
 use crate::base::failure::Failure;
-use crate::engine::experiments::Trial;
-use crate::engine::revisions::Ready;
+use crate::engine::experiments::ExperimentEntry;
+use crate::engine::revisions::ReadyPolicy;
 use crate::engine::state::State;
-use crate::store::records::{self, Heading};
+use crate::store::records::{self, ExperimentHeading};
 use crate::wire::{self, Policy, Proposal, Swap, Terms};
 
 /// How many are kept once they have ended.
@@ -38,15 +38,15 @@ impl Proposal {
 }
 
 impl State {
-    pub fn start_trial(
+    pub fn start_experiment(
         &mut self,
         (name, who): (String, String),
         (plan, share): (Plan, f64),
-        set: Vec<Ready>,
+        set: Vec<ReadyPolicy>,
     ) -> Result<wire::Experiment, Failure> {
         let is_shadow = |plan: &Plan| plan.kind == Kind::Shadow;
-        for Trial { heading, experiment, .. } in
-            self.trials.iter().filter(|t| t.experiment.is_running())
+        for ExperimentEntry { heading, experiment, .. } in
+            self.experiments.iter().filter(|t| t.experiment.is_running())
         {
             if heading.name == name || is_shadow(&experiment.record().plan) == is_shadow(&plan) {
                 let message = format!(
@@ -58,41 +58,48 @@ impl State {
             }
         }
         self.observe();
-        let (policies, meters, candidates) = Ready::unzip(set);
+        let (policies, meters, candidates) = ReadyPolicy::unzip(set);
         let salt = getrandom::u64().expect("the system has randomness");
         let experiment = Experiment::start(plan, share, salt, candidates, &mut self.scheduler)?;
         tracing::info!(name, who, "an experiment started");
-        let id = self.trials.last().map_or(1, |last| last.heading.id + 1);
+        let id = self.experiments.last().map_or(1, |last| last.heading.id + 1);
         let policies = records::convert_all(policies);
-        let heading =
-            Heading { id, name, who, revisions: (self.revisions.current(), None), policies };
-        self.trials.push(Trial { heading, experiment, meters });
-        if self.trials.len() > KEPT
+        let heading = ExperimentHeading {
+            id,
+            name,
+            who,
+            revisions: (self.revisions.current(), None),
+            policies,
+        };
+        self.experiments.push(ExperimentEntry { heading, experiment, meters });
+        if self.experiments.len() > KEPT
             && let Some(oldest) =
-                self.trials.iter().position(|trial| !trial.experiment.is_running())
+                self.experiments.iter().position(|entry| !entry.experiment.is_running())
         {
-            self.changes
-                .push(Change::delete(Table::Experiments, self.trials.remove(oldest).heading.id));
+            self.changes.push(Change::delete(
+                Table::Experiments,
+                self.experiments.remove(oldest).heading.id,
+            ));
         }
-        Ok(self.view_trial(self.trials.len() - 1))
+        Ok(self.view_experiment(self.experiments.len() - 1))
     }
 
-    /// `revive` loads a policy again. An experiment whose policy no longer loads is halted.
-    pub fn resume_trials(
+    /// `reload` loads a policy again. An experiment whose policy no longer loads is halted.
+    pub fn resume_experiments(
         &mut self,
         store: &Store,
-        revive: impl Fn(&Policy) -> Result<Result<Ready, String>, ServeError>,
+        reload: impl Fn(&Policy) -> Result<Result<ReadyPolicy, String>, ServeError>,
     ) -> Result<(), ServeError> {
-        for (heading, record) in store.load::<(Heading, Record)>(Table::Experiments)? {
+        for (heading, record) in store.load::<(ExperimentHeading, Record)>(Table::Experiments)? {
             let runs = record.ending.is_none();
             let set: Result<Vec<_>, _> = heading
                 .policies()
                 .iter()
                 .filter(|_| runs)
-                .map(&revive)
+                .map(&reload)
                 .collect::<Result<_, _>>()?;
             let failure = set.as_ref().err().cloned();
-            let (_, meters, candidates) = Ready::unzip(set.unwrap_or_default());
+            let (_, meters, candidates) = ReadyPolicy::unzip(set.unwrap_or_default());
             let splits = runs && record.plan.kind == Kind::Split;
             let subjects: Vec<Subject> =
                 if splits { store.load(Table::Subjects)? } else { Vec::new() };
@@ -105,15 +112,15 @@ impl State {
                     format!("its policy no longer loads: {cause}"),
                 );
             }
-            self.trials.push(Trial { heading, experiment, meters });
+            self.experiments.push(ExperimentEntry { heading, experiment, meters });
         }
         Ok(())
     }
 
-    fn running_trial(&mut self, name: &str) -> Result<usize, Failure> {
+    fn running_experiment(&mut self, name: &str) -> Result<usize, Failure> {
         self.observe();
-        let index = self.trial(name)?;
-        match &self.trials[index].experiment.record().ending {
+        let index = self.find_experiment(name)?;
+        match &self.experiments[index].experiment.record().ending {
             None => Ok(index),
             Some(ending) => Err(Failure::conflict(
                 "experiment-ended",
@@ -122,27 +129,32 @@ impl State {
         }
     }
 
-    pub fn set_trial_share(&mut self, name: &str, share: f64) -> Result<wire::Experiment, Failure> {
-        let index = self.running_trial(name)?;
-        self.trials[index].experiment.set_share(&mut self.scheduler, share)?;
-        Ok(self.view_trial(index))
+    pub fn set_experiment_share(
+        &mut self,
+        name: &str,
+        share: f64,
+    ) -> Result<wire::Experiment, Failure> {
+        let index = self.running_experiment(name)?;
+        self.experiments[index].experiment.set_share(&mut self.scheduler, share)?;
+        Ok(self.view_experiment(index))
     }
 
     /// One that has ended already is no error, so that this is safe to repeat.
-    pub fn stop_trial(&mut self, name: &str, who: &str) -> Result<wire::Experiment, Failure> {
-        if let Ok(index) = self.running_trial(name) {
-            self.trials[index].experiment.end(
+    pub fn stop_experiment(&mut self, name: &str, who: &str) -> Result<wire::Experiment, Failure> {
+        if let Ok(index) = self.running_experiment(name) {
+            self.experiments[index].experiment.end(
                 &mut self.scheduler,
                 Outcome::Stopped,
                 format!("stopped by {who}"),
             );
         }
-        self.show_trial(name)
+        self.show_experiment(name)
     }
 
     /// The policies of an experiment that may be promoted.
     pub fn promotable(&self, name: &str) -> Result<Vec<Policy>, Failure> {
-        let Trial { heading, experiment, .. } = &self.trials[self.trial(name)?];
+        let ExperimentEntry { heading, experiment, .. } =
+            &self.experiments[self.find_experiment(name)?];
         match &experiment.record().ending {
             Some(ending) if ending.outcome == Outcome::Halted => {
                 let message = format!(
@@ -159,24 +171,24 @@ impl State {
     pub fn promote(
         &mut self,
         name: &str,
-        set: Vec<Ready>,
+        set: Vec<ReadyPolicy>,
         terms: Terms,
         who: &str,
     ) -> Result<Swap, Failure> {
         self.observe();
         // A guardrail may have halted it while its policies were being loaded.
         self.promotable(name)?;
-        let index = self.trial(name)?;
+        let index = self.find_experiment(name)?;
         let swap = self.revisions.swap(&mut self.scheduler, set, terms, who)?;
         if !swap.dry_run {
             let reason = format!("promoted by {who}, as revision {}", swap.revision);
-            let trial = &mut self.trials[index];
-            trial
+            let entry = &mut self.experiments[index];
+            entry
                 .heading
                 .revisions
                 .1
                 .get_or_insert(swap.revision - u64::from(!swap.changes.is_empty()));
-            trial.experiment.end(&mut self.scheduler, Outcome::Promoted, reason);
+            entry.experiment.end(&mut self.scheduler, Outcome::Promoted, reason);
         }
         Ok(swap)
     }

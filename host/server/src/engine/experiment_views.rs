@@ -5,29 +5,31 @@ use loomyard_experiments::metric::{Metric, conclusion};
 use loomyard_experiments::{Difference, Findings, Kind, Outcome, Record};
 
 use crate::base::failure::Failure;
-use crate::engine::experiments::Trial;
+use crate::engine::experiments::ExperimentEntry;
 use crate::engine::state::State;
 use crate::wire::{self, Agreement, ArmSize, Disagreement, Disagreements, Experiments};
 
 impl State {
     /// Returns the index of the latest experiment that has this name.
-    pub(super) fn trial(&self, name: &str) -> Result<usize, Failure> {
-        let found = self.trials.iter().rposition(|trial| trial.heading.name == name);
+    pub(super) fn find_experiment(&self, name: &str) -> Result<usize, Failure> {
+        let found = self.experiments.iter().rposition(|entry| entry.heading.name == name);
         found.ok_or_else(|| Failure::not_found(format!("there is no experiment `{name}`")))
     }
 
-    pub fn show_trial(&self, name: &str) -> Result<wire::Experiment, Failure> {
-        Ok(self.view_trial(self.trial(name)?))
+    pub fn show_experiment(&self, name: &str) -> Result<wire::Experiment, Failure> {
+        Ok(self.view_experiment(self.find_experiment(name)?))
     }
 
-    pub fn list_trials(&self) -> Experiments {
+    pub fn list_experiments(&self) -> Experiments {
         Experiments {
-            experiments: (0..self.trials.len()).map(|index| self.view_trial(index)).collect(),
+            experiments: (0..self.experiments.len())
+                .map(|index| self.view_experiment(index))
+                .collect(),
         }
     }
 
     pub fn disagreements(&self, name: &str) -> Result<Disagreements, Failure> {
-        let record = self.trials[self.trial(name)?].experiment.record();
+        let record = self.experiments[self.find_experiment(name)?].experiment.record();
         if record.plan.kind != Kind::Shadow {
             return Err(Failure::invalid(
                 "only a shadow is put the running policies' questions, so only it has disagreements",
@@ -50,15 +52,15 @@ impl State {
 
     /// For the daemon's status: the latest experiment, if it halted.
     pub fn halt_warning(&self) -> Option<String> {
-        let Trial { heading, experiment, .. } = self.trials.last()?;
+        let ExperimentEntry { heading, experiment, .. } = self.experiments.last()?;
         let ending =
             experiment.record().ending.as_ref().filter(|end| end.outcome == Outcome::Halted)?;
         let unchanged = heading.revisions.1.is_none_or(|then| then == self.revisions.current());
         unchanged.then(|| format!("experiment `{}` was halted: {}", heading.name, ending.reason))
     }
 
-    pub(super) fn view_trial(&self, index: usize) -> wire::Experiment {
-        let Trial { heading, experiment, .. } = &self.trials[index];
+    pub(super) fn view_experiment(&self, index: usize) -> wire::Experiment {
+        let ExperimentEntry { heading, experiment, .. } = &self.experiments[index];
         let record @ Record { plan, ending, .. } = experiment.record();
         let Findings { arms, differences, faults, last_fault, mut warnings, notes } =
             record.findings();

@@ -6,17 +6,17 @@ use loomyard_experiments::Experiment;
 use loomyard_sandbox::Meter;
 use loomyard_store::{Change, Table};
 
-use crate::store::records::Heading;
+use crate::store::records::ExperimentHeading;
 
 /// An experiment that is running or has ended.
-pub struct Trial {
-    pub heading: Heading,
+pub struct ExperimentEntry {
+    pub heading: ExperimentHeading,
     pub experiment: Experiment,
     /// One for each policy, unless it ended before the daemon started.
     pub meters: Vec<Arc<Meter>>,
 }
 
-impl Trial {
+impl ExperimentEntry {
     /// Adds what has changed to the next commit. `revision` is the one that is running now.
     pub fn save(&mut self, revision: u64, changes: &mut Vec<Change>) {
         let Self { heading, experiment, .. } = self;

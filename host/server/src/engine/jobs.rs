@@ -45,17 +45,17 @@ impl Jobs {
 
 /// Sends jobs to the engine.
 #[derive(Clone)]
-pub struct Handle {
+pub struct EngineHandle {
     sender: SyncSender<Job>,
     closed: Arc<AtomicBool>,
     vitals: Arc<Vitals>,
     viewing: Arc<tokio::sync::Mutex<()>>,
 }
 
-pub fn queue(vitals: Arc<Vitals>) -> (Handle, Jobs) {
+pub fn queue(vitals: Arc<Vitals>) -> (EngineHandle, Jobs) {
     let ((sender, receiver), closed) = (mpsc::sync_channel(QUEUE), Arc::<AtomicBool>::default());
     (
-        Handle { sender, closed: closed.clone(), vitals, viewing: Arc::default() },
+        EngineHandle { sender, closed: closed.clone(), vitals, viewing: Arc::default() },
         Jobs { receiver, closed },
     )
 }
@@ -65,12 +65,12 @@ fn stopped<E>(_: E) -> Failure {
 }
 
 /// A job's result, which must not be acted on until the commit is.
-pub struct Undurable<R> {
+pub struct Uncommitted<R> {
     result: oneshot::Receiver<R>,
     committed: oneshot::Receiver<()>,
 }
 
-impl<R> Undurable<R> {
+impl<R> Uncommitted<R> {
     /// Passes the result through `prepare` while the commit is being written, and waits for that.
     pub async fn durably<T>(self, prepare: impl FnOnce(R) -> T) -> Result<T, Failure> {
         let prepared = prepare(self.result.await.map_err(stopped)?);
@@ -81,7 +81,7 @@ impl<R> Undurable<R> {
 fn durable_job<A: 'static, R: Send + 'static>(
     before: impl FnOnce(&mut State) -> A + Send + 'static,
     after: impl FnOnce(&mut State, A) -> R + Send + 'static,
-) -> (Job, Undurable<R>) {
+) -> (Job, Uncommitted<R>) {
     let ((sender, result), (commit, committed)) = (oneshot::channel(), oneshot::channel());
     let job: Job = Box::new(move |state| {
         let applied = before(state);
@@ -90,10 +90,10 @@ fn durable_job<A: 'static, R: Send + 'static>(
             commit
         }))
     });
-    (job, Undurable { result, committed })
+    (job, Uncommitted { result, committed })
 }
 
-impl Handle {
+impl EngineHandle {
     fn offer(&self, job: Job) -> Result<(), Failure> {
         self.sender.try_send(job).map_err(|error| match error {
             TrySendError::Full(_) => {
@@ -138,7 +138,7 @@ impl Handle {
         &self,
         before: impl FnOnce(&mut State) -> A + Send + 'static,
         after: impl FnOnce(&mut State, A) -> R + Send + 'static,
-    ) -> Result<Undurable<R>, Failure> {
+    ) -> Result<Uncommitted<R>, Failure> {
         let (job, answer) = durable_job(before, after);
         self.offer(job).map(|()| answer)
     }
@@ -155,7 +155,7 @@ impl Handle {
     pub fn after_pass<R: Send + 'static>(
         &self,
         work: impl FnOnce(&mut State) -> R + Send + 'static,
-    ) -> Result<Undurable<R>, Failure> {
+    ) -> Result<Uncommitted<R>, Failure> {
         self.around_pass(|_| (), |state, ()| work(state))
     }
 

@@ -9,7 +9,7 @@ const SILENCE_MS: Millis = 5_000;
 
 /// How the books have stood with the cluster since the daemon started.
 #[derive(Default)]
-pub struct Linkage {
+pub struct LinkStatus {
     /// When the cluster was last heard from.
     pub heard_at: Option<Millis>,
     /// How often the books were built from the cluster.
@@ -22,7 +22,7 @@ pub struct Linkage {
     pub warnings: Vec<String>,
 }
 
-impl Linkage {
+impl LinkStatus {
     pub(crate) fn is_up(&self, now: Millis) -> bool {
         self.heard_at.is_some_and(|at| now - at < SILENCE_MS)
     }

@@ -20,7 +20,7 @@ const KEPT_REVISIONS: usize = 200;
 const KEPT_RETIRED: usize = 8;
 
 /// A policy that is compiled, checked and started, so that swapping it in takes no time.
-pub struct Ready {
+pub struct ReadyPolicy {
     pub policy: Policy,
     pub loaded: Loaded,
     instance: Box<dyn policy::Policy>,
@@ -28,7 +28,7 @@ pub struct Ready {
 
 type Instances = Vec<Box<dyn policy::Policy>>;
 
-impl Ready {
+impl ReadyPolicy {
     pub fn new(label: &str, settings: &Map<String, Value>, loaded: Loaded) -> Self {
         let policy = describe(label, &loaded.info, loaded.digest.clone(), settings.clone());
         Self { policy, instance: loaded.instantiate(), loaded }
@@ -54,7 +54,7 @@ pub struct Revisions {
     /// By the scheduler's serial numbers.
     pub installed: BTreeMap<u64, (Policy, Arc<Meter>)>,
     /// The code of those that serve, or would after an ejection, so that a rollback need not compile.
-    standing: BTreeMap<u64, Loaded>,
+    in_memory: BTreeMap<u64, Loaded>,
     /// By hook, as of the last revision.
     serving: [u64; Hook::ALL.len()],
     /// Rows of the history that wait for the next commit.
@@ -67,8 +67,8 @@ impl Revisions {
             records::convert_all(store.load::<records::Revision>(Table::Revisions)?).into();
         let native = describe("native", policy::Policy::info(&Native), None, Map::new());
         let installed = [(0, (native, Arc::default()))].into();
-        let (standing, serving, unsaved) = Default::default();
-        Ok(Self { history, installed, standing, serving, unsaved })
+        let (in_memory, serving, unsaved) = Default::default();
+        Ok(Self { history, installed, in_memory, serving, unsaved })
     }
 
     /// Adds what has changed to the next commit.
@@ -82,7 +82,7 @@ impl Revisions {
 
     /// A policy's code, if it is in memory.
     pub fn loaded(&self, policy: &Policy) -> Option<Loaded> {
-        let found = self.standing.iter().find(|(serial, _)| self.installed[serial].0 == *policy);
+        let found = self.in_memory.iter().find(|(serial, _)| self.installed[serial].0 == *policy);
         found.map(|(_, loaded)| loaded.clone())
     }
 
@@ -106,7 +106,7 @@ impl Revisions {
     pub fn swap(
         &mut self,
         scheduler: &mut Scheduler,
-        set: Vec<Ready>,
+        set: Vec<ReadyPolicy>,
         terms: Terms,
         who: &str,
     ) -> Result<Swap, Failure> {
@@ -131,16 +131,16 @@ impl Revisions {
         Ok(Swap { revision: self.current(), dry_run: terms.dry_run, changes })
     }
 
-    pub fn install(&mut self, scheduler: &mut Scheduler, set: Vec<Ready>) {
-        for Ready { policy, loaded, instance } in set {
+    pub fn install(&mut self, scheduler: &mut Scheduler, set: Vec<ReadyPolicy>) {
+        for ReadyPolicy { policy, loaded, instance } in set {
             scheduler.install([instance]);
             let serial = scheduler.policies().serials().last().unwrap_or_default();
             self.installed.insert(serial, (policy, loaded.meter.clone()));
-            self.standing.insert(serial, loaded);
+            self.in_memory.insert(serial, loaded);
         }
-        let standing: Vec<_> = scheduler.policies().serials().collect();
-        self.standing.retain(|serial, _| standing.contains(serial));
-        let retired = self.installed.keys().rev().filter(|serial| !standing.contains(serial));
+        let in_memory: Vec<_> = scheduler.policies().serials().collect();
+        self.in_memory.retain(|serial, _| in_memory.contains(serial));
+        let retired = self.installed.keys().rev().filter(|serial| !in_memory.contains(serial));
         for serial in retired.skip(KEPT_RETIRED).copied().collect::<Vec<_>>() {
             self.installed.remove(&serial);
         }
@@ -155,7 +155,7 @@ impl Revisions {
     }
 
     /// Numbers go on from another daemon's, so that a revision means one thing in a cluster.
-    pub fn take_over(&mut self, scheduler: &mut Scheduler, revision: u64, set: Vec<Ready>) {
+    pub fn take_over(&mut self, scheduler: &mut Scheduler, revision: u64, set: Vec<ReadyPolicy>) {
         let current = self.current();
         let same = self
             .history

@@ -10,9 +10,9 @@ use tokio::sync::{oneshot, watch};
 
 use crate::base::vitals::Vitals;
 use crate::engine::clock::Clock;
-use crate::engine::experiments::Trial;
+use crate::engine::experiments::ExperimentEntry;
 use crate::engine::heartbeats::Heartbeats;
-use crate::engine::link::Linkage;
+use crate::engine::link::LinkStatus;
 use crate::engine::revisions::Revisions;
 use crate::store::recorder::Recorder;
 
@@ -30,10 +30,10 @@ pub struct State {
     pub scheduler: Scheduler,
     pub clock: Clock,
     pub revisions: Revisions,
-    pub trials: Vec<Trial>,
+    pub experiments: Vec<ExperimentEntry>,
     pub recorder: Recorder,
     pub audit: Audit,
-    pub linkage: Linkage,
+    pub link_status: LinkStatus,
     pub heartbeats: Arc<Heartbeats>,
     pub vitals: Arc<Vitals>,
     /// The daemon's own rows for the next commit.
@@ -57,16 +57,16 @@ impl State {
         vitals: Arc<Vitals>,
     ) -> Result<Self, StoreError> {
         let (revisions, recorder) = (Revisions::open(store)?, Recorder::open(store, record_bytes)?);
-        let (trials, audit, linkage, heartbeats, changes, watch_failure, waiters, decided) =
+        let (experiments, audit, link_status, heartbeats, changes, watch_failure, waiters, decided) =
             Default::default();
         Ok(Self {
             clock: Clock::start(&mut ledger),
             scheduler: Scheduler::new(ledger),
             revisions,
-            trials,
+            experiments,
             recorder,
             audit,
-            linkage,
+            link_status,
             heartbeats,
             vitals,
             changes,
@@ -84,7 +84,8 @@ impl State {
     /// Returns the digests of the components that could be needed again.
     pub fn digests(&self) -> BTreeSet<String> {
         let past = self.revisions.history.iter().flat_map(|revision| &revision.policies);
-        let tried = Vec::from_iter(self.trials.iter().flat_map(|trial| trial.heading.policies()));
+        let tried =
+            Vec::from_iter(self.experiments.iter().flat_map(|entry| entry.heading.policies()));
         let all =
             past.chain(&tried).chain(self.revisions.installed.values().map(|(policy, _)| policy));
         all.filter_map(|policy| policy.digest.clone()).collect()
@@ -113,9 +114,9 @@ impl State {
                 self.heartbeats.note_news_for(name);
             }
         }
-        self.trials
+        self.experiments
             .iter_mut()
-            .for_each(|trial| trial.experiment.advance(&mut self.scheduler, &observed));
+            .for_each(|entry| entry.experiment.advance(&mut self.scheduler, &observed));
         self.recorder.record(self.scheduler.ledger(), observed);
     }
 
@@ -135,8 +136,8 @@ impl State {
     pub fn take_changes(&mut self) -> Vec<Change> {
         self.observe();
         self.revisions.save(&mut self.changes);
-        for trial in &mut self.trials {
-            trial.save(self.revisions.current(), &mut self.changes);
+        for entry in &mut self.experiments {
+            entry.save(self.revisions.current(), &mut self.changes);
         }
         self.recorder.flush(&mut self.changes);
         Change::of_books(self.scheduler.ledger_mut(), &mut self.changes);

@@ -15,7 +15,7 @@ use crate::store::writer::{AfterCommit, Commit};
 /// A pass pauses at its first decision after this long, so that waiting jobs are served.
 const SLICE: Duration = Duration::from_millis(10);
 /// The engine takes a turn and reaches the writer at least this often, which shows that both work.
-const PULSE: Duration = Duration::from_millis(250);
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// No more of one turn than this counts as time in which the daemon listened.
 const ORDINARY_TURN: Duration = Duration::from_millis(100);
 /// While the engine is behind, one part in this many of its time counts. Callers are then served
@@ -36,7 +36,7 @@ pub fn run(mut state: State, jobs: &Jobs, writer: &SyncSender<Commit>) {
 
         let answers = turn(&mut state, first, jobs, in_charge);
         // Where another system keeps the record, no one waits for most changes.
-        let is_due = is_last || !answers.is_empty() || sent_at.elapsed() >= PULSE;
+        let is_due = is_last || !answers.is_empty() || sent_at.elapsed() >= LONGEST_SLEEP;
         let changes = if in_charge || is_due { state.take_changes() } else { Vec::new() };
         if is_due || !changes.is_empty() {
             if writer.send(Commit { changes, answers }).is_err() || is_last {
@@ -84,8 +84,8 @@ fn time_to_next_turn(state: &State, in_charge: bool) -> Duration {
     }
     let ledger = state.scheduler.ledger();
     let experiments =
-        state.trials.iter().filter_map(|trial| trial.experiment.next_deadline(ledger.now()));
+        state.experiments.iter().filter_map(|entry| entry.experiment.next_deadline(ledger.now()));
     let due = ledger.next_deadline().into_iter().chain(experiments);
     due.map(|due| Duration::from_millis(due.saturating_sub(state.clock.now())))
-        .fold(PULSE, Ord::min)
+        .fold(LONGEST_SLEEP, Ord::min)
 }

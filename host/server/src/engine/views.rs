@@ -46,7 +46,7 @@ impl State {
         });
         let warnings = ejection.map(|revision| revision.message.clone()).into_iter();
         let link = (ledger.config().custody == loomyard_core::Custody::Cluster)
-            .then(|| self.linkage.view(ledger.now()));
+            .then(|| self.link_status.view(ledger.now()));
         let silence = link
             .as_ref()
             .filter(|link| !link.connected)

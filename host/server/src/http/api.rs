@@ -14,10 +14,10 @@ use crate::base::vitals::Vitals;
 use crate::deploy::deployer::Deployer;
 use crate::driver::Custodian;
 use crate::engine::heartbeats::Heartbeats;
-use crate::engine::jobs::Handle;
+use crate::engine::jobs::EngineHandle;
 use crate::engine::metrics::Requests;
 use crate::http::problem::Answer;
-use crate::store::tokens::Directory;
+use crate::store::tokens::TokenDirectory;
 use crate::yarn::Bridge;
 
 /// Requests in one batch, reports in one call, and notices in one answer.
@@ -27,14 +27,14 @@ pub const DEPLOYMENTS: usize = 4;
 
 /// What every handler has.
 pub struct Api {
-    pub engine: Handle,
+    pub engine: EngineHandle,
     pub heartbeats: Arc<Heartbeats>,
     pub vitals: Arc<Vitals>,
     /// The writer holds it while it commits.
     pub store: Arc<Mutex<Store>>,
     /// How long the answer to a batch may wait for the pass that serves it.
     pub longest_hold: Duration,
-    pub directory: Arc<Directory>,
+    pub directory: Arc<TokenDirectory>,
     pub deployer: Arc<Deployer>,
     pub deployments: Arc<Semaphore>,
     pub in_flight: Semaphore,

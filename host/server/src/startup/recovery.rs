@@ -9,10 +9,10 @@ use crate::base::error::{ServeError, start_error};
 use crate::deploy::loader::Loader;
 use crate::driver::Custodian;
 use crate::engine::clock::wall_clock;
-use crate::engine::revisions::{DAEMON, Ready};
+use crate::engine::revisions::{DAEMON, ReadyPolicy};
 use crate::engine::state::State;
 use crate::startup::options::{Options, ServerConfig};
-use crate::store::tokens::Directory;
+use crate::store::tokens::TokenDirectory;
 use crate::wire::{Grant, Policy, Pushed, Role};
 
 /// Epochs are seconds since this moment of 2023, so that a new store outranks any that was lost.
@@ -80,10 +80,10 @@ pub fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError
 ///
 /// If it might load under other limits or on another day, the daemon does not start. To go on
 /// without it would record an ejection for what may be the machine's trouble.
-fn revive(loader: &Loader, policy: &Policy) -> Result<Result<Ready, String>, ServeError> {
-    match loader.revive(policy, &Interrupt::default()) {
+fn reload(loader: &Loader, policy: &Policy) -> Result<Result<ReadyPolicy, String>, ServeError> {
+    match loader.reload(policy, &Interrupt::default()) {
         Ok(ready) => Ok(Ok(ready)),
-        Err(cause) if cause.may_pass() => Err(start_error(format!(
+        Err(cause) if cause.is_transient() => Err(start_error(format!(
             "a stored policy cannot be started, so nothing was changed: {cause}"
         ))),
         Err(cause) => Ok(Err(cause.to_string())),
@@ -114,11 +114,11 @@ pub fn restore_policies(
     };
     let earlier = revisions.last_good().into_iter().flat_map(|good| &good.policies);
     let earlier = earlier.filter(|policy| !current.policies.contains(policy));
-    let earlier = earlier.filter_map(|policy| revive(loader, policy).ok()?.ok()).collect();
+    let earlier = earlier.filter_map(|policy| reload(loader, policy).ok()?.ok()).collect();
     revisions.install(scheduler, earlier);
     let (mut gone, mut causes) = (Vec::new(), Vec::new());
     for policy in &current.policies {
-        match revive(loader, policy)? {
+        match reload(loader, policy)? {
             Ok(ready) => revisions.install(scheduler, vec![ready]),
             Err(cause) => {
                 gone.push(policy);
@@ -133,7 +133,7 @@ pub fn restore_policies(
             format!("a policy no longer loads: {}", causes.join("; ")),
         );
     }
-    state.resume_trials(store, |policy| revive(loader, policy))
+    state.resume_experiments(store, |policy| reload(loader, policy))
 }
 
 /// Makes whatever is missing, and commits it along with the rest of the start.
@@ -142,14 +142,14 @@ pub fn open_secrets(
     store: &mut Store,
     folder: &Folder,
     custodian: Custodian,
-) -> Result<(Keyring, Directory), ServeError> {
+) -> Result<(Keyring, TokenDirectory), ServeError> {
     let secret = match store.load::<String>(Table::Secret)?.pop() {
         Some(secret) => secret,
         None if store.is_new() => random_hex(32),
         None => return Err(store.damaged("the secret that signs tokens is missing").into()),
     };
     state.changes.push(Change::put(Table::Secret, 0, &secret));
-    let directory = Directory::new(store.load(Table::Credentials)?);
+    let directory = TokenDirectory::new(store.load(Table::Credentials)?);
     state.changes.push(Change::put(Table::Custodian, 0, &custodian));
     let yarn = (custodian == Custodian::Yarn).then_some(("yarn", Role::Yarn));
     let mut files = Vec::new();

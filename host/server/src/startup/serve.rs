@@ -12,7 +12,7 @@ use crate::base::vitals::{self, ENGINE_THREAD, Vitals, WATCH_THREAD, WRITER_THRE
 use crate::deploy::deployer::Deployer;
 use crate::deploy::loader::Loader;
 use crate::deploy::watch::watch_folder;
-use crate::driver::Relay;
+use crate::driver::DriverHandle;
 use crate::engine::jobs;
 use crate::engine::state::State;
 use crate::engine::turns;
@@ -24,7 +24,7 @@ use crate::startup::recovery::{open_books, open_secrets, restore_policies};
 use crate::store::writer;
 
 /// Runs until SIGTERM or SIGINT, or until the store fails. `ready` is told the daemon's URL.
-pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), ServeError> {
+pub fn serve(options: Options, ready: impl FnOnce(&str, DriverHandle)) -> Result<(), ServeError> {
     vitals::exit_if_a_vital_thread_panics();
     let (folder, vitals) = (Arc::new(Folder::open(&options.data)?), Arc::new(Vitals::new()));
     let mut store = Store::open(folder.clone())?;
@@ -80,7 +80,7 @@ pub fn serve(options: Options, ready: impl FnOnce(&str, Relay)) -> Result<(), Se
     let served = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).map_err(start_error)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(start_error)?;
-        ready(&listener.url, Relay(Arc::downgrade(&api.deployer)));
+        ready(&listener.url, DriverHandle(Arc::downgrade(&api.deployer)));
         let stop = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = writer_ended => {} }
             tracing::info!("draining");

@@ -26,7 +26,7 @@ pub struct Recorder {
 }
 
 /// A page as the engine hands it over, to be unpacked on another thread.
-pub enum Packed {
+pub enum PackedPage {
     /// Its id in the store.
     Sealed(u64),
     Last(Vec<u8>, Vec<Entry>, Cluster),
@@ -116,10 +116,10 @@ impl Recorder {
     }
 
     /// The first page after this one, and whether any between has been dropped.
-    pub fn page_after(&self, ledger: &Ledger, after: u64) -> (Packed, bool) {
+    pub fn page_after(&self, ledger: &Ledger, after: u64) -> (PackedPage, bool) {
         let pages = &self.pages;
         if let Some(&(id, _)) = pages.get(pages.partition_point(|(id, _)| *id <= after)) {
-            return (Packed::Sealed(id), id - 1 > after);
+            return (PackedPage::Sealed(id), id - 1 > after);
         }
         let running = ledger.containers().filter(|own| own.started_at.is_some() && !own.is_idle());
         let running = running
@@ -136,11 +136,11 @@ impl Recorder {
         });
         let cluster =
             Cluster { resources: declared(false), devices: declared(true), nodes: nodes.collect() };
-        (Packed::Last(self.recent.clone(), running, cluster), false)
+        (PackedPage::Last(self.recent.clone(), running, cluster), false)
     }
 }
 
-impl Packed {
+impl PackedPage {
     /// It may block.
     pub fn unpack(self, store: &Mutex<Store>, mut dropped: bool) -> Result<WorkloadPage, Failure> {
         let (lines, running, next, cluster) = match self {

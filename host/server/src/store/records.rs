@@ -64,7 +64,7 @@ impl From<Revision> for wire::Revision {
 
 /// What the daemon knows of an experiment beyond its record. It is stored with that.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Heading {
+pub struct ExperimentHeading {
     pub id: u64,
     pub name: String,
     pub who: String,
@@ -73,7 +73,7 @@ pub struct Heading {
     pub policies: Vec<Policy>,
 }
 
-impl Heading {
+impl ExperimentHeading {
     pub fn policies(&self) -> Vec<wire::Policy> {
         convert_all(self.policies.clone())
     }

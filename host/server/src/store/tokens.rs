@@ -15,17 +15,17 @@ use crate::wire::{Credential, Grant, Role};
 const TOKENS: usize = 100_000;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredToken {
     id: u32,
     grant: records::Grant,
     hash: String,
 }
 
 /// Read by every request, and written only by the engine, along with the store.
-pub struct Directory(RwLock<BTreeMap<u32, Stored>>);
+pub struct TokenDirectory(RwLock<BTreeMap<u32, StoredToken>>);
 
-impl Directory {
-    pub fn new(stored: Vec<Stored>) -> Self {
+impl TokenDirectory {
+    pub fn new(stored: Vec<StoredToken>) -> Self {
         Self(RwLock::new(stored.into_iter().map(|entry| (entry.id, entry)).collect()))
     }
 
@@ -46,7 +46,7 @@ impl Directory {
             std::iter::repeat_with(|| getrandom::u32().expect("the system has randomness"));
         let id = drawn.find(|id| !all.contains_key(id)).unwrap_or_default();
         let token = format!("loomyard_{id}_{}", random_hex(32));
-        let stored = Stored { id, grant: grant.clone().into(), hash: sha256_hex(&token) };
+        let stored = StoredToken { id, grant: grant.clone().into(), hash: sha256_hex(&token) };
         let change = Change::put(Table::Credentials, id.into(), &stored);
         all.insert(id, stored);
         Ok((Credential { id, grant, token: Some(token) }, change))

@@ -4,7 +4,7 @@ use super::wire::VERSION;
 
 /// Why a stream cannot go on. The plug-in starts another.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Broken {
+pub enum StreamError {
     #[error("the plug-in speaks version {0}, and this daemon {VERSION}. Upgrade the daemon")]
     Version(u32),
     #[error("a ResourceManager that became active later is connected")]

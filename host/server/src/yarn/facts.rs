@@ -8,7 +8,7 @@ use loomyard_core::{
     Request, Resources, Reuse, WHOLE_DEVICE,
 };
 
-use super::error::Broken;
+use super::error::StreamError;
 use super::wire::{Adopted, Ask, Fact, Start, Totals};
 
 const MIB: u64 = 1 << 20;
@@ -16,11 +16,11 @@ const MIB: u64 = 1 << 20;
 const PARTITION: &str = "partition";
 
 /// What one stream has established.
-pub struct Mirror {
+pub struct StreamState {
     /// For each of YARN's resources, its index in the books and the size of its unit there.
     units: Vec<(usize, u64)>,
     containers: HashMap<u64, ContainerId>,
-    wishers: HashMap<ContainerId, u64>,
+    changed_numbers: HashMap<ContainerId, u64>,
     /// Nodes and apps from before this stream, until its snapshot names them.
     unmentioned: (HashSet<Name>, HashSet<Name>),
 }
@@ -34,8 +34,8 @@ fn app_id(ledger: &Ledger, name: &str) -> Result<AppId, Refusal> {
     app.ok_or_else(|| Refusal::Relayed(format!("there is no app `{name}`")))
 }
 
-impl Mirror {
-    pub fn start(ledger: &mut Ledger, start: &Start) -> Result<Self, Broken> {
+impl StreamState {
+    pub fn start(ledger: &mut Ledger, start: &Start) -> Result<Self, StreamError> {
         let names = ledger.names();
         let unit = |name: &String| {
             let index = match name.as_str() {
@@ -44,7 +44,7 @@ impl Mirror {
                 "yarn.io/gpu" => names.index(GPU),
                 other => names.index(other),
             };
-            let index = index.ok_or_else(|| Broken::Setting(format!(
+            let index = index.ok_or_else(|| StreamError::Setting(format!(
                 "YARN has the resource `{name}`. Add it to `resources` under [server] in the daemon's configuration"
             )))?;
             Ok((index, if names.is_device(index) { WHOLE_DEVICE } else { 1 }))
@@ -52,21 +52,23 @@ impl Mirror {
         let nodes = ledger.live_nodes().map(|node| node.name.clone()).collect();
         let apps = ledger.apps().map(|app| app.spec.name.clone()).collect();
         let units = start.resources.iter().map(unit).collect::<Result<_, _>>()?;
-        let mirror = Self {
+        let stream_state = Self {
             units,
             containers: HashMap::new(),
-            wishers: HashMap::new(),
+            changed_numbers: HashMap::new(),
             unmentioned: (nodes, apps),
         };
         let queues = start.queues.iter().map(|queue| QueueConfig {
             name: queue.name.clone(),
             guaranteed: Some(queue.guaranteed),
             max: Some(queue.max).filter(|max| *max < 1.0),
-            cap: mirror.size(&queue.limit),
+            cap: stream_state.size(&queue.limit),
             app_order: Some(if queue.fair { AppOrder::Fair } else { AppOrder::Fifo }),
         });
-        ledger.start_over(queues.collect()).map_err(|cause| Broken::Setting(cause.to_string()))?;
-        Ok(mirror)
+        ledger
+            .start_over(queues.collect())
+            .map_err(|cause| StreamError::Setting(cause.to_string()))?;
+        Ok(stream_state)
     }
 
     /// Once the snapshot is whole.
@@ -81,8 +83,8 @@ impl Mirror {
         self.containers.insert(number, id);
     }
 
-    pub fn number_of_wisher(&self, id: ContainerId) -> Option<u64> {
-        self.wishers.get(&id).copied()
+    pub fn number_of_changed(&self, id: ContainerId) -> Option<u64> {
+        self.changed_numbers.get(&id).copied()
     }
 
     fn size(&self, amounts: &[u64]) -> Resources {
@@ -135,7 +137,7 @@ impl Mirror {
             Fact::Adopted(adopted) => self.adopt(ledger, *adopted),
             Fact::Changed { container, size, guaranteed, wish } => {
                 let id = self.container(container)?;
-                self.wishers.insert(id, container);
+                self.changed_numbers.insert(id, container);
                 ledger.restate(
                     id,
                     self.size(&size),
@@ -146,7 +148,7 @@ impl Mirror {
             Fact::Ended { container, exit } => {
                 let id = self.container(container)?;
                 self.containers.remove(&container);
-                self.wishers.remove(&id);
+                self.changed_numbers.remove(&id);
                 ledger.ended(id, exit)
             }
             Fact::Start(_) | Fact::Totals(_) => unreachable!("the bridge takes these itself"),

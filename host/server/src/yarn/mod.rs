@@ -6,26 +6,26 @@ pub mod wire;
 
 use loomyard_core::{ContainerId, Event, Exit, Ledger};
 
-use crate::driver::Desk;
-use crate::engine::link::Linkage;
-pub use error::Broken;
-use facts::Mirror;
+use crate::driver::DriverContext;
+use crate::engine::link::LinkStatus;
+pub use error::StreamError;
+use facts::StreamState;
 use wire::{Exchange, Fact, Proposal, Reply, UNUSABLE, VERSION};
 
-/// What the bridge needs of a [`Desk`], so that it can be fuzzed without a store.
+/// What the bridge needs of a [`DriverContext`], so that it can be fuzzed without a store.
 pub trait Books {
     fn ledger(&mut self) -> &mut Ledger;
-    fn linkage(&mut self) -> &mut Linkage;
+    fn link_status(&mut self) -> &mut LinkStatus;
     fn pass(&mut self) -> Vec<Event>;
 }
 
-impl Books for Desk<'_> {
+impl Books for DriverContext<'_> {
     fn ledger(&mut self) -> &mut Ledger {
-        Desk::ledger(self)
+        DriverContext::ledger(self)
     }
 
-    fn linkage(&mut self) -> &mut Linkage {
-        Desk::linkage(self)
+    fn link_status(&mut self) -> &mut LinkStatus {
+        DriverContext::link_status(self)
     }
 
     fn pass(&mut self) -> Vec<Event> {
@@ -38,86 +38,95 @@ pub struct Bridge {
     epoch: u64,
     /// The stream, and the number of its next call.
     expected: Option<(u64, u64)>,
-    mirror: Option<Mirror>,
+    stream_state: Option<StreamState>,
     /// What the next call's verdicts are about. A change has none.
     proposed: Vec<Option<ContainerId>>,
 }
 
 impl Bridge {
-    pub fn exchange(&mut self, desk: &mut dyn Books, exchange: Exchange) -> Result<Reply, Broken> {
+    pub fn exchange(
+        &mut self,
+        context: &mut dyn Books,
+        exchange: Exchange,
+    ) -> Result<Reply, StreamError> {
         let Exchange { version, epoch, stream, sequence, more, verdicts, facts } = exchange;
-        let now = desk.ledger().now();
+        let now = context.ledger().now();
         if version != VERSION {
-            return Err(Broken::Version(version));
+            return Err(StreamError::Version(version));
         }
         if sequence == 0 {
             // Only while it is connected, since two machines' clocks may differ.
-            if epoch < self.epoch && desk.linkage().is_up(now) {
-                return Err(Broken::Superseded);
+            if epoch < self.epoch && context.link_status().is_up(now) {
+                return Err(StreamError::Superseded);
             }
             *self = Self { epoch, expected: Some((stream, 1)), ..Self::default() };
             return Ok(Reply::default());
         }
         if self.expected != Some((stream, sequence)) || verdicts.len() != self.proposed.len() {
-            return Err(Broken::Gap);
+            return Err(StreamError::Gap);
         }
         self.expected = None;
-        let differences = self.take(desk, &verdicts, facts)?;
+        let differences = self.take(context, &verdicts, facts)?;
         self.expected = Some((stream, sequence + 1));
-        desk.linkage().heard_at = Some(now);
-        let mirror = self.mirror.as_mut().ok_or(Broken::Gap)?;
+        context.link_status().heard_at = Some(now);
+        let stream_state = self.stream_state.as_mut().ok_or(StreamError::Gap)?;
         if more || differences > 0 {
             return Ok(Reply { rebuild: differences > 0, ..Reply::default() });
         }
-        mirror.drop_the_unmentioned(desk.ledger());
-        let events = desk.pass();
-        let ledger = desk.ledger();
+        stream_state.drop_the_unmentioned(context.ledger());
+        let events = context.pass();
+        let ledger = context.ledger();
         let proposals;
         (self.proposed, proposals) =
-            events.into_iter().filter_map(|event| propose(mirror, ledger, event)).unzip();
+            events.into_iter().filter_map(|event| propose(stream_state, ledger, event)).unzip();
         Ok(Reply { proposals, heartbeats: ledger.awaits_heartbeats(), rebuild: false })
     }
 
     /// Returns how many differences there are between the ledgers, if the call compares them.
     fn take(
         &mut self,
-        desk: &mut dyn Books,
+        context: &mut dyn Books,
         verdicts: &[i64],
         facts: Vec<Fact>,
-    ) -> Result<u64, Broken> {
+    ) -> Result<u64, StreamError> {
         for (proposed, verdict) in std::mem::take(&mut self.proposed).into_iter().zip(verdicts) {
-            let Some((id, mirror)) = proposed.zip(self.mirror.as_mut()) else { continue };
-            let judged = match *verdict {
-                UNUSABLE => desk.ledger().reject(id),
-                ..UNUSABLE => desk.ledger().ended(id, Exit::Declined),
-                number => desk.ledger().commit(id).map(|()| mirror.name(number as u64, id)),
+            let Some((id, stream_state)) = proposed.zip(self.stream_state.as_mut()) else {
+                continue;
             };
-            judged.map_err(|_| Broken::Gap)?;
+            let judged = match *verdict {
+                UNUSABLE => context.ledger().reject(id),
+                ..UNUSABLE => context.ledger().ended(id, Exit::Declined),
+                number => {
+                    context.ledger().commit(id).map(|()| stream_state.name(number as u64, id))
+                }
+            };
+            judged.map_err(|_| StreamError::Gap)?;
         }
         let mut differences = 0;
         for fact in facts {
-            match (fact, &mut self.mirror) {
+            match (fact, &mut self.stream_state) {
                 (Fact::Start(start), None) => {
-                    self.mirror =
-                        Some(Mirror::start(desk.ledger(), &start).inspect_err(|cause| {
-                            desk.linkage().warnings = vec![cause.to_string()];
-                        })?);
+                    self.stream_state = Some(
+                        StreamState::start(context.ledger(), &start).inspect_err(|cause| {
+                            context.link_status().warnings = vec![cause.to_string()];
+                        })?,
+                    );
                     tracing::info!(
                         epoch = self.epoch,
                         "rebuilding the books from the ResourceManager"
                     );
-                    desk.linkage().rebuilds += 1;
-                    desk.linkage().warnings = start.warnings;
+                    context.link_status().rebuilds += 1;
+                    context.link_status().warnings = start.warnings;
                 }
-                (Fact::Start(_), Some(_)) | (_, None) => return Err(Broken::Gap),
-                (Fact::Totals(totals), Some(mirror)) => {
-                    differences = mirror.differences(desk.ledger(), &totals);
-                    desk.linkage().checks += 1;
-                    desk.linkage().differences += differences;
+                (Fact::Start(_), Some(_)) | (_, None) => return Err(StreamError::Gap),
+                (Fact::Totals(totals), Some(stream_state)) => {
+                    differences = stream_state.differences(context.ledger(), &totals);
+                    context.link_status().checks += 1;
+                    context.link_status().differences += differences;
                 }
-                (fact, Some(mirror)) => {
+                (fact, Some(stream_state)) => {
                     // One app's bad ask must not stop the rest. A check finds what this leaves.
-                    if let Err(refusal) = mirror.apply(desk.ledger(), fact) {
+                    if let Err(refusal) = stream_state.apply(context.ledger(), fact) {
                         tracing::warn!(%refusal, "a fact from the ResourceManager was refused");
                     }
                 }
@@ -128,7 +137,7 @@ impl Bridge {
 }
 
 fn propose(
-    mirror: &Mirror,
+    stream_state: &StreamState,
     ledger: &Ledger,
     event: Event,
 ) -> Option<(Option<ContainerId>, Proposal)> {
@@ -138,7 +147,7 @@ fn propose(
             Some((Some(container), Proposal::Grant { ask: ask.0, node }))
         }
         Event::IncreaseGranted(id) | Event::Promoted(id) => {
-            Some((None, Proposal::Change { container: mirror.number_of_wisher(id)? }))
+            Some((None, Proposal::Change { container: stream_state.number_of_changed(id)? }))
         }
         _ => None,
     }

@@ -28,14 +28,14 @@ pub async fn start(
 /// Lists the latest experiments.
 #[utoipa::path(get, path = "/v1/experiments", operation_id = "list_experiments", responses((status = OK, body = Experiments)))]
 pub async fn list(_: Reader, State(api): Shared) -> Answer<Experiments> {
-    api.engine.view(|state| Json(state.list_trials())).await
+    api.engine.view(|state| Json(state.list_experiments())).await
 }
 
 /// Shows the latest experiment of a name.
 #[utoipa::path(get, path = "/v1/experiments/{name}", operation_id = "experiment_status", params(("name" = String, Path)),
     responses((status = OK, body = Experiment)))]
 pub async fn status(_: Reader, State(api): Shared, Path(name): Path<String>) -> Answer<Experiment> {
-    api.engine.view(move |state| state.show_trial(&name).map(Json)).await?
+    api.engine.view(move |state| state.show_experiment(&name).map(Json)).await?
 }
 
 /// Lists where a shadow would have decided otherwise.
@@ -58,7 +58,7 @@ pub async fn share(
     Path(name): Path<String>,
     Body(Share { share }): Body<Share>,
 ) -> Answer<Experiment> {
-    api.engine.apply(move |state| state.set_trial_share(&name, share).map(Json)).await?
+    api.engine.apply(move |state| state.set_experiment_share(&name, share).map(Json)).await?
 }
 
 /// Ends an experiment, and makes its policies the running ones.
@@ -81,7 +81,7 @@ pub async fn stop(
     State(api): Shared,
     Path(name): Path<String>,
 ) -> Answer<Experiment> {
-    api.engine.apply(move |state| state.stop_trial(&name, &admin.0.name).map(Json)).await?
+    api.engine.apply(move |state| state.stop_experiment(&name, &admin.0.name).map(Json)).await?
 }
 
 #[derive(Deserialize, IntoParams)]

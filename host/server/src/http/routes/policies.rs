@@ -60,9 +60,9 @@ pub async fn faults(_: Reader, State(api): Shared) -> Answer<Faults> {
 pub async fn logs(_: Reader, State(api): Shared) -> Answer<Logs> {
     let installed = api.engine.view(|state| {
         let tried = state
-            .trials
+            .experiments
             .iter()
-            .flat_map(|trial| trial.heading.policies().into_iter().zip(trial.meters.clone()));
+            .flat_map(|entry| entry.heading.policies().into_iter().zip(entry.meters.clone()));
         Vec::from_iter(state.revisions.installed.values().cloned().chain(tried))
     });
     let logs = installed

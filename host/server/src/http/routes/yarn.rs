@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 
 use crate::base::failure::Failure;
-use crate::driver::{Custodian, Desk};
+use crate::driver::{Custodian, DriverContext};
 use crate::http::access::YarnCaller;
 use crate::http::api::Shared;
 use crate::http::body::Body;
@@ -24,7 +24,10 @@ pub async fn exchange(
     }
     let bridge = api.yarn.clone();
     let reply = api.engine.at_once(move |state| {
-        bridge.lock().unwrap_or_else(PoisonError::into_inner).exchange(&mut Desk(state), exchange)
+        bridge
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .exchange(&mut DriverContext(state), exchange)
     });
-    reply.await?.map(Json).map_err(|broken| Failure::conflict("broken-stream", broken))
+    reply.await?.map(Json).map_err(|error| Failure::conflict("broken-stream", error))
 }
