@@ -1,6 +1,7 @@
 //! The command line, end to end.
 
 mod check;
+mod commands;
 mod compare;
 mod delay;
 mod errors;
@@ -13,7 +14,6 @@ mod report;
 mod results;
 mod simulate;
 mod stored;
-mod verbs;
 mod verdicts;
 
 use harness::{assert_mentions, loomyard};

@@ -1,11 +1,11 @@
 //! The `loomyard` command.
 
+mod commands;
 mod config;
 mod logging;
 mod output;
 mod progress;
 mod show;
-mod verbs;
 
 use std::process::ExitCode;
 
@@ -21,69 +21,69 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, after_help = "Start with `loomyard demo`.")]
 struct Cli {
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
     #[command(flatten)]
-    common: verbs::Common,
+    common: commands::Common,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+enum Command {
     /// Compare two policies on a synthetic workload, and write a report
-    Demo(verbs::demo::Args),
+    Demo(commands::demo::Args),
     /// Replay a trace under a set of policies
-    Simulate(verbs::simulate::Args),
+    Simulate(commands::simulate::Args),
     /// Replay a trace under several sets of policies, and say which is better
-    Compare(verbs::compare::Args),
+    Compare(commands::compare::Args),
     /// Write a synthetic trace
-    Generate(verbs::generate::Args),
+    Generate(commands::generate::Args),
     /// Check scenario files against the real scheduler and real policies
-    Scenario(verbs::scenario::Args),
+    Scenario(commands::scenario::Args),
     /// Measure allocations a second
-    Bench(verbs::bench::Args),
+    Bench(commands::bench::Args),
     /// Describe policies, and swap a daemon's
     #[command(subcommand)]
-    Policy(verbs::policy::Verb),
+    Policy(commands::policy::Command),
     /// Run the scheduler as a service
-    Serve(verbs::serve::Args),
+    Serve(commands::serve::Args),
     /// Run the daemon as a scheduler of a Kubernetes cluster
-    Kube(verbs::kube::Args),
+    Kube(commands::kube::Args),
     /// Play a trace against a running daemon, with simulated nodes and apps
-    Drive(verbs::drive::Args),
+    Drive(commands::drive::Args),
     /// A/B test policies in a running daemon
-    Experiment(verbs::experiment::Args),
+    Experiment(commands::experiment::Args),
     /// Write what a daemon has run as a trace
-    Export(verbs::export::Args),
+    Export(commands::export::Args),
     #[command(flatten)]
-    Operate(verbs::operate::Verb),
+    Operate(commands::operate::Command),
     #[command(flatten)]
-    Reference(verbs::reference::Verb),
+    Reference(commands::reference::Command),
 }
 
 fn main() -> ExitCode {
     if let Some(status) = config::run_as_compiler() {
         return status;
     }
-    let Cli { verb, common } = Cli::parse();
-    match &verb {
-        Verb::Serve(args) => logging::start_for_daemon(args.daemon.log_json),
-        Verb::Kube(args) => logging::start_for_daemon(args.daemon.log_json),
+    let Cli { command, common } = Cli::parse();
+    match &command {
+        Command::Serve(args) => logging::start_for_daemon(args.daemon.log_json),
+        Command::Kube(args) => logging::start_for_daemon(args.daemon.log_json),
         _ => logging::start_for_command(),
     }
-    let outcome = match verb {
-        Verb::Demo(args) => args.run(&common),
-        Verb::Simulate(args) => args.run(&common),
-        Verb::Compare(args) => args.run(&common),
-        Verb::Experiment(args) => args.run(&common),
-        Verb::Export(args) => args.run(&common),
-        Verb::Generate(args) => args.run(&common),
-        Verb::Scenario(args) => args.run(&common),
-        Verb::Bench(args) => args.run(&common),
-        Verb::Policy(verb) => verb.run(&common),
-        Verb::Serve(args) => args.run(&common),
-        Verb::Kube(args) => args.run(&common),
-        Verb::Drive(args) => args.run(&common),
-        Verb::Operate(verb) => verb.run(&common),
-        Verb::Reference(verb) => verb.run(&common, Cli::command()),
+    let outcome = match command {
+        Command::Demo(args) => args.run(&common),
+        Command::Simulate(args) => args.run(&common),
+        Command::Compare(args) => args.run(&common),
+        Command::Experiment(args) => args.run(&common),
+        Command::Export(args) => args.run(&common),
+        Command::Generate(args) => args.run(&common),
+        Command::Scenario(args) => args.run(&common),
+        Command::Bench(args) => args.run(&common),
+        Command::Policy(command) => command.run(&common),
+        Command::Serve(args) => args.run(&common),
+        Command::Kube(args) => args.run(&common),
+        Command::Drive(args) => args.run(&common),
+        Command::Operate(command) => command.run(&common),
+        Command::Reference(command) => command.run(&common, Cli::command()),
     };
     let failure = outcome.err().map(|error| {
         let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use loomyard_kube::{Cluster, KubeError, Mapping, QueueBy};
 
 use super::Common;
-use super::serve::Daemon;
+use super::serve::DaemonArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=3600))]
     lease_seconds: u64,
     #[command(flatten)]
-    pub daemon: Daemon,
+    pub daemon: DaemonArgs,
 }
 
 fn exit(error: KubeError) -> ! {

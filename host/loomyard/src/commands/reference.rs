@@ -11,7 +11,7 @@ use super::Common;
 use crate::output::{Files, make_folder, stdout};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Print a script that completes commands in a shell
     Completions {
         /// The shell
@@ -24,7 +24,7 @@ pub enum Verb {
     },
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common, mut command: clap::Command) -> Result<()> {
         match self {
             Self::Completions { shell } => {

@@ -11,7 +11,7 @@ use super::Common;
 use super::daemon::Daemon;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Show a daemon's nodes, containers and policies
     Status(Daemon),
     /// Say why an app waits
@@ -27,20 +27,20 @@ pub enum Verb {
     /// Cordon, uncordon or remove a node
     Node {
         #[command(subcommand)]
-        verb: node::Verb,
+        command: node::Command,
         #[command(flatten)]
         daemon: Daemon,
     },
     /// Issue, list and revoke bearer tokens
     Token {
         #[command(subcommand)]
-        verb: token::Verb,
+        command: token::Command,
         #[command(flatten)]
         daemon: Daemon,
     },
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
             Self::Status(daemon) => {
@@ -52,8 +52,8 @@ impl Verb {
                 let answer = daemon.connect()?.get(&["apps", &app, "explanation"], &query)?;
                 common.print(&answer, || explain::text(&answer))
             }
-            Self::Node { verb, daemon } => verb.run(common, &daemon),
-            Self::Token { verb, daemon } => verb.run(common, &daemon),
+            Self::Node { command, daemon } => command.run(common, &daemon),
+            Self::Token { command, daemon } => command.run(common, &daemon),
         }
     }
 }

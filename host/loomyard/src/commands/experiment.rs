@@ -15,13 +15,13 @@ use crate::show::{self, count, differences, duration, headed, join, labelled, pe
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
     #[command(flatten)]
     daemon: Daemon,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum Command {
     /// Try policies against the running ones
     Start(Start),
     /// List the latest experiments
@@ -78,25 +78,25 @@ struct Start {
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let client = self.daemon.connect()?;
-        let experiment = match self.verb {
-            Verb::Start(start) => {
+        let experiment = match self.command {
+            Command::Start(start) => {
                 let proposal = start.proposal()?;
                 waiting(|| client.post(&["experiments"], &proposal))?
             }
-            Verb::Status { name } => client.get(&["experiments", &name], &[])?,
-            Verb::Share { name, share } => {
+            Command::Status { name } => client.get(&["experiments", &name], &[])?,
+            Command::Share { name, share } => {
                 client.put(&["experiments", &name, "share"], &Share { share })?
             }
-            Verb::Stop { name } => client.post(&["experiments", &name, "stop"], &())?,
-            Verb::List => {
+            Command::Stop { name } => client.post(&["experiments", &name, "stop"], &())?,
+            Command::List => {
                 let all = client.get(&["experiments"], &[])?;
                 return common.print(&all, || list(&all));
             }
-            Verb::Disagreements { name } => {
+            Command::Disagreements { name } => {
                 let all = client.get(&["experiments", &name, "disagreements"], &[])?;
                 return common.print(&all, || disagreements(&all));
             }
-            Verb::Promote { name, message } => {
+            Command::Promote { name, message } => {
                 let terms = Terms { message, ..Terms::default() };
                 let swap = waiting(|| client.post(&["experiments", &name, "promote"], &terms))?;
                 return common.print(&swap, || swapped(&swap));

@@ -4,12 +4,12 @@ use anyhow::Result;
 use loomyard_server::wire::{Credential, Credentials, Grant, Role};
 use serde_json::json;
 
+use crate::commands::daemon::Daemon;
+use crate::commands::{Common, one_of};
 use crate::show::headed;
-use crate::verbs::daemon::Daemon;
-use crate::verbs::{Common, one_of};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Print a new token. It cannot be shown again
     Issue {
         #[arg(value_parser = one_of::<Role>(&["admin", "read-only", "node", "app", "yarn"]))]
@@ -26,7 +26,7 @@ pub enum Verb {
     Revoke { id: u32 },
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common, daemon: &Daemon) -> Result<()> {
         let client = daemon.connect()?;
         match self {

@@ -1,4 +1,4 @@
-//! The verbs about a daemon's policies.
+//! The commands about a daemon's policies.
 
 use std::path::{Path, PathBuf};
 
@@ -6,14 +6,14 @@ use anyhow::Result;
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
+use crate::commands::Common;
+use crate::commands::daemon::Daemon;
 use crate::output::{Files, make_folder};
 use crate::progress::Wait;
 use crate::show::{self, headed, join, table, time};
-use crate::verbs::Common;
-use crate::verbs::daemon::Daemon;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Swap policies into a running daemon. Other hooks keep theirs
     Push {
         /// Policies joined by `+`
@@ -22,7 +22,7 @@ pub enum Verb {
         #[arg(long)]
         unchecked: bool,
         #[command(flatten)]
-        terms: Terms,
+        terms: SwapArgs,
     },
     /// Go back to the last good revision
     Rollback {
@@ -30,7 +30,7 @@ pub enum Verb {
         #[arg(long, value_name = "REVISION")]
         to: Option<u64>,
         #[command(flatten)]
-        terms: Terms,
+        terms: SwapArgs,
     },
     /// List a daemon's revisions
     History(Daemon),
@@ -47,7 +47,7 @@ pub enum Verb {
 }
 
 #[derive(clap::Args)]
-pub struct Terms {
+pub struct SwapArgs {
     /// Check, and show what would change
     #[arg(long)]
     dry_run: bool,
@@ -61,7 +61,7 @@ pub struct Terms {
     daemon: Daemon,
 }
 
-impl Terms {
+impl SwapArgs {
     fn send<T: serde::Serialize>(
         self,
         common: &Common,
@@ -76,7 +76,7 @@ impl Terms {
     }
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
             Self::Push { set, unchecked, terms } => {

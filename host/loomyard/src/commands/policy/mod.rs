@@ -13,9 +13,9 @@ pub use deploy::{pushed, swapped, waiting};
 use super::Common;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     #[command(flatten)]
-    Author(author::Verb),
+    Author(author::Command),
     /// Try a policy on edge cases and a workload, and see that it is pure. `push` does this too
     Check {
         /// A shipped name or a .wasm file, with any settings
@@ -39,18 +39,18 @@ pub enum Verb {
         input: PathBuf,
     },
     #[command(flatten)]
-    Deploy(deploy::Verb),
+    Deploy(deploy::Command),
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
-            Self::Author(verb) => verb.run(common),
+            Self::Author(command) => command.run(common),
             Self::Check { policy, save } => check::check(common, &policy, save.as_deref()),
             Self::List => describe::list(common),
             Self::Inspect { policy } => describe::inspect(common, &policy),
             Self::Eval { policy, input } => check::eval(common, &policy, &input),
-            Self::Deploy(verb) => verb.run(common),
+            Self::Deploy(command) => command.run(common),
         }
     }
 }

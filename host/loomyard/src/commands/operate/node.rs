@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::verbs::Common;
-use crate::verbs::daemon::Daemon;
+use crate::commands::Common;
+use crate::commands::daemon::Daemon;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Close a node to new grants
     Cordon { node: String },
     /// Open it again
@@ -16,7 +16,7 @@ pub enum Verb {
     Remove { node: String },
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common, daemon: &Daemon) -> Result<()> {
         let client = daemon.connect()?;
         let (done, node, state) = match &self {

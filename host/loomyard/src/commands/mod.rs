@@ -1,4 +1,4 @@
-//! One module for each verb, and what they share.
+//! One module for each command, and what they share.
 
 pub mod bench;
 pub mod compare;

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::commands::Common;
 use crate::show::{count, join, table};
-use crate::verbs::Common;
 
 #[derive(Serialize)]
 struct Description {

@@ -15,11 +15,11 @@ pub struct Args {
     #[arg(long)]
     yarn: bool,
     #[command(flatten)]
-    pub daemon: Daemon,
+    pub daemon: DaemonArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Daemon {
+pub struct DaemonArgs {
     /// The folder for the store, policies and admin.token
     #[arg(long, value_name = "DIR", default_value = "loomyard-data")]
     data: PathBuf,
@@ -48,7 +48,7 @@ impl Args {
     }
 }
 
-impl Daemon {
+impl DaemonArgs {
     pub fn options(&self, common: &Common) -> Result<Options> {
         let config = common.config()?;
         Ok(Options {

@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use loomyard_authoring::{Export, Language, Project};
 use serde_json::{Map, json};
 
+use crate::commands::{Common, one_of};
 use crate::show::{count, join};
-use crate::verbs::{Common, one_of};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Start a policy: a small working one, with a test, a scenario and the SDK
     New {
         /// A new or empty folder, which also names the policy
@@ -31,7 +31,7 @@ pub enum Verb {
     },
 }
 
-impl Verb {
+impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
             Self::New { folder, lang, hook } => {

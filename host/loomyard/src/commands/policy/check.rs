@@ -11,9 +11,9 @@ use loomyard_sim::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::commands::Common;
 use crate::config::read_text;
 use crate::show::{self, count, join, labelled, percent};
-use crate::verbs::Common;
 
 #[derive(Serialize)]
 struct Checked<'a> {

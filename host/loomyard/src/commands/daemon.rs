@@ -1,4 +1,4 @@
-//! How the verbs that talk to a daemon find it.
+//! How the commands that talk to a daemon find it.
 
 use std::path::PathBuf;
 
