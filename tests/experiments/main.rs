@@ -7,9 +7,9 @@ use std::path::Path;
 use loomyard_core::Config;
 use loomyard_core::policy::native::Native;
 use loomyard_experiments::metric::Verdict;
-use loomyard_experiments::{Kind, Plan, Record};
+use loomyard_experiments::{ExperimentKind, Plan, Record};
 use loomyard_sandbox::{PolicySet, Sandbox, SandboxConfig};
-use loomyard_sim::compare::{NamedSet, Terms};
+use loomyard_sim::compare::{CompareOptions, NamedSet};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::workload::Workload;
 use loomyard_sim::{Rehearsal, Setup, SimConfig};
@@ -25,9 +25,9 @@ fn load(set: &str) -> PolicySet {
     sandbox.load_set(set, Path::new("")).unwrap()
 }
 
-fn plan(kind: Kind, setup: &Setup<'_>, window_ms: u64) -> Plan {
+fn plan(kind: ExperimentKind, setup: &Setup<'_>, window_ms: u64) -> Plan {
     let mut plan = Plan::new(kind, setup.names());
-    plan.time((kind == Kind::Switchback).then_some(window_ms), None).unwrap();
+    plan.time((kind == ExperimentKind::Switchback).then_some(window_ms), None).unwrap();
     plan
 }
 
@@ -37,7 +37,7 @@ fn measured(record: &Record) -> u64 {
 
 /// Each experiment has a workload of its own, on a cluster that is often full. Tasks last twice as
 /// long as a window, so each window inherits from the last. Every app and window is followed by a look.
-fn false_alarms(kind: Kind) {
+fn false_alarms(kind: ExperimentKind) {
     let run = |seed: u64| {
         let mix = [Mix::Mapreduce, Mix::Lifecycle][seed as usize % 2];
         let workload =
@@ -76,17 +76,17 @@ fn false_alarms(kind: Kind) {
 
 #[test]
 fn a_split_of_equals_does_not_cry_wolf() {
-    false_alarms(Kind::Split);
+    false_alarms(ExperimentKind::Split);
 }
 
 #[test]
 fn a_switchback_of_equals_does_not_cry_wolf() {
-    false_alarms(Kind::Switchback);
+    false_alarms(ExperimentKind::Switchback);
 }
 
 /// Prints how many units it took to find that the candidate is better, in each of 20 experiments.
 fn finds(
-    kind: Kind,
+    kind: ExperimentKind,
     [control, candidate]: [&str; 2],
     metric: &str,
     workload: impl Fn(u64) -> Workload + Sync,
@@ -128,7 +128,7 @@ fn a_split_finds_that_waiting_gains_locality() {
         generate(&Recipe { seed, load: 0.9, nodes: 40, tasks: 20, apps: 400, ..Recipe::default() })
             .unwrap()
     };
-    finds(Kind::Split, ["no-delay", "timed-delay"], "locality.node_pct", workload);
+    finds(ExperimentKind::Split, ["no-delay", "timed-delay"], "locality.node_pct", workload);
 }
 
 /// Tasks of 1 to 8 CPU with no wish for a host, which last about 20 s.
@@ -152,7 +152,9 @@ fn mixed_sizes(seed: u64, load: f64) -> Workload {
 #[test]
 fn a_switchback_finds_that_best_fit_packs_better() {
     for metric in ["nodes_used_pct", "stranded_pct.cpu"] {
-        finds(Kind::Switchback, ["random", "best-fit"], metric, |seed| mixed_sizes(seed, 0.35));
+        finds(ExperimentKind::Switchback, ["random", "best-fit"], metric, |seed| {
+            mixed_sizes(seed, 0.35)
+        });
     }
 }
 
@@ -163,7 +165,7 @@ fn a_replay_finds_that_best_fit_packs_better() {
     let comparison = setup(&workload)
         .compare(
             &names.map(NamedSet::new),
-            &Terms { seeds: 3, fill: None, metric: None },
+            &CompareOptions { seeds: 3, fill: None, metric: None },
             |arm| sets[arm].instantiate(),
             || {},
         )
@@ -182,8 +184,11 @@ fn equal_arms_decide_exactly_as_no_experiment_does() {
             .unwrap();
     let (setup, set) = (setup(&workload), load("best-fit"));
     let plain = setup.replay(0, set.instantiate(), &mut ()).unwrap();
-    let rehearsal =
-        Rehearsal { plan: plan(Kind::Split, &setup, 0), share: 0.5, candidates: set.instantiate() };
+    let rehearsal = Rehearsal {
+        plan: plan(ExperimentKind::Split, &setup, 0),
+        share: 0.5,
+        candidates: set.instantiate(),
+    };
     let (split, _) = setup.rehearse(0, set.instantiate(), rehearsal, &mut (), |_| {}).unwrap();
     assert_eq!(split.decision_digest, plain.decision_digest);
 }

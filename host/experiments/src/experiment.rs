@@ -8,7 +8,9 @@ use crate::record::Period;
 use crate::shadow::Shadow;
 use crate::split::Split;
 use crate::switchback::Switchback;
-use crate::{BadPlan, Ending, Guardrail, Kind, Outcome, Plan, Record, ShadowTally, Subject};
+use crate::{
+    BadPlan, Ending, ExperimentKind, Guardrail, Outcome, Plan, Record, ShadowTally, Subject,
+};
 
 /// How often a shadow's answers are gathered while nothing else happens.
 const GATHER_MS: Millis = 1000;
@@ -61,15 +63,15 @@ impl Experiment {
         let (mut split, mut switchback, mut shadow) = (Split::default(), None, None);
         match record.plan.kind {
             _ if record.ending.is_some() => {}
-            Kind::Shadow => {
+            ExperimentKind::Shadow => {
                 let started = shadow.insert(Shadow::start(&record, candidates));
                 scheduler.set_sampler(Some(started.sampler(record.share())));
             }
-            Kind::Split => {
+            ExperimentKind::Split => {
                 scheduler.set_candidates(candidates);
                 split = Split::resume(subjects, scheduler.ledger_mut());
             }
-            Kind::Switchback => {
+            ExperimentKind::Switchback => {
                 scheduler.set_candidates(candidates);
                 switchback = Some(Switchback::open(&mut record, scheduler));
             }
@@ -112,15 +114,15 @@ impl Experiment {
                 changed |= self.split.observe(record, scheduler.ledger_mut(), *at, observation);
             }
         }
-        let trial = scheduler.policies().candidate_health();
-        let faulted = self.shadow.is_none() && record.faults < self.earlier_faults + trial.faults;
+        let health = scheduler.policies().candidate_health();
+        let faulted = self.shadow.is_none() && record.faults < self.earlier_faults + health.faults;
         if faulted {
-            record.faults = self.earlier_faults + trial.faults;
-            record.last_fault = trial.last_fault.as_ref().map(ToString::to_string);
+            record.faults = self.earlier_faults + health.faults;
+            record.last_fault = health.last_fault.as_ref().map(ToString::to_string);
         }
         if changed || faulted {
             self.changed = true;
-            if let Some(reason) = self.harm(faulted && trial.ejected) {
+            if let Some(reason) = self.harm(faulted && health.ejected) {
                 self.end(scheduler, Outcome::Halted, reason);
             }
         }
@@ -158,8 +160,10 @@ impl Experiment {
     pub fn end(&mut self, scheduler: &mut Scheduler, outcome: Outcome, reason: String) {
         match self.record.plan.kind {
             _ if !self.is_running() => {}
-            Kind::Shadow => scheduler.set_sampler(None),
-            Kind::Split | Kind::Switchback => scheduler.set_candidates(Vec::new()),
+            ExperimentKind::Shadow => scheduler.set_sampler(None),
+            ExperimentKind::Split | ExperimentKind::Switchback => {
+                scheduler.set_candidates(Vec::new())
+            }
         }
         (self.shadow, self.switchback, self.changed) = (None, None, true);
         self.split.clear();

@@ -6,7 +6,7 @@ use loomyard_core::policy::Hook;
 use crate::metric::{Metric, Verdict};
 use crate::record::Period;
 use crate::statistics::{self, ERROR_RATE, FEWEST_UNITS};
-use crate::{Kind, Record};
+use crate::{ExperimentKind, Record};
 
 /// The chance of a false warning about the arms' sizes, however often they are looked at.
 const MISMATCH_RATE: f64 = 0.001;
@@ -125,22 +125,26 @@ impl Record {
         let few = format!("Intervals need {FEWEST_UNITS} measured {} in each arm.", kind.units());
         let notes = [
             (
-                kind == Kind::Shadow,
+                kind == ExperimentKind::Shadow,
                 "A shadow shows faults, cost and disagreement, and not which policy is better.",
             ),
             (
-                kind == Kind::Split,
+                kind == ExperimentKind::Split,
                 "The arms share one cluster, so a split cannot measure packing or promotion, and one arm can gain at the other's cost. A switchback measures those.",
             ),
             (
-                kind == Kind::Split && fills(Hook::Promotion),
+                kind == ExperimentKind::Split && fills(Hook::Promotion),
                 "The candidate's promotion hook is not used in a split, so it is untested.",
             ),
             (
-                kind == Kind::Switchback,
+                kind == ExperimentKind::Switchback,
                 "Containers that outlive the wash-out carry one arm's decisions into the next window, which makes effects look smaller than they are.",
             ),
-            (kind != Kind::Shadow && arms.iter().any(|arm| arm.measured < FEWEST_UNITS), &few),
+            (
+                kind != ExperimentKind::Shadow
+                    && arms.iter().any(|arm| arm.measured < FEWEST_UNITS),
+                &few,
+            ),
         ];
         notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
     }

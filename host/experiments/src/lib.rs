@@ -21,7 +21,7 @@ mod wording;
 pub use experiment::Experiment;
 pub use findings::{ArmSize, Difference, Findings};
 pub use guardrail::Guardrail;
-pub use plan::{BadPlan, Kind, Plan};
+pub use plan::{BadPlan, ExperimentKind, Plan};
 pub use record::{Ending, Outcome, Record};
 pub use shadow::{Disagreement, HookAgreement, ShadowTally};
 pub use split::Subject;

@@ -14,7 +14,7 @@ const WINDOWS_MS: std::ops::RangeInclusive<Millis> = 100..=30 * 24 * 3_600_000;
 /// How the candidate meets the workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum ExperimentKind {
     /// It answers copies of questions, and decides nothing.
     Shadow,
     /// It decides for a share of new apps.
@@ -23,7 +23,7 @@ pub enum Kind {
     Switchback,
 }
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for ExperimentKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -33,7 +33,7 @@ impl std::fmt::Display for Kind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// Its kind.
-    pub kind: Kind,
+    pub kind: ExperimentKind,
     /// Only apps in this queue, or below it, take part.
     pub queue: Option<String>,
     /// Every metric that is judged.
@@ -57,7 +57,7 @@ pub(crate) fn require(holds: bool, cause: &str) -> Result<(), BadPlan> {
     if holds { Ok(()) } else { Err(BadPlan(cause.into())) }
 }
 
-impl Kind {
+impl ExperimentKind {
     /// The candidate's share, if none is given.
     pub fn usual_share(self) -> f64 {
         if self == Self::Shadow { 1.0 } else { 0.5 }
@@ -86,11 +86,11 @@ impl Kind {
 
 impl Plan {
     /// The usual terms for a kind, on a cluster with these resources.
-    pub fn new(kind: Kind, resources: &ResourceNames) -> Self {
+    pub fn new(kind: ExperimentKind, resources: &ResourceNames) -> Self {
         let (measured, window_ms, washout_ms): (&[&str], _, _) = match kind {
-            Kind::Shadow => (&[], 0, 0),
-            Kind::Split => (split::METRICS, 3_600_000, 0),
-            Kind::Switchback => (switchback::METRICS, 600_000, 120_000),
+            ExperimentKind::Shadow => (&[], 0, 0),
+            ExperimentKind::Split => (split::METRICS, 3_600_000, 0),
+            ExperimentKind::Switchback => (switchback::METRICS, 600_000, 120_000),
         };
         let resources = Vec::from_iter(resources.names());
         let names = Metric::names(&resources);
@@ -101,9 +101,9 @@ impl Plan {
 
     /// Sets the window and the wash-out, which is a fifth of the window unless it is given.
     pub fn time(&mut self, window: Option<Millis>, washout: Option<Millis>) -> Result<(), BadPlan> {
-        let switches = self.kind == Kind::Switchback;
+        let switches = self.kind == ExperimentKind::Switchback;
         require(switches || washout.is_none(), "only a switchback has a wash-out. Leave it out")?;
-        if self.kind == Kind::Shadow {
+        if self.kind == ExperimentKind::Shadow {
             return require(window.is_none(), "a shadow has no window. Leave it out");
         }
         self.window_ms = window.unwrap_or(self.window_ms);
@@ -131,12 +131,14 @@ impl Plan {
         found.and_then(|name| Metric::named(name)).ok_or_else(|| {
             let all = self.metrics.join(", ");
             BadPlan(match self.kind {
-                Kind::Shadow => "a shadow decides nothing, so it has faults and no metrics".into(),
-                Kind::Split => format!(
+                ExperimentKind::Shadow => {
+                    "a shadow decides nothing, so it has faults and no metrics".into()
+                }
+                ExperimentKind::Split => format!(
                     "a split measures one of {all}, and not `{given}`. Its arms share one cluster, \
                      so packing and promotion need a switchback"
                 ),
-                Kind::Switchback => {
+                ExperimentKind::Switchback => {
                     format!("a switchback measures one of {all}, and not `{given}`")
                 }
             })
@@ -145,11 +147,11 @@ impl Plan {
 
     pub(crate) fn check(&self, hooks: &[Hook]) -> Result<(), BadPlan> {
         require(
-            self.kind != Kind::Switchback || self.queue.is_none(),
+            self.kind != ExperimentKind::Switchback || self.queue.is_none(),
             "a switchback is of the whole cluster. Leave out the queue, or run a split",
         )?;
         require(
-            self.kind != Kind::Split || hooks != [Hook::Promotion],
+            self.kind != ExperimentKind::Split || hooks != [Hook::Promotion],
             "promotion ranks apps against each other, so a split cannot test it. Run a switchback",
         )
     }

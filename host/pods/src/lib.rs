@@ -2,7 +2,6 @@
 //!
 //! [`Placer`] turns what is watched into commands to the books, and grants into binds.
 
-mod hindrance;
 mod mapping;
 mod neighbours;
 mod node_rules;
@@ -11,6 +10,7 @@ mod placer;
 mod quantity;
 mod requests;
 mod selectors;
+mod unscheduled;
 mod volumes;
 
 pub use mapping::{Mapping, QueueBy, resource_name};

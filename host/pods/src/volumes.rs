@@ -2,10 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::hindrance::Hindrance;
 use crate::objects::{
     Claim, Csi, CsiNode, IN_TREE_DISKS, NodeSelector, PersistentVolume, Pod, Sources, Volume,
 };
+use crate::unscheduled::Unscheduled;
 
 const ZONE_LABELS: [&str; 2] = ["zone", "region"];
 
@@ -24,16 +24,16 @@ fn claim_key(pod: &Pod, volume: &Volume) -> String {
     }
 }
 
-fn refuse_in_tree(sources: &Sources) -> Result<(), Hindrance> {
+fn refuse_in_tree(sources: &Sources) -> Result<(), Unscheduled> {
     match IN_TREE_DISKS.iter().find(|kind| sources.contains_key(**kind)) {
-        Some(kind) => Err(Hindrance::unsupported(&format!("in-tree {kind} volumes"))),
+        Some(kind) => Err(Unscheduled::unsupported(&format!("in-tree {kind} volumes"))),
         None => Ok(()),
     }
 }
 
 impl Storage {
     /// The node must match every one of these.
-    pub fn selectors(&self, pod: &Pod) -> Result<Vec<NodeSelector>, Hindrance> {
+    pub fn selectors(&self, pod: &Pod) -> Result<Vec<NodeSelector>, Unscheduled> {
         let mut selectors = Vec::new();
         for volume in &pod.spec.volumes {
             refuse_in_tree(&volume.sources)?;
@@ -41,14 +41,14 @@ impl Storage {
             let claim =
                 self.claims.get(&key).filter(|claim| claim.metadata.deletion_timestamp.is_none());
             let claim = claim.ok_or_else(|| {
-                Hindrance::unschedulable(format!(
+                Unscheduled::unschedulable(format!(
                     "persistentvolumeclaim {key} is missing, or being deleted"
                 ))
             })?;
             let bound =
                 self.volumes.get(&claim.spec.volume_name).filter(|_| claim.status.phase == "Bound");
             let bound = bound.ok_or_else(|| {
-                Hindrance::unsupported(&format!(
+                Unscheduled::unsupported(&format!(
                     "WaitForFirstConsumer, so it waits until persistentvolumeclaim {key} is bound"
                 ))
             })?;

@@ -5,7 +5,7 @@ use loomyard_core::{
     LabelRule, Locality, Mode, Name, Notice, Preference, Request,
 };
 
-use crate::stage::{Client, Named, Stage};
+use crate::harness::{Client, Harness, NamedContainer};
 use crate::words::{self, Words};
 use crate::{Done, Step, Stop, nodes};
 
@@ -18,90 +18,96 @@ pub const STEPS: &[(&str, Step)] = &[
     ("name", name),
     ("start", start),
     ("blacklist", blacklist),
-    ("release", |stage, words| about(stage, words, |id, _| Ok(Request::Release(id)))),
-    ("decline", |stage, words| about(stage, words, |id, _| Ok(Request::Decline(id)))),
-    ("increase", |stage, words| change(stage, words, |words| words.size().map(Change::Increase))),
-    ("decrease", |stage, words| change(stage, words, |words| words.size().map(Change::Decrease))),
-    ("promote", |stage, words| change(stage, words, |_| Ok(Change::Promote))),
-    ("demote", |stage, words| change(stage, words, |_| Ok(Change::Demote))),
+    ("release", |harness, words| about(harness, words, |id, _| Ok(Request::Release(id)))),
+    ("decline", |harness, words| about(harness, words, |id, _| Ok(Request::Decline(id)))),
+    ("increase", |harness, words| {
+        change(harness, words, |words| words.size().map(Change::Increase))
+    }),
+    ("decrease", |harness, words| {
+        change(harness, words, |words| words.size().map(Change::Decrease))
+    }),
+    ("promote", |harness, words| change(harness, words, |_| Ok(Change::Promote))),
+    ("demote", |harness, words| change(harness, words, |_| Ok(Change::Demote))),
     ("successor", successor),
     ("progress", progress),
 ];
 
-fn app(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn app(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let name = words.next("an app")?;
     let limit = words.option("limit").map(words::size).transpose()?.unwrap_or_default();
     let spec =
         AppSpec { limit, ..AppSpec::new(name, words.option("queue").unwrap_or(DEFAULT_QUEUE)) };
-    let id = stage.ledger()?.register_app(spec)?;
-    let seen = stage.clients.get(name).filter(|known| known.id == id).map_or(0, |known| known.seen);
-    stage.clients.insert(name.into(), Client { id, seen });
+    let id = harness.ledger()?.register_app(spec)?;
+    let seen =
+        harness.clients.get(name).filter(|known| known.id == id).map_or(0, |known| known.seen);
+    harness.clients.insert(name.into(), Client { id, seen });
     Ok(())
 }
 
-fn finish(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    let id = stage.client(words.next("an app")?)?.id;
-    Ok(stage.ledger()?.finish_app(id)?)
+fn finish(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    let id = harness.client(words.next("an app")?)?.id;
+    Ok(harness.ledger()?.finish_app(id)?)
 }
 
 /// `as=` sends it for another app, `batch=` in a numbered batch, and `seen=` with an older view.
-fn send(stage: &mut Stage<'_>, words: &mut Words<'_>, app: &str, request: Request) -> Done {
-    let Client { id, seen } = *stage.client(words.option("as").unwrap_or(app))?;
+fn send(harness: &mut Harness<'_>, words: &mut Words<'_>, app: &str, request: Request) -> Done {
+    let Client { id, seen } = *harness.client(words.option("as").unwrap_or(app))?;
     let (seen, sequence) = (words.value("seen")?.unwrap_or(seen), words.value("batch")?);
     words.finish()?;
-    let Some(sequence) = sequence else { return Ok(stage.ledger()?.request(id, seen, request)?) };
-    let answers = stage.ledger()?.submit(id, Batch { sequence, seen, requests: vec![request] })?;
+    let Some(sequence) = sequence else { return Ok(harness.ledger()?.request(id, seen, request)?) };
+    let answers =
+        harness.ledger()?.submit(id, Batch { sequence, seen, requests: vec![request] })?;
     Ok(answers.iter().cloned().collect::<Result<(), _>>()?)
 }
 
 fn about(
-    stage: &mut Stage<'_>,
+    harness: &mut Harness<'_>,
     words: &mut Words<'_>,
     request: impl FnOnce(ContainerId, &mut Words<'_>) -> Result<Request, Stop>,
 ) -> Done {
-    let container = stage.container(words)?;
+    let container = harness.container(words)?;
     let request = request(container.id, words)?;
-    send(stage, words, &container.app, request)
+    send(harness, words, &container.app, request)
 }
 
 fn change(
-    stage: &mut Stage<'_>,
+    harness: &mut Harness<'_>,
     words: &mut Words<'_>,
     change: fn(&mut Words<'_>) -> Result<Change, Stop>,
 ) -> Done {
-    about(stage, words, |id, words| {
+    about(harness, words, |id, words| {
         Ok(Request::Change(id, words.value("version")?, change(words)?))
     })
 }
 
-fn successor(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    let (container, key) = (stage.container(words)?, stage.ask_key(words.next("an ask")?));
-    send(stage, words, &container.app, Request::Successor(container.id, key))
+fn successor(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    let (container, key) = (harness.container(words)?, harness.ask_key(words.next("an ask")?));
+    send(harness, words, &container.app, Request::Successor(container.id, key))
 }
 
-fn progress(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    about(stage, words, |id, words| {
+fn progress(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    about(harness, words, |id, words| {
         let share: f64 = words::value("share", words.next("a share from 0 to 1")?)?;
         Ok(Request::progress(id, share))
     })
 }
 
-fn blacklist(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn blacklist(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let app = words.next("an app")?;
     let places = words.remaining().into_iter().map(Name::from).collect();
-    send(stage, words, app, Request::Blacklist(places))
+    send(harness, words, app, Request::Blacklist(places))
 }
 
-fn ask(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn ask(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let (app, name) = (words.next("an app")?, words.next("a name for the ask")?);
-    let request = Request::Ask(stage.ask_key(name), spec(words)?, demand(words)?);
-    send(stage, words, app, request)
+    let request = Request::Ask(harness.ask_key(name), spec(words)?, demand(words)?);
+    send(harness, words, app, request)
 }
 
-fn recount(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn recount(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let (app, name) = (words.next("an app")?, words.next("an ask")?);
-    let request = Request::Recount(stage.ask_key(name), demand(words)?);
-    send(stage, words, app, request)
+    let request = Request::Recount(harness.ask_key(name), demand(words)?);
+    send(harness, words, app, request)
 }
 
 fn spec(words: &mut Words<'_>) -> Result<AskSpec, Stop> {
@@ -141,34 +147,35 @@ fn demand(words: &mut Words<'_>) -> Result<Demand, Stop> {
 }
 
 /// With `unseen`, the reply is lost on its way to the app.
-fn collect(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn collect(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let (unseen, app) = (words.flag("unseen"), words.next("an app")?);
-    hand_over(stage, app, !unseen)?;
-    bind(stage, app, &words.remaining())
+    hand_over(harness, app, !unseen)?;
+    bind(harness, app, &words.remaining())
 }
 
-fn hand_over(stage: &mut Stage<'_>, app: &str, arrives: bool) -> Done {
-    let Client { id, seen } = *stage.client(app)?;
-    let mail = stage.ledger()?.collect(id, seen)?.map(|(number, notice)| (number, notice.clone()));
+fn hand_over(harness: &mut Harness<'_>, app: &str, arrives: bool) -> Done {
+    let Client { id, seen } = *harness.client(app)?;
+    let mail =
+        harness.ledger()?.collect(id, seen)?.map(|(number, notice)| (number, notice.clone()));
     for (number, notice) in mail.filter(|_| arrives).collect::<Vec<_>>() {
-        stage.client(app)?.seen = number;
+        harness.client(app)?.seen = number;
         if let Notice::Granted(.., permit) | Notice::Increase(permit) = notice {
-            stage.permits.push(permit);
+            harness.permits.push(permit);
         }
     }
     Ok(())
 }
 
-fn name(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn name(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let app = words.next("an app")?;
-    bind(stage, app, &words.remaining())
+    bind(harness, app, &words.remaining())
 }
 
 /// Names an app's new containers, oldest first. There must be exactly as many as there are names.
-fn bind(stage: &mut Stage<'_>, app: &str, names: &[&str]) -> Done {
-    let id = stage.client(app)?.id;
-    let known: Vec<_> = stage.containers.values().map(|named| named.id).collect();
-    let ledger = stage.ledger()?;
+fn bind(harness: &mut Harness<'_>, app: &str, names: &[&str]) -> Done {
+    let id = harness.client(app)?.id;
+    let known: Vec<_> = harness.containers.values().map(|named| named.id).collect();
+    let ledger = harness.ledger()?;
     let new = ledger.containers().filter(|own| own.app == id && !known.contains(&own.id));
     let mut new: Vec<_> = new.map(|own| (own.id, ledger.node(own.node).name.to_string())).collect();
     new.sort();
@@ -178,26 +185,26 @@ fn bind(stage: &mut Stage<'_>, app: &str, names: &[&str]) -> Done {
         return Err(Stop::mismatch(format!("{} new containers", names.len()), actual));
     }
     for (name, (id, node)) in names.iter().zip(new) {
-        stage.containers.insert((*name).into(), Named { id, app: app.into(), node });
+        harness.containers.insert((*name).into(), NamedContainer { id, app: app.into(), node });
     }
     Ok(())
 }
 
 /// Asks for one container, collects it, launches it and has its node report.
-fn start(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn start(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let (app, name) = (words.next("an app")?, words.next("a name for the container")?);
     let (mut spec, mut demand, on) = (spec(words)?, Demand::anywhere(1), words.option("on"));
     if let Some(node) = on {
         (spec.widest, demand.hosts) = (Locality::Node, [(node.into(), 1)].into());
     }
-    let request = Request::Ask(stage.ask_key(name), spec, demand);
-    send(stage, words, app, request)?;
-    if let Some(node) = on.filter(|_| stage.config.mode == Mode::Heartbeat) {
-        nodes::exchange(stage, node)?;
+    let request = Request::Ask(harness.ask_key(name), spec, demand);
+    send(harness, words, app, request)?;
+    if let Some(node) = on.filter(|_| harness.config.mode == Mode::Heartbeat) {
+        nodes::exchange(harness, node)?;
     }
-    stage.settle()?;
-    hand_over(stage, app, true)?;
-    bind(stage, app, &[name])?;
-    stage.perform(&format!("launch {name}"))?;
-    nodes::exchange(stage, &stage.named(name)?.node)
+    harness.settle()?;
+    hand_over(harness, app, true)?;
+    bind(harness, app, &[name])?;
+    harness.perform(&format!("launch {name}"))?;
+    nodes::exchange(harness, &harness.named(name)?.node)
 }

@@ -4,7 +4,7 @@ use loomyard_core::ledger::Wish;
 use loomyard_core::policy::Hook;
 use loomyard_core::{Event, Ledger, Resources, Sighting};
 
-use crate::stage::{Named, Stage};
+use crate::harness::{Harness, NamedContainer};
 use crate::words::{self, Words};
 use crate::{Done, Step, Stop};
 
@@ -36,38 +36,38 @@ impl Facts {
 }
 
 /// The step must be turned down by this rule, and leave the books as they were.
-fn refused(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn refused(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let rest = words.take_rest();
     let (rule, step) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
     let (rule, step) = (rule.trim_end_matches(':'), step.trim());
     if step.to_lowercase().starts_with("refused") {
         return Err(Stop::mismatch("a step that can be refused", "`refused` again"));
     }
-    let books = |stage: &mut Stage<'_>| -> Result<_, Stop> {
-        Ok(serde_json::to_value(stage.ledger()?.snapshot()).unwrap_or_default())
+    let books = |harness: &mut Harness<'_>| -> Result<_, Stop> {
+        Ok(serde_json::to_value(harness.ledger()?.snapshot()).unwrap_or_default())
     };
-    let before = books(stage)?;
-    match stage.perform(step) {
+    let before = books(harness)?;
+    match harness.perform(step) {
         Ok(()) => Err(Stop::mismatch(rule, "no refusal")),
         Err(Stop::Refused(actual, why)) if !actual.eq_ignore_ascii_case(rule) => {
             Err(Stop::mismatch(rule, format!("{actual}: {why}")))
         }
         // A batch is taken, and numbered, even when its request is refused.
-        Err(Stop::Refused(..)) if step.contains("batch=") || books(stage)? == before => Ok(()),
+        Err(Stop::Refused(..)) if step.contains("batch=") || books(harness)? == before => Ok(()),
         Err(Stop::Refused(..)) => Err(Stop::mismatch("a refusal that changes nothing", "a change")),
         Err(mismatch) => Err(mismatch),
     }
 }
 
-fn expect(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn expect(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let mut facts = Facts::default();
     match words.next("what to check")? {
-        "cluster" => of_cluster(stage, &mut facts)?,
-        "node" => of_node(stage, words.next("a node")?, &mut facts)?,
-        "queue" => of_queue(stage.ledger()?, words.next("a queue")?, &mut facts)?,
-        "app" => of_app(stage, words.next("an app")?, &mut facts)?,
-        "ask" => of_ask(stage, words.next("an app")?, words.next("an ask")?, &mut facts)?,
-        name => of_container(stage, &stage.named(name)?, &mut facts)?,
+        "cluster" => of_cluster(harness, &mut facts)?,
+        "node" => of_node(harness, words.next("a node")?, &mut facts)?,
+        "queue" => of_queue(harness.ledger()?, words.next("a queue")?, &mut facts)?,
+        "app" => of_app(harness, words.next("an app")?, &mut facts)?,
+        "ask" => of_ask(harness, words.next("an app")?, words.next("an ask")?, &mut facts)?,
+        name => of_container(harness, &harness.named(name)?, &mut facts)?,
     }
     let wanted = words.all_options();
     let (mut differs, mut actual) = (wanted.is_empty(), Vec::new());
@@ -90,13 +90,13 @@ fn expect(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     if differs { Err(mismatch()) } else { Ok(()) }
 }
 
-fn of_cluster(stage: &mut Stage<'_>, facts: &mut Facts) -> Done {
-    let count = |counted: fn(&Event) -> bool| stage.events.iter().filter(|e| counted(e)).count();
+fn of_cluster(harness: &mut Harness<'_>, facts: &mut Facts) -> Done {
+    let count = |counted: fn(&Event) -> bool| harness.events.iter().filter(|e| counted(e)).count();
     facts
         .text("increases", count(|event| matches!(event, Event::Increased(_))))
         .text("rollbacks", count(|event| matches!(event, Event::RolledBack(_))))
         .text("reuses", count(|event| matches!(event, Event::Granted { reused: true, .. })));
-    let scheduler = stage.scheduler()?;
+    let scheduler = harness.scheduler()?;
     let (ledger, policies) = (scheduler.ledger(), scheduler.policies());
     let root = &ledger.queues()[0];
     let of_asks = ledger.asks().map(|ask| {
@@ -122,11 +122,11 @@ fn of_cluster(stage: &mut Stage<'_>, facts: &mut Facts) -> Done {
     Ok(())
 }
 
-fn of_node(stage: &mut Stage<'_>, name: &str, facts: &mut Facts) -> Done {
-    let agent = &stage.machine(name)?.agent;
+fn of_node(harness: &mut Harness<'_>, name: &str, facts: &mut Facts) -> Done {
+    let agent = &harness.machine(name)?.agent;
     let queued = agent.containers().filter(|(_, seen)| matches!(seen, Sighting::Queued(_))).count();
     facts.text("queued", queued).text("running", agent.containers().count() - queued);
-    let node = stage.ledger()?.find_node(name);
+    let node = harness.ledger()?.find_node(name);
     facts.text("live", node.is_some_and(|node| node.live));
     if let Some(books) = node.map(|node| &node.books) {
         let reserved = books.reservation.as_ref().map(|kept| kept.size.clone());
@@ -155,8 +155,8 @@ fn of_queue(ledger: &Ledger, name: &str, facts: &mut Facts) -> Done {
     Ok(())
 }
 
-fn of_app(stage: &mut Stage<'_>, name: &str, facts: &mut Facts) -> Done {
-    let ledger = stage.ledger()?;
+fn of_app(harness: &mut Harness<'_>, name: &str, facts: &mut Facts) -> Done {
+    let ledger = harness.ledger()?;
     let app = ledger.find_app(name);
     facts.text("running", app.is_some());
     if let Some(app) = app {
@@ -169,9 +169,9 @@ fn of_app(stage: &mut Stage<'_>, name: &str, facts: &mut Facts) -> Done {
     Ok(())
 }
 
-fn of_ask(stage: &mut Stage<'_>, app: &str, name: &str, facts: &mut Facts) -> Done {
-    let (app, key) = (stage.client(app)?.id, stage.ask_key(name));
-    let ledger = stage.ledger()?;
+fn of_ask(harness: &mut Harness<'_>, app: &str, name: &str, facts: &mut Facts) -> Done {
+    let (app, key) = (harness.client(app)?.id, harness.ask_key(name));
+    let ledger = harness.ledger()?;
     let ask = ledger.ask(app, key);
     facts.text("pending", ask.map_or(0, |ask| ask.pending));
     facts.text("uncollected", ask.map_or(0, |ask| ask.books.undelivered));
@@ -187,13 +187,13 @@ fn of_ask(stage: &mut Stage<'_>, app: &str, name: &str, facts: &mut Facts) -> Do
     Ok(())
 }
 
-fn of_container(stage: &mut Stage<'_>, named: &Named, facts: &mut Facts) -> Done {
-    let exit = stage.events.iter().find_map(|event| match event {
+fn of_container(harness: &mut Harness<'_>, named: &NamedContainer, facts: &mut Facts) -> Done {
+    let exit = harness.events.iter().find_map(|event| match event {
         Event::Ended(id, exit) if *id == named.id => Some(*exit),
         _ => None,
     });
     facts.text("node", &named.node).maybe("exit", exit);
-    let seen = stage.machine(&named.node)?.agent.containers().find(|(id, _)| *id == named.id);
+    let seen = harness.machine(&named.node)?.agent.containers().find(|(id, _)| *id == named.id);
     match seen.map(|(_, sighting)| sighting) {
         Some(Sighting::Queued(status)) => {
             facts.text("on-node", "queued").size("enforced", &status.size)
@@ -203,7 +203,7 @@ fn of_container(stage: &mut Stage<'_>, named: &Named, facts: &mut Facts) -> Done
         }
         _ => facts.text("on-node", "absent").size("enforced", &Resources::ZERO),
     };
-    let Some(container) = stage.ledger()?.container(named.id) else {
+    let Some(container) = harness.ledger()?.container(named.id) else {
         facts.text("stage", "gone").size("charge", &Resources::ZERO);
         return Ok(());
     };

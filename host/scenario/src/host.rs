@@ -5,7 +5,7 @@ use loomyard_core::{
 };
 use serde_json::Value;
 
-use crate::stage::{Named, Stage};
+use crate::harness::{Harness, NamedContainer};
 use crate::words::{self, Words};
 use crate::{Done, Step, Stop};
 
@@ -16,38 +16,42 @@ pub const STEPS: &[(&str, Step)] = &[
     ("wait", wait),
     ("restart", restart),
     ("rebuild", rebuild),
-    ("cordon", |stage, words| Ok(stage.ledger()?.cordon(&words.next("a node")?.into(), true)?)),
-    ("uncordon", |stage, words| {
-        Ok(stage.ledger()?.cordon(&words.next("a node")?.into(), false)?)
+    ("cordon", |harness, words| {
+        Ok(harness.ledger()?.cordon(&words.next("a node")?.into(), true)?)
     }),
-    ("remove", |stage, words| Ok(stage.ledger()?.remove_node(&words.next("a node")?.into())?)),
-    ("kill", |stage, words| on_container(stage, words, Ledger::kill)),
-    ("commit", |stage, words| on_container(stage, words, Ledger::commit)),
-    ("reject", |stage, words| on_container(stage, words, Ledger::reject)),
-    ("ended", |stage, words| {
-        on_container(stage, words, |books, id| books.ended(id, Exit::Succeeded))
+    ("uncordon", |harness, words| {
+        Ok(harness.ledger()?.cordon(&words.next("a node")?.into(), false)?)
+    }),
+    ("remove", |harness, words| {
+        Ok(harness.ledger()?.remove_node(&words.next("a node")?.into())?)
+    }),
+    ("kill", |harness, words| on_container(harness, words, Ledger::kill)),
+    ("commit", |harness, words| on_container(harness, words, Ledger::commit)),
+    ("reject", |harness, words| on_container(harness, words, Ledger::reject)),
+    ("ended", |harness, words| {
+        on_container(harness, words, |books, id| books.ended(id, Exit::Succeeded))
     }),
     ("adopt", adopt),
 ];
 
 fn on_container(
-    stage: &mut Stage<'_>,
+    harness: &mut Harness<'_>,
     words: &mut Words<'_>,
     command: fn(&mut Ledger, loomyard_core::ContainerId) -> Result<(), loomyard_core::Refusal>,
 ) -> Done {
-    let container = stage.container(words)?;
-    Ok(command(stage.ledger()?, container.id)?)
+    let container = harness.container(words)?;
+    Ok(command(harness.ledger()?, container.id)?)
 }
 
-fn settings<'a>(stage: &'a mut Stage<'_>) -> Result<&'a mut Config, Stop> {
-    match stage.scheduler {
-        None => Ok(&mut stage.config),
+fn settings<'a>(harness: &'a mut Harness<'_>) -> Result<&'a mut Config, Stop> {
+    match harness.scheduler {
+        None => Ok(&mut harness.config),
         Some(_) => Err(Stop::mismatch("settings before every other step", "a later one")),
     }
 }
 
-fn config(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    let config = settings(stage)?;
+fn config(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    let config = settings(harness)?;
     let custody = words.value::<Custody>("custody")?.unwrap_or(config.custody);
     let seed = words.value("seed")?.unwrap_or(config.seed);
     let invalid = |error| Stop::mismatch("a setting of [scheduler]", error);
@@ -66,8 +70,8 @@ fn config(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     Ok(())
 }
 
-fn queue(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    settings(stage)?.queues.push(QueueConfig {
+fn queue(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    settings(harness)?.queues.push(QueueConfig {
         cap: Default::default(),
         name: words.next("a queue")?.into(),
         guaranteed: words.value("guaranteed")?,
@@ -77,53 +81,55 @@ fn queue(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
     Ok(())
 }
 
-fn policy(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn policy(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let set = words.take_rest();
-    stage.install(Some(set))?;
-    stage.sets.push(set.into());
+    harness.install(Some(set))?;
+    harness.sets.push(set.into());
     Ok(())
 }
 
 /// Timers fire at their own times, and the scheduler runs after each.
-fn wait(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
-    let until = stage.ledger()?.now().saturating_add(words::duration(words.take_rest())?);
-    while let Some(due) = stage.ledger()?.next_deadline().filter(|due| *due < until) {
-        stage.ledger()?.advance(due);
-        stage.settle()?;
+fn wait(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    let until = harness.ledger()?.now().saturating_add(words::duration(words.take_rest())?);
+    while let Some(due) = harness.ledger()?.next_deadline().filter(|due| *due < until) {
+        harness.ledger()?.advance(due);
+        harness.settle()?;
     }
-    stage.ledger()?.advance(until);
+    harness.ledger()?.advance(until);
     Ok(())
 }
 
 /// The snapshot goes through text, so that only what is durable survives.
-fn restart(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
-    let stored = serde_json::to_string(&stage.ledger()?.snapshot());
+fn restart(harness: &mut Harness<'_>, _: &mut Words<'_>) -> Done {
+    let stored = serde_json::to_string(&harness.ledger()?.snapshot());
     let snapshot: Result<Vec<_>, _> = stored.and_then(|text| serde_json::from_str(&text));
     let snapshot = snapshot.map_err(|error| Stop::mismatch("books that can be stored", error))?;
-    stage.start(Ledger::restore(stage.config.clone(), &words::names(), snapshot))
+    harness.start(Ledger::restore(harness.config.clone(), &words::names(), snapshot))
 }
 
-fn rebuild(stage: &mut Stage<'_>, _: &mut Words<'_>) -> Done {
-    let (now, Epoch(epoch)) = (stage.ledger()?.now(), stage.ledger()?.epoch());
-    stage.start(Ledger::new(stage.config.clone(), words::names(), Epoch(epoch + 1)))?;
-    stage.ledger()?.advance(now);
+fn rebuild(harness: &mut Harness<'_>, _: &mut Words<'_>) -> Done {
+    let (now, Epoch(epoch)) = (harness.ledger()?.now(), harness.ledger()?.epoch());
+    harness.start(Ledger::new(harness.config.clone(), words::names(), Epoch(epoch + 1)))?;
+    harness.ledger()?.advance(now);
     Ok(())
 }
 
-fn adopt(stage: &mut Stage<'_>, words: &mut Words<'_>) -> Done {
+fn adopt(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let opportunistic = words.flag("opportunistic");
     let (app, name) = (words.next("an app")?, words.next("a container")?);
     let (size, node) = (words.size()?, words.option("on").unwrap_or_default());
     let origin = Origin {
         app: app.into(),
         queue: words.option("queue").unwrap_or(DEFAULT_QUEUE).into(),
-        ask: stage.ask_key(name),
+        ask: harness.ask_key(name),
         priority: 0,
         devices: Default::default(),
     };
     let execution = if opportunistic { Execution::Opportunistic } else { Execution::Guaranteed };
     let adoption = Adoption { name: name.into(), node: node.into(), size, execution, origin };
-    let id = stage.ledger()?.adopt(adoption)?;
-    stage.containers.insert(name.into(), Named { id, app: app.into(), node: node.into() });
+    let id = harness.ledger()?.adopt(adoption)?;
+    harness
+        .containers
+        .insert(name.into(), NamedContainer { id, app: app.into(), node: node.into() });
     Ok(())
 }

@@ -4,18 +4,18 @@
 
 mod apps;
 mod expect;
+mod harness;
 mod host;
 mod nodes;
 mod parse;
-mod stage;
 mod words;
 
 use loomyard_core::Config;
 use loomyard_core::policy::Policy;
 use serde::Serialize;
 
+use harness::Harness;
 pub use parse::{ParseError, parse};
-use stage::Stage;
 use words::Words;
 
 /// Loads a set of policies or, given none, the set that every scenario starts with.
@@ -53,7 +53,7 @@ enum Stop {
 }
 
 type Done = Result<(), Stop>;
-type Step = fn(&mut Stage<'_>, &mut Words<'_>) -> Done;
+type Step = fn(&mut Harness<'_>, &mut Words<'_>) -> Done;
 
 impl Stop {
     fn mismatch(expected: impl ToString, actual: impl ToString) -> Self {
@@ -79,9 +79,9 @@ fn step_for(verb: &str) -> Option<Step> {
 impl Scenario {
     /// Runs it against the real core. The scheduler runs, and is audited, after every step.
     pub fn run(&self, config: &Config, load: Loader<'_>) -> Result<(), Failure> {
-        let mut stage = Stage::new(config.clone(), load);
+        let mut harness = Harness::new(config.clone(), load);
         for (line, step) in &self.steps {
-            let (expected, actual) = match stage.perform(step).and_then(|()| stage.settle()) {
+            let (expected, actual) = match harness.perform(step).and_then(|()| harness.settle()) {
                 Ok(()) => continue,
                 Err(Stop::Mismatch { expected, actual }) => (expected, actual),
                 Err(Stop::Refused(rule, why)) => ("no refusal".into(), format!("{rule}: {why}")),

@@ -61,17 +61,17 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
     workload.synthetic = true;
     let nodes: Vec<_> = (0..recipe.nodes).map(Node::numbered).collect();
     let hosts = nodes.iter().map(|node| workload.hosts.mention(&node.name, None));
-    let mut maker = Maker {
+    let mut generator = Generator {
         random: Xoshiro256PlusPlus::seed_from_u64(recipe.seed),
         hosts: hosts.collect::<Result<_, _>>()?,
         mean_tasks: recipe.tasks,
     };
-    let kinds: &[Kind] = match recipe.mix {
-        Mix::Mapreduce => &[Maker::mapreduce],
+    let patterns: &[AppPattern] = match recipe.mix {
+        Mix::Mapreduce => &[Generator::mapreduce],
         Mix::Lifecycle => LIFECYCLE,
     };
     let apps = (0..recipe.apps).map(|index| {
-        let (queue, stages) = kinds[index % kinds.len()](&mut maker)?;
+        let (queue, stages) = patterns[index % patterns.len()](&mut generator)?;
         Ok(App::new(format!("app-{index}"), queue, 0, stages))
     });
     let apps = apps.collect::<Result<Vec<_>, Invalid>>()?;
@@ -81,7 +81,7 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
     let mut now = 0.0;
     for mut app in apps {
         app.submit_ms = now as Millis;
-        now += maker.random.sample::<f64, _>(Exp1) * span_ms / recipe.apps as f64;
+        now += generator.random.sample::<f64, _>(Exp1) * span_ms / recipe.apps as f64;
         if recipe.mix == Mix::Lifecycle {
             app.allocation_latency_ms = Some(500);
             app.stages.iter_mut().for_each(|stage| stage.launch_latency_ms = Some(300));
@@ -91,7 +91,7 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
     for (index, mut node) in nodes.into_iter().enumerate() {
         node.capacity = Some(size(NODE_CORES, 32));
         if recipe.mix == Mix::Lifecycle && index.is_multiple_of(FAILING_NODE) {
-            let at_ms = (span_ms * maker.random.random_range(0.2..0.8)) as Millis;
+            let at_ms = (span_ms * generator.random.random_range(0.2..0.8)) as Millis;
             node.outages.push(Outage { at_ms, back_ms: Some(at_ms + 60_000) });
         }
         workload.add_node(node)?;
@@ -119,26 +119,26 @@ impl Recipe {
 }
 
 /// Makes one app's queue and stages.
-type Kind = fn(&mut Maker) -> Result<(&'static str, Vec<Stage>), Invalid>;
+type AppPattern = fn(&mut Generator) -> Result<(&'static str, Vec<Stage>), Invalid>;
 
 /// Apps take these kinds in turn, so that even a small workload has them all.
-const LIFECYCLE: &[Kind] = &[
-    Maker::mapreduce,
-    Maker::short_tasks,
-    Maker::elastic,
-    |maker| maker.opportunistic(Promotion::Allowed),
-    Maker::with_shuffle_servers,
-    Maker::choosy,
-    |maker| maker.opportunistic(Promotion::Requested),
+const LIFECYCLE: &[AppPattern] = &[
+    Generator::mapreduce,
+    Generator::short_tasks,
+    Generator::elastic,
+    |generator| generator.opportunistic(Promotion::Allowed),
+    Generator::with_shuffle_servers,
+    Generator::choosy,
+    |generator| generator.opportunistic(Promotion::Requested),
 ];
 
-struct Maker {
+struct Generator {
     random: Xoshiro256PlusPlus,
     hosts: Vec<HostId>,
     mean_tasks: usize,
 }
 
-impl Maker {
+impl Generator {
     fn mapreduce(&mut self) -> Result<(&'static str, Vec<Stage>), Invalid> {
         let maps = self.task_count();
         let memory = self.random.random_range(1..=4);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use loomyard_core::{ResourceNames, Size};
-use loomyard_experiments::{Kind, Plan};
+use loomyard_experiments::{ExperimentKind, Plan};
 use loomyard_pods::Quantity;
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{decode_token, encode_token};
@@ -35,7 +35,7 @@ fn size(text: &str) -> Option<()> {
 }
 
 fn plan() -> Plan {
-    Plan::new(Kind::Switchback, &ResourceNames::default())
+    Plan::new(ExperimentKind::Switchback, &ResourceNames::default())
 }
 
 fn guardrail(text: &str) -> Option<()> {

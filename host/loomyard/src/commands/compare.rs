@@ -4,7 +4,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use loomyard_sandbox::Sandbox;
 use loomyard_sim::Setup;
-use loomyard_sim::compare::{Comparison, Terms};
+use loomyard_sim::compare::{CompareOptions, Comparison};
 use loomyard_sim::report::{self, Provenance};
 use rayon::prelude::*;
 
@@ -38,8 +38,9 @@ impl Args {
         let config = self.run.config(common)?;
         let (sandbox, workload) = (config.sandbox()?, self.source.read(&config)?);
         let setup = self.source.set_up(&workload, config)?;
-        let terms = Terms { seeds: self.seeds, fill: self.run.fill, metric: self.metric };
-        let compared = Compared::run(&setup, &sandbox, &self.sets, &terms, self.source.title())?;
+        let options =
+            CompareOptions { seeds: self.seeds, fill: self.run.fill, metric: self.metric };
+        let compared = Compared::run(&setup, &sandbox, &self.sets, &options, self.source.title())?;
         compared.present(common, report)
     }
 }
@@ -54,15 +55,15 @@ impl Compared {
         setup: &Setup<'_>,
         sandbox: &Sandbox,
         sets: &[String],
-        terms: &Terms,
+        options: &CompareOptions,
         title: String,
     ) -> Result<Self> {
         let loaded = sets.par_iter().map(|set| sandbox.load_over_defaults(Some(set)));
         let (loaded, sets) = (loaded.collect::<Result<Vec<_>, _>>()?, provenance::named(sets));
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} runs, {eta}")?;
-        let bar = ProgressBar::new(terms.seeds * sets.len() as u64).with_style(style);
+        let bar = ProgressBar::new(options.seeds * sets.len() as u64).with_style(style);
         let comparison =
-            setup.compare(&sets, terms, |arm| loaded[arm].instantiate(), || bar.inc(1));
+            setup.compare(&sets, options, |arm| loaded[arm].instantiate(), || bar.inc(1));
         bar.finish_and_clear();
         let entries =
             sets.into_iter().zip(&loaded).map(|(set, own)| (set.label, provenance::policies(own)));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use loomyard_sim::compare::Terms;
+use loomyard_sim::compare::CompareOptions;
 use loomyard_sim::synthetic::{Recipe, generate};
 use loomyard_sim::{Setup, SimConfig};
 
@@ -38,8 +38,9 @@ impl Args {
              loomyard compare demo.jsonl {} --jitter 0.1 --report loomyard-demo.html\n",
             SETS.join(" ")
         ));
-        let (sets, terms) =
-            (SETS.map(String::from), Terms { seeds: SEEDS, fill: None, metric: None });
-        Compared::run(&setup, &sandbox, &sets, &terms, "demo".into())?.present(common, Some(report))
+        let (sets, options) =
+            (SETS.map(String::from), CompareOptions { seeds: SEEDS, fill: None, metric: None });
+        Compared::run(&setup, &sandbox, &sets, &options, "demo".into())?
+            .present(common, Some(report))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use loomyard_experiments::Kind;
+use loomyard_experiments::ExperimentKind;
 use loomyard_server::wire::{Disagreements, Experiment, Experiments, Proposal, Share, Terms};
 use loomyard_sim::printable;
 
@@ -53,8 +53,8 @@ struct Start {
     /// The candidate: policies joined by `+`. Other hooks keep what is running
     set: String,
     /// A shadow only watches. A split takes some new apps, and a switchback some time windows
-    #[arg(long, value_parser = super::one_of::<Kind>(&["shadow", "split", "switchback"]))]
-    kind: Kind,
+    #[arg(long, value_parser = super::one_of::<ExperimentKind>(&["shadow", "split", "switchback"]))]
+    kind: ExperimentKind,
     /// The candidate's share of apps or windows [default: 0.5], or of questions [default: 1]
     #[arg(long, value_name = "FRACTION", value_parser = number_within(0.0, 1.0, "0.1"))]
     share: Option<f64>,
@@ -154,7 +154,7 @@ fn status(experiment: &Experiment) -> String {
     let [window, washout] =
         [experiment.window_ms, experiment.washout_ms].map(|ms| duration(ms as f64));
     rows.extend(
-        (*kind == Kind::Switchback)
+        (*kind == ExperimentKind::Switchback)
             .then(|| ("Windows", format!("{window}, with a wash-out of {washout}"))),
     );
     rows.extend(experiment.arms.iter().map(|size| {

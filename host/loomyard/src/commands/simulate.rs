@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use loomyard_core::ResourceNames;
 use loomyard_core::policy::Hook;
-use loomyard_experiments::{HookAgreement, Kind, Plan};
+use loomyard_experiments::{ExperimentKind, HookAgreement, Plan};
 use loomyard_sandbox::PolicySet;
 use loomyard_sim::report::{self, Provenance};
 use loomyard_sim::results::{AppResult, CsvTable, Observer, TaskResult};
@@ -160,7 +160,8 @@ impl Args {
         let Some(shadow) = shadow else {
             return Ok((setup.run(self.run.fill, seed, policies, observer)?, Agreements::new()));
         };
-        let (plan, candidates) = (Plan::new(Kind::Shadow, setup.names()), shadow.instantiate());
+        let (plan, candidates) =
+            (Plan::new(ExperimentKind::Shadow, setup.names()), shadow.instantiate());
         let rehearsal = Rehearsal { plan, share: 1.0, candidates };
         let (summary, record) = setup.rehearse(seed, policies, rehearsal, observer, |_| {})?;
         Ok((summary, record.shadow.hooks))

@@ -50,7 +50,7 @@ pub fn summary<'a>(
         rows.push((label, join(shares.iter().map(|(name, pct)| format!("{name} {pct:.2}%")))));
     }
     rows.extend(lifecycle(&summary.lifecycle));
-    rows.extend(troubles(summary));
+    rows.extend(problems(summary));
     rows.extend(shadow.map(|(hook, own)| ("Shadow", agreement(*hook, own))));
     rows.push(("Digest", format!("{} (seed {})", summary.decision_digest, summary.seed)));
     rows.extend(summary.assumptions.iter().map(|assumption| ("Assumed", assumption.clone())));
@@ -115,7 +115,7 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
     (!text.is_empty()).then_some(("Lifecycle", text))
 }
 
-fn troubles(summary: &Summary) -> Vec<(&'static str, String)> {
+fn problems(summary: &Summary) -> Vec<(&'static str, String)> {
     let unplaced = unplaced(&summary.unplaced);
     let faults = summary.faults.iter().map(|fault| {
         let tally = fault_tally(&fault.policy, fault.count, fault.kind, fault.ejected);

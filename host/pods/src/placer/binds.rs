@@ -8,9 +8,9 @@ use std::sync::Arc;
 use loomyard_core::{Arm, Event, Exit, Ledger, Name};
 
 use super::waiting::back_off;
-use super::{Placer, PodRef, Standing, Tracked};
-use crate::hindrance::Hindrance;
+use super::{Placer, PodRef, PodState, TrackedPod};
 use crate::node_rules::Rules;
+use crate::unscheduled::Unscheduled;
 
 /// A request to make.
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ pub(super) struct Binding {
     revision: u64,
     arm: Arm,
     /// The placer's count when the node was chosen.
-    strangers: u64,
+    placed_by_others: u64,
     /// How often it has been sent.
     attempts: u32,
     in_flight: bool,
@@ -60,10 +60,16 @@ impl Placer {
             world.place(&node, &known.pod);
             let revision = ledger.container(container).map_or(0, |granted| granted.revision);
             let arm = ledger.arm_of(app);
-            let strangers = self.strangers;
-            let binding =
-                Some(Binding { rules, revision, arm, strangers, attempts: 0, in_flight: false });
-            known.standing = Standing::Placed { node, container: Some(container), binding };
+            let placed_by_others = self.placed_by_others;
+            let binding = Some(Binding {
+                rules,
+                revision,
+                arm,
+                placed_by_others,
+                attempts: 0,
+                in_flight: false,
+            });
+            known.state = PodState::Placed { node, container: Some(container), binding };
             self.unsent.push_back(known.pod.metadata.uid.clone());
         }
     }
@@ -75,9 +81,9 @@ impl Placer {
         while binds.len() < most
             && let Some(uid) = self.unsent.pop_front()
         {
-            let Some(Tracked {
+            let Some(TrackedPod {
                 pod,
-                standing: Standing::Placed { node, binding: Some(binding), .. },
+                state: PodState::Placed { node, binding: Some(binding), .. },
                 ..
             }) = self.pods.get_mut(&uid)
             else {
@@ -90,7 +96,7 @@ impl Placer {
                 node.zip(volumes.ok()).is_some_and(|(node, volumes)| {
                     binding.rules.objection(&node.spec).is_none()
                         && volumes.iter().all(|any| any.matches(&node.spec.labels))
-                        && (binding.strangers == self.strangers
+                        && (binding.placed_by_others == self.placed_by_others
                             || world.still_admits(ledger, pod, &binding.rules, node))
                 })
             };
@@ -116,8 +122,8 @@ impl Placer {
     /// Takes the answer to a bind that failed.
     pub fn failed(&mut self, ledger: &mut Ledger, bind: &Bind, outcome: Outcome) {
         let uid = &bind.pod.metadata.uid;
-        let Some(Tracked {
-            pod, standing: Standing::Placed { binding: Some(binding), .. }, ..
+        let Some(TrackedPod {
+            pod, state: PodState::Placed { binding: Some(binding), .. }, ..
         }) = self.pods.get_mut(uid)
         else {
             return;
@@ -130,7 +136,7 @@ impl Placer {
             Outcome::Refused(cause) if binding.attempts == 1 => {
                 self.start_again(ledger, uid);
                 let message = format!("binding to {} was refused: {cause}", bind.node);
-                self.set_aside(ledger, uid, Hindrance::error(message), false);
+                self.set_aside(ledger, uid, Unscheduled::error(message), false);
             }
             _ => {
                 binding.in_flight = false;

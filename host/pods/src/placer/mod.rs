@@ -42,15 +42,15 @@ pub enum Action {
     Unscheduled(PodRef, &'static str, String),
 }
 
-struct Tracked {
+struct TrackedPod {
     pod: PodRef,
     app: Name,
-    standing: Standing,
+    state: PodState,
     /// How often it has been set aside, which sets how long it is next time.
     setbacks: u32,
 }
 
-enum Standing {
+enum PodState {
     Waiting(Waiting),
     /// There is no container while the node is unknown.
     Placed {
@@ -65,14 +65,14 @@ pub struct Placer {
     mapping: Mapping,
     world: Shared,
     /// By uid.
-    pods: FxHashMap<String, Tracked>,
+    pods: FxHashMap<String, TrackedPod>,
     /// How many of them each app has.
     apps: FxHashMap<Name, usize>,
     /// Apps that end once no room is held for them.
     emptied: FxHashSet<Name>,
     last_ask: u64,
     /// How many pods have turned up on a node that we did not choose.
-    strangers: u64,
+    placed_by_others: u64,
     /// When each waiting pod is next looked at, or each doubtful bind sent again.
     due: BTreeSet<(Millis, String)>,
     unsent: VecDeque<String>,
@@ -100,7 +100,7 @@ impl Placer {
             apps,
             emptied,
             last_ask: 0,
-            strangers: 0,
+            placed_by_others: 0,
             due,
             unsent,
             actions,
@@ -165,7 +165,7 @@ impl Placer {
         for uid in there {
             if described {
                 self.charge(ledger, &uid);
-            } else if let Some(Tracked { standing: Standing::Placed { container, .. }, .. }) =
+            } else if let Some(TrackedPod { state: PodState::Placed { container, .. }, .. }) =
                 self.pods.get_mut(&uid)
             {
                 end(ledger, container.take(), Exit::Lost);
@@ -194,13 +194,13 @@ impl Placer {
             return drop(self.forget(ledger, uid, exit));
         };
         let bound_to = &*pod.spec.node_name;
-        match self.pods.get(uid).map(|known| (&known.standing, &known.pod)) {
+        match self.pods.get(uid).map(|known| (&known.state, &known.pod)) {
             Some((_, known))
                 if known.metadata.resource_version == pod.metadata.resource_version => {}
-            Some((Standing::Placed { node, .. }, _)) if **node == *bound_to => {
+            Some((PodState::Placed { node, .. }, _)) if **node == *bound_to => {
                 self.refresh_bound(ledger, pod)
             }
-            Some((Standing::Waiting(_), known)) if known.asks_alike(&pod) => {
+            Some((PodState::Waiting(_), known)) if known.asks_alike(&pod) => {
                 self.refresh_waiting(pod)
             }
             // A bind names a version, so one that was under way can no longer succeed.
@@ -218,19 +218,19 @@ impl Placer {
         if pod.spec.node_name.is_empty() {
             self.pods.insert(
                 uid.clone(),
-                Tracked { pod, app, standing: Standing::Waiting(Waiting::default()), setbacks },
+                TrackedPod { pod, app, state: PodState::Waiting(Waiting::default()), setbacks },
             );
             return self.ask(ledger, &uid);
         }
         let node = Name::from(&*pod.spec.node_name);
         self.world.lock().place(&node, &pod);
-        self.strangers += 1;
+        self.placed_by_others += 1;
         self.pods.insert(
             uid.clone(),
-            Tracked {
+            TrackedPod {
                 pod,
                 app,
-                standing: Standing::Placed { node, container: None, binding: None },
+                state: PodState::Placed { node, container: None, binding: None },
                 setbacks,
             },
         );
@@ -239,9 +239,9 @@ impl Placer {
 
     fn refresh_bound(&mut self, ledger: &mut Ledger, pod: PodRef) {
         let uid = pod.metadata.uid.clone();
-        let Some(Tracked {
+        let Some(TrackedPod {
             pod: known,
-            standing: Standing::Placed { node, container, binding },
+            state: PodState::Placed { node, container, binding },
             ..
         }) = self.pods.get_mut(&uid)
         else {
@@ -261,7 +261,7 @@ impl Placer {
 
     /// Makes a placed pod's charge what it counts for.
     fn charge(&mut self, ledger: &mut Ledger, uid: &str) {
-        let Some(Tracked { pod, app, standing: Standing::Placed { node, container, .. }, .. }) =
+        let Some(TrackedPod { pod, app, state: PodState::Placed { node, container, .. }, .. }) =
             self.pods.get_mut(uid)
         else {
             return;
@@ -297,10 +297,10 @@ impl Placer {
         }
     }
 
-    fn forget(&mut self, ledger: &mut Ledger, uid: &str, exit: Exit) -> Option<Tracked> {
+    fn forget(&mut self, ledger: &mut Ledger, uid: &str, exit: Exit) -> Option<TrackedPod> {
         self.withdraw(ledger, uid);
         let known = self.pods.remove(uid)?;
-        if let Standing::Placed { node, container, binding } = &known.standing {
+        if let PodState::Placed { node, container, binding } = &known.state {
             self.world.lock().remove(node, uid);
             end(ledger, *container, if binding.is_some() { Exit::Declined } else { exit });
         }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use loomyard_core::ledger::Node;
 use loomyard_core::{AppId, AskKey, AskSpec, Demand, Ledger, Millis, Request, Resources, Reuse};
 
-use super::{Action, Placer, PodRef, Standing, Tracked};
-use crate::hindrance::Hindrance;
+use super::{Action, Placer, PodRef, PodState, TrackedPod};
 use crate::node_rules::Rules;
 use crate::objects::Pod;
+use crate::unscheduled::Unscheduled;
 
 /// Each explanation reads every node, so only this many are made between two passes.
 const EXPLANATIONS: usize = 100;
@@ -22,7 +22,7 @@ pub(super) struct Waiting {
     look_at: Millis,
     /// The world's version when it was set aside. With none, it is tried again in any case.
     aside_at: Option<u64>,
-    hindrance: Option<Hindrance>,
+    unscheduled: Option<Unscheduled>,
 }
 
 pub(super) fn back_off(setbacks: u32) -> Millis {
@@ -40,7 +40,7 @@ impl Pod {
 impl Placer {
     fn waiting(&mut self, uid: &str) -> Option<(&PodRef, &mut Waiting)> {
         match self.pods.get_mut(uid)? {
-            Tracked { pod, standing: Standing::Waiting(waiting), .. } => Some((pod, waiting)),
+            TrackedPod { pod, state: PodState::Waiting(waiting), .. } => Some((pod, waiting)),
             _ => None,
         }
     }
@@ -59,21 +59,25 @@ impl Placer {
                 self.waiting(uid).into_iter().for_each(|(_, waiting)| waiting.ask = Some(ask));
                 self.look_at(uid, ledger.now());
             }
-            Err(hindrance) => self.set_aside(ledger, uid, hindrance, true),
+            Err(unscheduled) => self.set_aside(ledger, uid, unscheduled, true),
         }
     }
 
-    fn request(&mut self, ledger: &mut Ledger, pod: PodRef) -> Result<(AppId, AskKey), Hindrance> {
+    fn request(
+        &mut self,
+        ledger: &mut Ledger,
+        pod: PodRef,
+    ) -> Result<(AppId, AskKey), Unscheduled> {
         if !pod.spec.resource_claims.is_empty() {
-            return Err(Hindrance::unsupported("resourceClaims"));
+            return Err(Unscheduled::unsupported("resourceClaims"));
         }
         let size = pod.whole_size(ledger.names()).map_err(|name| {
-            Hindrance::unschedulable(format!(
+            Unscheduled::unschedulable(format!(
                 "no node had {name} when Loomyard started. Restart it once one has, or add that to `resources` under [server]"
             ))
         })?;
         let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
-        let app = ledger.register_app(self.mapping.app(&pod)).map_err(Hindrance::error)?;
+        let app = ledger.register_app(self.mapping.app(&pod)).map_err(Unscheduled::error)?;
         ledger.prioritise(app, pod.spec.priority);
         let spec = AskSpec {
             priority: pod.spec.priority.saturating_neg(),
@@ -84,7 +88,9 @@ impl Placer {
         };
         self.last_ask += 1;
         let key = AskKey(self.last_ask);
-        ledger.request(app, 0, Request::Ask(key, spec, pod.demand())).map_err(Hindrance::error)?;
+        ledger
+            .request(app, 0, Request::Ask(key, spec, pod.demand()))
+            .map_err(Unscheduled::error)?;
         self.world.lock().asking.insert(key, (pod, rules));
         Ok((app, key))
     }
@@ -103,17 +109,17 @@ impl Placer {
         &mut self,
         ledger: &mut Ledger,
         uid: &str,
-        hindrance: Hindrance,
+        unscheduled: Unscheduled,
         until_change: bool,
     ) {
         self.withdraw(ledger, uid);
         let aside_at = until_change.then(|| self.world.lock().version);
-        let Some(Tracked { standing: Standing::Waiting(waiting), setbacks, .. }) =
+        let Some(TrackedPod { state: PodState::Waiting(waiting), setbacks, .. }) =
             self.pods.get_mut(uid)
         else {
             return;
         };
-        (waiting.aside_at, waiting.hindrance) = (aside_at, Some(hindrance));
+        (waiting.aside_at, waiting.unscheduled) = (aside_at, Some(unscheduled));
         let pause = back_off(*setbacks);
         *setbacks += 1;
         self.look_at(uid, ledger.now() + pause);
@@ -129,7 +135,7 @@ impl Placer {
 
     /// Going by the pod's own condition repeats a write that failed, and no other.
     fn tell(&mut self, uid: &str) {
-        let Some((pod, Waiting { hindrance: Some(Hindrance { reason, message }), .. })) =
+        let Some((pod, Waiting { unscheduled: Some(Unscheduled { reason, message }), .. })) =
             self.waiting(uid)
         else {
             return;
@@ -190,29 +196,29 @@ impl Placer {
             objection.into_iter().for_each(|text| *objections.entry(text).or_default() += 1);
         }
         drop(world);
-        let hindrance = if !usable {
+        let unscheduled = if !usable {
             let counts: Vec<_> =
                 objections.iter().map(|(text, count)| format!("{count} {text}")).collect();
-            Some(Hindrance::unschedulable(format!(
+            Some(Unscheduled::unschedulable(format!(
                 "0/{nodes} nodes are available: {}",
                 counts.join(", ")
             )))
         } else if ledger.headroom(app).is_some_and(|headroom| !size.fits_in(&headroom)) {
-            Some(Hindrance::queue_at_maximum())
+            Some(Unscheduled::queue_at_maximum())
         } else {
             // A policy is waiting for a better node, or a neighbour has come that woke no pass.
             let again = Request::Recount(key, Demand::anywhere(1));
             ledger.request(app, 0, again).expect("its app runs, and has this ask");
             None
         };
-        match hindrance {
+        match unscheduled {
             // A pass would try it on every node that has room, and is not woken when a neighbour changes.
-            Some(hindrance) if gated && !usable => self.set_aside(ledger, uid, hindrance, true),
-            hindrance => {
-                let pause = if hindrance.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };
+            Some(unscheduled) if gated && !usable => self.set_aside(ledger, uid, unscheduled, true),
+            unscheduled => {
+                let pause = if unscheduled.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };
                 self.waiting(uid)
                     .into_iter()
-                    .for_each(|(_, waiting)| waiting.hindrance = hindrance.clone());
+                    .for_each(|(_, waiting)| waiting.unscheduled = unscheduled.clone());
                 self.look_at(uid, ledger.now() + pause);
                 self.tell(uid);
             }

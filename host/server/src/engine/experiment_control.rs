@@ -1,7 +1,7 @@
 //! Starting, resuming, changing, stopping and promoting experiments.
 
 use loomyard_core::limits;
-use loomyard_experiments::{BadPlan, Experiment, Kind, Outcome, Plan, Record, Subject};
+use loomyard_experiments::{BadPlan, Experiment, ExperimentKind, Outcome, Plan, Record, Subject};
 use loomyard_store::{Change, Store, Table};
 
 use crate::base::error::ServeError;
@@ -44,7 +44,7 @@ impl State {
         (plan, share): (Plan, f64),
         set: Vec<ReadyPolicy>,
     ) -> Result<wire::Experiment, Failure> {
-        let is_shadow = |plan: &Plan| plan.kind == Kind::Shadow;
+        let is_shadow = |plan: &Plan| plan.kind == ExperimentKind::Shadow;
         for ExperimentEntry { heading, experiment, .. } in
             self.experiments.iter().filter(|t| t.experiment.is_running())
         {
@@ -100,7 +100,7 @@ impl State {
                 .collect::<Result<_, _>>()?;
             let failure = set.as_ref().err().cloned();
             let (_, meters, candidates) = ReadyPolicy::unzip(set.unwrap_or_default());
-            let splits = runs && record.plan.kind == Kind::Split;
+            let splits = runs && record.plan.kind == ExperimentKind::Split;
             let subjects: Vec<Subject> =
                 if splits { store.load(Table::Subjects)? } else { Vec::new() };
             let mut experiment =

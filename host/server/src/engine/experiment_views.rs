@@ -2,7 +2,7 @@
 
 use loomyard_core::{Arm, rule_name};
 use loomyard_experiments::metric::{Metric, conclusion};
-use loomyard_experiments::{Difference, Findings, Kind, Outcome, Record};
+use loomyard_experiments::{Difference, ExperimentKind, Findings, Outcome, Record};
 
 use crate::base::failure::Failure;
 use crate::engine::experiments::ExperimentEntry;
@@ -30,7 +30,7 @@ impl State {
 
     pub fn disagreements(&self, name: &str) -> Result<Disagreements, Failure> {
         let record = self.experiments[self.find_experiment(name)?].experiment.record();
-        if record.plan.kind != Kind::Shadow {
+        if record.plan.kind != ExperimentKind::Shadow {
             return Err(Failure::invalid(
                 "only a shadow is put the running policies' questions, so only it has disagreements",
             ));
@@ -72,7 +72,7 @@ impl State {
         let sizes = [Arm::Control, Arm::Candidate]
             .into_iter()
             .zip(arms)
-            .filter(|_| plan.kind != Kind::Shadow);
+            .filter(|_| plan.kind != ExperimentKind::Shadow);
         let differences: Vec<_> = differences.into_iter().map(difference).collect();
         let hooks = agreements(record);
         let ledger = self.scheduler.ledger();
@@ -139,13 +139,13 @@ fn agreements(record: &Record) -> Vec<Agreement> {
 
 fn verdict(
     candidate: &str,
-    kind: Kind,
+    kind: ExperimentKind,
     differences: &[wire::Difference],
     hooks: &[Agreement],
 ) -> String {
     let total = |count: fn(&Agreement) -> u64| hooks.iter().map(count).sum::<u64>();
     match kind {
-        Kind::Shadow => format!(
+        ExperimentKind::Shadow => format!(
             "{candidate} disagreed on {} of {} sampled questions, and faulted on {}.",
             total(|hook| hook.disagreements),
             total(|hook| hook.questions),

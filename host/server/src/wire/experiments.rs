@@ -4,7 +4,7 @@
 
 use loomyard_core::Arm;
 use loomyard_core::policy::Hook;
-use loomyard_experiments::Kind;
+use loomyard_experiments::ExperimentKind;
 use loomyard_experiments::metric::Verdict;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,7 +18,7 @@ pub struct Proposal {
     pub name: String,
     /// `shadow`, `split` or `switchback`.
     #[schema(value_type = String)]
-    pub kind: Kind,
+    pub kind: ExperimentKind,
     pub policies: Vec<Pushed>,
     /// The candidate's share of questions, apps or windows.
     pub share: Option<f64>,
@@ -53,7 +53,7 @@ pub struct Experiments {
 pub struct Experiment {
     pub name: String,
     #[schema(value_type = String)]
-    pub kind: Kind,
+    pub kind: ExperimentKind,
     /// `running`, `stopped`, `halted` or `promoted`.
     pub state: String,
     /// Why it ended.

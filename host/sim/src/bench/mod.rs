@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{AppSpec, Config, DEFAULT_QUEUE, Refusal};
-use loomyard_experiments::{Experiment, Kind, Plan};
+use loomyard_experiments::{Experiment, ExperimentKind, Plan};
 use serde::Serialize;
 
 use arm::Arm;
@@ -204,7 +204,7 @@ fn measure_shadowed(
     duration: Duration,
     shadow: Vec<Box<dyn Policy>>,
 ) -> Result<u64, BenchError> {
-    let plan = Plan::new(Kind::Shadow, arm.scheduler.ledger().names());
+    let plan = Plan::new(ExperimentKind::Shadow, arm.scheduler.ledger().names());
     let experiment =
         Experiment::start(plan, 1.0, 0, shadow, &mut arm.scheduler).expect("the plan is valid");
     arm.measure(duration)?;

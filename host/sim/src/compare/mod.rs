@@ -26,7 +26,7 @@ const OF_FILL: [&str; 5] = ["allocated_pct", "stranded_pct", "nodes_used", "task
 /// With a fault for this share of its tasks, a set's figures are in good part its fallback's.
 const FAULTS_THAT_DECIDE: f64 = 0.01;
 
-pub struct Terms {
+pub struct CompareOptions {
     pub seeds: u64,
     pub fill: Option<f64>,
     /// What the sets are ranked on, if not the default.
@@ -114,13 +114,13 @@ impl Setup<'_> {
     pub fn compare(
         &self,
         sets: &[NamedSet],
-        terms: &Terms,
+        options: &CompareOptions,
         policies: impl Fn(usize) -> Vec<Box<dyn Policy>> + Sync,
         done: impl Fn() + Sync,
     ) -> Result<Comparison, SetupError> {
-        let Terms { seeds, fill, .. } = *terms;
+        let CompareOptions { seeds, fill, .. } = *options;
         let metrics = self.metrics(fill.is_some());
-        let wanted = self.ranking_metric(terms)?;
+        let wanted = self.ranking_metric(options)?;
         rankable(&wanted, &metrics)?;
         let arm = |(index, set): (usize, &NamedSet)| {
             let run = |seed| self.run(fill, seed, policies(index), &mut ()).inspect(|_| done());
@@ -153,7 +153,7 @@ impl Setup<'_> {
             verdicts: (1..arms.len())
                 .map(|arm| sentences::verdict(&arms, arm, &differences))
                 .collect(),
-            method: sentences::method(self, terms, judge.intervals, &differences),
+            method: sentences::method(self, options, judge.intervals, &differences),
             assumptions: first.assumptions.clone(),
             audit_violations: runs.map(|run| run.audit_violations).sum(),
             lead,
@@ -163,10 +163,10 @@ impl Setup<'_> {
         })
     }
 
-    fn ranking_metric(&self, terms: &Terms) -> Result<String, SetupError> {
-        Ok(match terms {
-            Terms { metric: Some(name), .. } => name.clone(),
-            Terms { fill: None, .. } => "app_time_ms.mean".into(),
+    fn ranking_metric(&self, options: &CompareOptions) -> Result<String, SetupError> {
+        Ok(match options {
+            CompareOptions { metric: Some(name), .. } => name.clone(),
+            CompareOptions { fill: None, .. } => "app_time_ms.mean".into(),
             _ => {
                 let scarce = self.names.names().nth(self.scarce_resource()?);
                 format!("allocated_pct.{}", scarce.unwrap_or_default())

@@ -6,7 +6,7 @@ use loomyard_experiments::metric::{
 };
 
 use super::difference::is_time;
-use super::{Arm, Difference, Terms};
+use super::{Arm, CompareOptions, Difference};
 use crate::Setup;
 use crate::summary::Summary;
 
@@ -147,11 +147,11 @@ pub fn verdict(arms: &[Arm], index: usize, differences: &[Difference]) -> String
 
 pub fn method(
     setup: &Setup<'_>,
-    terms: &Terms,
+    options: &CompareOptions,
     intervals: usize,
     differences: &[Difference],
 ) -> Vec<String> {
-    let (seeds, filled) = (terms.seeds, terms.fill.is_some());
+    let (seeds, filled) = (options.seeds, options.fill.is_some());
     let varied = [
         (filled, "which tasks are offered and in what order"),
         (true, "the order of tied nodes"),

@@ -4,7 +4,7 @@ mod chart;
 mod differences;
 mod glossary;
 mod plots;
-mod troubles;
+mod problems;
 
 use askama::Template;
 use loomyard_experiments::metric::{Metric, Unit, count, counted, listed};
@@ -12,8 +12,8 @@ use loomyard_experiments::metric::{Metric, Unit, count, counted, listed};
 use crate::compare::Comparison;
 use crate::summary::{Summary, Trace};
 use chart::Chart;
-use troubles::Cause;
-pub use troubles::warnings;
+use problems::Cause;
+pub use problems::warnings;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -139,8 +139,8 @@ impl<'a> Page<'a> {
             ranking: Vec::new(),
             table: None,
             figures: Vec::new(),
-            failures: troubles::failures(arms),
-            unplaced: troubles::unplaced(arms),
+            failures: problems::failures(arms),
+            unplaced: problems::unplaced(arms),
             distributions: plots::distributions(arms),
             utilisation: plots::utilisation(arms, filled),
             locality: arms

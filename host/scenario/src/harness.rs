@@ -26,13 +26,13 @@ pub struct Client {
 }
 
 #[derive(Clone)]
-pub struct Named {
+pub struct NamedContainer {
     pub id: ContainerId,
     pub app: String,
     pub node: String,
 }
 
-pub struct Stage<'a> {
+pub struct Harness<'a> {
     pub config: Config,
     pub load: Loader<'a>,
     /// The sets that `policy` has installed, which a restart installs again.
@@ -42,7 +42,7 @@ pub struct Stage<'a> {
     pub keyring: Keyring,
     pub machines: BTreeMap<String, Machine>,
     pub clients: BTreeMap<String, Client>,
-    pub containers: BTreeMap<String, Named>,
+    pub containers: BTreeMap<String, NamedContainer>,
     /// Every permit that apps have been handed, oldest first.
     pub permits: Vec<Permit>,
     pub events: Vec<Event>,
@@ -53,7 +53,7 @@ fn unknown(kind: &str, name: &str) -> Stop {
     Stop::mismatch(format!("{kind} that an earlier step named"), format!("`{name}`"))
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Harness<'a> {
     pub fn new(config: Config, load: Loader<'a>) -> Self {
         let (sets, scheduler, machines, clients, containers) = Default::default();
         let ((permits, events, ask_names), keyring) =
@@ -133,11 +133,11 @@ impl<'a> Stage<'a> {
         self.clients.get_mut(name).ok_or_else(|| unknown("an app", name))
     }
 
-    pub fn container(&self, words: &mut Words<'_>) -> Result<Named, Stop> {
+    pub fn container(&self, words: &mut Words<'_>) -> Result<NamedContainer, Stop> {
         self.named(words.next("a container")?)
     }
 
-    pub fn named(&self, name: &str) -> Result<Named, Stop> {
+    pub fn named(&self, name: &str) -> Result<NamedContainer, Stop> {
         self.containers.get(name).cloned().ok_or_else(|| unknown("a container", name))
     }
 

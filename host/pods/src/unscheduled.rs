@@ -1,13 +1,13 @@
 //! Why a pod waits, as its `PodScheduled` condition says it.
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Hindrance {
+pub(crate) struct Unscheduled {
     /// Autoscalers add nodes only for `Unschedulable`.
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Hindrance {
+impl Unscheduled {
     pub fn unschedulable(message: String) -> Self {
         Self { reason: "Unschedulable", message }
     }
