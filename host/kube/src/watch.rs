@@ -40,8 +40,8 @@ macro_rules! objects {
 
         pub const KINDS: usize = [$(stringify!($kind)),*].len();
 
-        pub fn watch_all(client: &Client, event: &Sender<DriverEvent>) {
-            $(tokio::spawn(watch::<$kind>(client.clone(), event.clone()));)*
+        pub fn watch_all(client: &Client, driver: &Sender<DriverEvent>) {
+            $(tokio::spawn(watch::<$kind>(client.clone(), driver.clone()));)*
         }
     };
 }
@@ -104,7 +104,7 @@ impl<T: Object> Resource for Watched<T> {
 }
 
 /// After a reset, whatever the new list lacks is reported as gone.
-async fn watch<T: Object>(client: Client, event: Sender<DriverEvent>) -> Option<()> {
+async fn watch<T: Object>(client: Client, driver: Sender<DriverEvent>) -> Option<()> {
     let events = watcher::watcher(Api::<Watched<T>>::all(client), watcher::Config::default());
     let mut events = events.default_backoff().boxed();
     let (mut known, mut unlisted, kind) = (HashSet::new(), HashSet::new(), T::PATH.1);
@@ -126,7 +126,7 @@ async fn watch<T: Object>(client: Client, event: Sender<DriverEvent>) -> Option<
             }
             Ok(Event::InitDone) => {
                 for key in std::mem::take(&mut unlisted) {
-                    event.send(DriverEvent::Change(T::CHANGE(key, None))).await.ok()?;
+                    driver.send(DriverEvent::Change(T::CHANGE(key, None))).await.ok()?;
                 }
                 DriverEvent::Listed(kind)
             }
@@ -135,6 +135,6 @@ async fn watch<T: Object>(client: Client, event: Sender<DriverEvent>) -> Option<
                 continue;
             }
         };
-        event.send(item).await.ok()?;
+        driver.send(item).await.ok()?;
     }
 }

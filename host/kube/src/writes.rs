@@ -27,7 +27,7 @@ pub struct Writer(Arc<Shared>);
 
 struct Shared {
     client: Client,
-    event: mpsc::Sender<DriverEvent>,
+    driver: mpsc::Sender<DriverEvent>,
     scheduler: String,
     identity: String,
     telling: Semaphore,
@@ -41,14 +41,14 @@ fn pods_beside(pod: &Pod) -> Request {
 impl Writer {
     pub fn new(
         client: Client,
-        event: mpsc::Sender<DriverEvent>,
+        driver: mpsc::Sender<DriverEvent>,
         scheduler: &str,
         identity: String,
     ) -> Self {
         let (telling, untold) = (Semaphore::new(TELLING), Arc::new(Semaphore::new(UNTOLD)));
         Self(Arc::new(Shared {
             client,
-            event,
+            driver,
             scheduler: scheduler.into(),
             identity,
             telling,
@@ -73,7 +73,7 @@ impl Writer {
                 }
             };
             shared
-                .event
+                .driver
                 .send(DriverEvent::Answered(outcome.map(|outcome| (bind, outcome))))
                 .await
                 .ok()
