@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytes;
-use loomyard_sandbox::{CompilerProgram, Sandbox, SandboxConfig};
+use loomyard_sandbox::{Sandbox, SandboxConfig};
 use loomyard_sim::SimConfig;
 use serde::Deserialize;
 
@@ -24,7 +24,12 @@ const COMPILER_FLAG: &str = "--internal-compiler";
 pub struct Config {
     pub scheduler: loomyard_core::Config,
     pub simulator: SimConfig,
+    #[cfg(feature = "server")]
     pub server: loomyard_server::ServerConfig,
+    /// A build without the server skips this table, so that one file suits every build.
+    #[cfg(not(feature = "server"))]
+    #[serde(rename = "server")]
+    _server: serde::de::IgnoredAny,
     sandbox: SandboxConfig,
 }
 
@@ -40,6 +45,7 @@ impl Config {
     }
 
     /// For a daemon, which runs this same program to compile.
+    #[cfg(feature = "server")]
     pub fn live_sandbox(&self) -> Result<Sandbox> {
         // On Linux this still names the running program after an upgrade has replaced its file.
         let path = if cfg!(target_os = "linux") {
@@ -47,7 +53,7 @@ impl Config {
         } else {
             std::env::current_exe()?
         };
-        let compiler = CompilerProgram { path, args: vec![COMPILER_FLAG.into()] };
+        let compiler = loomyard_sandbox::CompilerProgram { path, args: vec![COMPILER_FLAG.into()] };
         started(Sandbox::live(self.sandbox_settings(), compiler))
     }
 

@@ -29,6 +29,17 @@
 //! assert_eq!(scheduler.audit(), [""; 0]);
 //! # Ok::<(), loomyard::Error>(())
 //! ```
+//!
+//! # Cargo features
+//!
+//! The features add commands to the `loomyard` binary, and all are on by default. This library needs
+//! none of them, so an embedder can set `default-features = false` and skip their dependencies.
+//!
+//! | Feature | Commands | Largest dependencies |
+//! |---|---|---|
+//! | `server` | `serve`, and every command that talks to a daemon | tokio, axum, rustls, SQLite |
+//! | `kubernetes` | `kube`. It turns on `server` too | kube, k8s-openapi |
+//! | `authoring` | `policy new` and `policy build` | wit-bindgen, wit-component |
 
 use std::path::Path;
 

@@ -44,15 +44,21 @@ enum Command {
     #[command(subcommand)]
     Policy(commands::policy::Command),
     /// Run the scheduler as a service
+    #[cfg(feature = "server")]
     Serve(commands::serve::Args),
     /// Run the daemon as a scheduler of a Kubernetes cluster
+    #[cfg(feature = "kubernetes")]
     Kube(commands::kube::Args),
     /// Play a trace against a running daemon, with simulated nodes and apps
+    #[cfg(feature = "server")]
     Drive(commands::drive::Args),
     /// A/B test policies in a running daemon
+    #[cfg(feature = "server")]
     Experiment(commands::experiment::Args),
     /// Write what a daemon has run as a trace
+    #[cfg(feature = "server")]
     Export(commands::export::Args),
+    #[cfg(feature = "server")]
     #[command(flatten)]
     Operate(commands::operate::Command),
     #[command(flatten)]
@@ -65,23 +71,31 @@ fn main() -> ExitCode {
     }
     let Cli { command, common } = Cli::parse();
     match &command {
-        Command::Serve(args) => logging::start_for_daemon(args.daemon.log_json),
-        Command::Kube(args) => logging::start_for_daemon(args.daemon.log_json),
+        #[cfg(feature = "server")]
+        Command::Serve(args) => logging::daemon::start(args.daemon.log_json),
+        #[cfg(feature = "kubernetes")]
+        Command::Kube(args) => logging::daemon::start(args.daemon.log_json),
         _ => logging::start_for_command(),
     }
     let outcome = match command {
         Command::Demo(args) => args.run(&common),
         Command::Simulate(args) => args.run(&common),
         Command::Compare(args) => args.run(&common),
+        #[cfg(feature = "server")]
         Command::Experiment(args) => args.run(&common),
+        #[cfg(feature = "server")]
         Command::Export(args) => args.run(&common),
         Command::Generate(args) => args.run(&common),
         Command::Scenario(args) => args.run(&common),
         Command::Bench(args) => args.run(&common),
         Command::Policy(command) => command.run(&common),
+        #[cfg(feature = "server")]
         Command::Serve(args) => args.run(&common),
+        #[cfg(feature = "kubernetes")]
         Command::Kube(args) => args.run(&common),
+        #[cfg(feature = "server")]
         Command::Drive(args) => args.run(&common),
+        #[cfg(feature = "server")]
         Command::Operate(command) => command.run(&common),
         Command::Reference(command) => command.run(&common, Cli::command()),
     };

@@ -2,19 +2,26 @@
 
 pub mod bench;
 pub mod compare;
+#[cfg(feature = "server")]
 mod daemon;
 pub mod demo;
+#[cfg(feature = "server")]
 pub mod drive;
+#[cfg(feature = "server")]
 pub mod experiment;
+#[cfg(feature = "server")]
 pub mod export;
 pub mod generate;
+#[cfg(feature = "kubernetes")]
 pub mod kube;
+#[cfg(feature = "server")]
 pub mod operate;
 pub mod policy;
 mod provenance;
 pub mod reference;
 mod replay;
 pub mod scenario;
+#[cfg(feature = "server")]
 pub mod serve;
 pub mod simulate;
 

@@ -1,17 +1,20 @@
 //! Results as people read them.
 
 mod comparison;
+#[cfg(feature = "server")]
+mod daemon;
 mod summary;
-
-use std::time::{Duration, SystemTime};
 
 use comfy_table::{ContentArrangement, Table, presets};
 pub use comparison::comparison;
+#[cfg(feature = "server")]
+pub use daemon::{headed, policy, size, time};
 use loomyard_core::policy::FaultKind;
 use loomyard_experiments::metric::{Unit, Verdict};
-use loomyard_server::wire::{Amounts, Policy};
 use loomyard_sim::printable;
-pub use summary::{agreement, replayed, summary, unplaced};
+pub use summary::{agreement, summary};
+#[cfg(feature = "server")]
+pub use summary::{replayed, unplaced};
 
 /// Columns with no rules between them. Cells may hold text from a file or a policy.
 pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
@@ -26,25 +29,12 @@ pub fn table<R: IntoIterator<Item = S>, S: AsRef<str>>(
     table.trim_fmt()
 }
 
-/// A table under a row of headings.
-pub fn headed<const N: usize>(
-    headings: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    table([headings.map(String::from)].into_iter().chain(rows))
-}
-
 pub fn count(number: impl Into<u128>) -> String {
     loomyard_experiments::metric::count(number.into() as u64)
 }
 
 pub fn duration(ms: f64) -> String {
     Unit::Millis.show(ms)
-}
-
-pub fn time(ms: u64) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
-        .to_string()
 }
 
 /// Each row has a metric, its two means, the change and its interval.
@@ -76,14 +66,6 @@ pub fn labelled(rows: impl IntoIterator<Item = (&'static str, String)>) -> Strin
     }))
 }
 
-/// Its name, any settings, and the start of its digest.
-pub fn policy(Policy { name, digest, settings, .. }: &Policy) -> String {
-    let settings: Vec<_> = settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let colon = if settings.is_empty() { "" } else { ":" };
-    let digest = digest.as_ref().map(|digest| format!(" ({digest:.12})")).unwrap_or_default();
-    format!("{name}{colon}{}{digest}", settings.join(","))
-}
-
 pub fn fault_tally(policy: &str, count: u64, kind: FaultKind, ejected: bool) -> String {
     let ejected = if ejected { ", and was ejected" } else { "" };
     format!("`{policy}` had {count} of kind {kind}{ejected}")
@@ -92,13 +74,4 @@ pub fn fault_tally(policy: &str, count: u64, kind: FaultKind, ejected: bool) -> 
 pub fn fault(heading: &str, backtrace: &[String]) -> String {
     let frames = backtrace.iter().map(|frame| format!("\n    at {}", printable(frame)));
     printable(heading) + &frames.collect::<String>()
-}
-
-pub fn size(amounts: &Amounts) -> String {
-    let amount = |(name, &amount): (&String, &u64)| match name.as_str() {
-        "memory" => format!("{:.1} GiB", amount as f64 / f64::from(1 << 30)),
-        "cpu" | "gpu" => format!("{} {name}", amount as f64 / 1000.0),
-        _ => format!("{amount} {name}"),
-    };
-    if amounts.0.is_empty() { "nothing".into() } else { join(amounts.0.iter().map(amount)) }
 }

@@ -1,0 +1,37 @@
+//! Pieces of a daemon's answers, as people read them.
+
+use std::time::{Duration, SystemTime};
+
+use loomyard_server::wire::{Amounts, Policy};
+
+use super::{join, table};
+
+/// A table under a row of headings.
+pub fn headed<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    table([headings.map(String::from)].into_iter().chain(rows))
+}
+
+pub fn time(ms: u64) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(ms))
+        .to_string()
+}
+
+/// Its name, any settings, and the start of its digest.
+pub fn policy(Policy { name, digest, settings, .. }: &Policy) -> String {
+    let settings: Vec<_> = settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let colon = if settings.is_empty() { "" } else { ":" };
+    let digest = digest.as_ref().map(|digest| format!(" ({digest:.12})")).unwrap_or_default();
+    format!("{name}{colon}{}{digest}", settings.join(","))
+}
+
+pub fn size(amounts: &Amounts) -> String {
+    let amount = |(name, &amount): (&String, &u64)| match name.as_str() {
+        "memory" => format!("{:.1} GiB", amount as f64 / f64::from(1 << 30)),
+        "cpu" | "gpu" => format!("{} {name}", amount as f64 / 1000.0),
+        _ => format!("{amount} {name}"),
+    };
+    if amounts.0.is_empty() { "nothing".into() } else { join(amounts.0.iter().map(amount)) }
+}
