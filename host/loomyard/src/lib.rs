@@ -39,7 +39,7 @@
 //! |---|---|---|
 //! | `server` | `serve`, and every command that talks to a daemon | tokio, axum, rustls, SQLite |
 //! | `kubernetes` | `kube`. It turns on `server` too | kube, k8s-openapi |
-//! | `authoring` | `policy new` and `policy build` | wit-bindgen, wit-component |
+//! | `authoring` | `policy new` and `policy build` | wit-bindgen's generators |
 
 use std::path::Path;
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use loomyard_experiments::metric::Verdict;
 use loomyard_server::wire::{Amounts, Policy};
 
 use super::{join, table};
@@ -34,4 +35,17 @@ pub fn size(amounts: &Amounts) -> String {
         _ => format!("{amount} {name}"),
     };
     if amounts.0.is_empty() { "nothing".into() } else { join(amounts.0.iter().map(amount)) }
+}
+
+/// Each row has a metric, its two means, the change and its interval.
+pub fn differences(
+    [first, second]: [&str; 2],
+    rows: impl Iterator<Item = (Vec<String>, Verdict)>,
+) -> String {
+    let header = ["", first, second, "Change", "95% interval", ""].map(String::from).into();
+    table(
+        [header]
+            .into_iter()
+            .chain(rows.map(|(cells, verdict)| [cells, vec![verdict.to_string()]].concat())),
+    )
 }

@@ -8,9 +8,9 @@ mod summary;
 use comfy_table::{ContentArrangement, Table, presets};
 pub use comparison::comparison;
 #[cfg(feature = "server")]
-pub use daemon::{headed, policy, size, time};
+pub use daemon::{differences, headed, policy, size, time};
 use loomyard_core::policy::FaultKind;
-use loomyard_experiments::metric::{Unit, Verdict};
+use loomyard_experiments::metric::Unit;
 use loomyard_sim::printable;
 pub use summary::{agreement, summary};
 #[cfg(feature = "server")]
@@ -35,19 +35,6 @@ pub fn count(number: impl Into<u128>) -> String {
 
 pub fn duration(ms: f64) -> String {
     Unit::Millis.show(ms)
-}
-
-/// Each row has a metric, its two means, the change and its interval.
-pub fn differences(
-    [first, second]: [&str; 2],
-    rows: impl Iterator<Item = (Vec<String>, Verdict)>,
-) -> String {
-    let header = ["", first, second, "Change", "95% interval", ""].map(String::from).into();
-    table(
-        [header]
-            .into_iter()
-            .chain(rows.map(|(cells, verdict)| [cells, vec![verdict.to_string()]].concat())),
-    )
 }
 
 pub fn percent(part: u64, whole: u64) -> String {
