@@ -57,6 +57,8 @@ fn every_field_of_every_variant_is_migrated() {
         }
         assert!(rest.is_empty(), "{}", line["name"]);
         for (field, value) in expected.as_object().unwrap() {
+            // The frozen records call a container's state its stage.
+            let field = if field == "stage" { "state" } else { field };
             assert_eq!(found[field], *value, "{field} of {}", line["name"]);
         }
     }
