@@ -1,7 +1,7 @@
 //! What goes wrong with the machine is counted against no node, app or policy.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -68,6 +68,14 @@ fn the_cache_and_the_store_remove_only_their_own_files() {
     for path in &own {
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, "mine")).unwrap();
     }
+    // These two are named as Loomyard's own files are, so both must go. The entry is a sparse file
+    // that alone is over the cache's limit, and the user's file beside it is older still.
+    let stale = ["modules/loomyard/DIGEST", "policies/DIGEST.wasm"]
+        .map(|name| daemon.path(&format!("data/{}", name.replace("DIGEST", &"a".repeat(64)))));
+    let [entry, _] = stale.each_ref().map(|path| fs::File::create(path).unwrap());
+    let days_ago = |days: u64| SystemTime::now() - Duration::from_secs(days * 86_400);
+    entry.set_len(2 << 30).and_then(|()| entry.set_modified(days_ago(1))).unwrap();
+    fs::File::open(&own[3]).and_then(|notes| notes.set_modified(days_ago(2))).unwrap();
     daemon.start();
     daemon.text(&["policy", "push", "best-fit"]);
     daemon.node("n1", 8);
@@ -75,6 +83,7 @@ fn the_cache_and_the_store_remove_only_their_own_files() {
     assert!(daemon.terminate().success());
     daemon.start();
     assert_eq!(daemon.status()["containers"]["live"], json!(1));
+    assert_eq!(stale.map(|path| fs::exists(path).unwrap()), [false, false]);
     assert!(own.iter().all(|path| fs::read(path).unwrap() == b"mine"));
     assert_eq!(fs::read_dir(daemon.path("data/modules/loomyard")).unwrap().count(), 1 + 5);
 }

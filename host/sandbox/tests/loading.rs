@@ -1,5 +1,6 @@
 //! Components that break the contract are refused at load, each for its own reason.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use loomyard_core::policy::{FaultKind, Hook};
@@ -159,11 +160,17 @@ fn starting_is_metered_and_capped_too() {
 }
 
 #[test]
-fn compiled_components_are_kept_on_disk() {
+fn compiled_components_are_kept_on_disk_and_used_again() {
     let cache = tempfile::tempdir().unwrap();
-    sandbox(cache.path()).load_set("no-delay", Path::new("")).unwrap();
-    let compilers = cache.path().join("modules").read_dir().unwrap();
-    assert!(compilers.flat_map(|folder| folder.unwrap().path().read_dir().unwrap()).count() > 0);
+    let files_after_loading = || {
+        sandbox(cache.path()).load_set("no-delay", Path::new("")).unwrap();
+        let entries = cache.path().join("modules/loomyard").read_dir().unwrap();
+        Vec::from_iter(entries.map(|entry| entry.unwrap().metadata().unwrap().ino()))
+    };
+    let first = files_after_loading();
+    assert_eq!(first.len(), 1);
+    // Compiling again would rename a new file over the entry, which would change its inode.
+    assert_eq!(files_after_loading(), first);
 }
 
 #[test]
