@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::wire::Problem;
 
-/// Long enough for a large component to compile.
+/// The timeout is long enough for the daemon to compile a large component.
 const TIMEOUT: Duration = Duration::from_secs(300);
 const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
 
@@ -19,7 +19,7 @@ const IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
-    /// The client cannot be set up so.
+    /// The client's settings are wrong.
     #[error("{0}")]
     Setup(String),
     /// No answer came.
@@ -28,12 +28,12 @@ pub enum ClientError {
     /// The daemon turned the call down.
     #[error("{1}")]
     Refused(u16, Problem),
-    /// Something else answered.
+    /// The answer was not a daemon's JSON.
     #[error("the server's answer, with status {0}, is not Loomyard's: {1}. Check --server")]
     Garbled(u16, serde_json::Error),
 }
 
-/// One daemon, and one token.
+/// A client that calls one daemon with one token.
 pub struct Client {
     http: blocking::Client,
     server: Url,
@@ -118,7 +118,8 @@ impl Client {
             return Err(ClientError::Setup(format!("`{part}` cannot be a name in a URL")));
         }
         let mut url = self.server.clone();
-        // Encoded here, since a URL silently drops tabs and line breaks.
+        // The path is percent-encoded here, because the URL parser silently drops tabs and line
+        // breaks.
         let parts = path.iter().map(|part| format!("/{}", utf8_percent_encode(part, IN_NAMES)));
         url.set_path(&format!(
             "{}/v1{}",

@@ -1,7 +1,7 @@
-//! How a driver that follows another system's cluster reaches the books.
+//! How the drivers for YARN and Kubernetes reach the engine.
 //!
-//! That system keeps the record, so a driver is answered at once and not after a commit. Passes run
-//! only when it asks, since it is the one that has to act on what they propose.
+//! Those systems keep their own record of containers, so a driver is answered without waiting for a
+//! commit. A pass runs only when the driver asks, because the driver has to act on what it proposes.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -18,7 +18,7 @@ use crate::engine::state::State;
 /// A pass pauses after this long, so that the driver can act on it and bring more news.
 const SLICE: Duration = Duration::from_millis(100);
 
-/// Who keeps the record of containers. A data folder is for one of these.
+/// The system that keeps the record of containers. A data folder belongs to one of these for life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Custodian {
@@ -41,21 +41,22 @@ impl fmt::Display for Custodian {
     }
 }
 
-/// The books, for the length of one call.
+/// A driver's access to the engine's state, for the length of one call.
 pub struct DriverContext<'a>(pub(crate) &'a mut State);
 
 impl DriverContext<'_> {
-    /// To apply the cluster's facts to.
+    /// Returns the books, for the driver to apply the cluster's facts to.
     pub fn ledger(&mut self) -> &mut Ledger {
         self.0.ledger()
     }
 
-    /// What operators are shown of the link.
+    /// Returns the link's status, which the driver updates and operators are shown.
     pub fn link_status(&mut self) -> &mut LinkStatus {
         &mut self.0.link_status
     }
 
-    /// Decides for a while, with `between` after each grant, and returns all that has happened.
+    /// Decides for a short while, calls `between` after each grant, and returns the ledger's
+    /// events.
     pub fn decide(&mut self, between: &mut dyn FnMut(&mut Ledger)) -> Vec<Event> {
         let mut events = Vec::new();
         self.0.decide(SLICE, between);
@@ -75,7 +76,7 @@ impl From<Failure> for DriverError {
     }
 }
 
-/// A driver's way to the daemon. It does not keep the daemon from stopping.
+/// A driver's handle on the daemon. Holding one does not keep the daemon from stopping.
 #[derive(Clone)]
 pub struct DriverHandle(pub(crate) Weak<Deployer>);
 
@@ -102,7 +103,7 @@ impl DriverHandle {
             .map_err(Failure::unavailable)??)
     }
 
-    /// The running revision, if it is later than this one.
+    /// Returns the running revision with its components, if it is later than `revision`.
     pub async fn policies_after(
         &self,
         revision: u64,
@@ -116,7 +117,7 @@ impl DriverHandle {
         }
     }
 
-    /// Installs another daemon's revision, unless this one has gone further.
+    /// Installs another daemon's revision, unless this daemon already has a later one.
     pub async fn take_over(&self, policies: PortableRevision) -> Result<(), DriverError> {
         self.blocking(move |deployer| deployer.take_over(&policies)).await
     }

@@ -16,7 +16,7 @@ const URGENT_WAIT: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
 
 const REPORT_TIME: Duration = Duration::from_secs(1);
-/// Turning callers away is logged again after this long without.
+/// The warning that callers are being turned away is logged again only after this long without one.
 const EPISODE: Duration = Duration::from_secs(60);
 
 /// From now on, a panic on a thread that the daemon cannot do without ends the process. A panic in
@@ -28,7 +28,8 @@ pub fn exit_if_a_vital_thread_panics() {
         if !std::thread::current().name().is_some_and(|name| vital.contains(&name)) {
             return report(panic);
         }
-        // The report waits for ever if standard error is blocked.
+        // Printing the panic blocks for ever if standard error is blocked, so another thread exits
+        // anyway.
         let _ = std::thread::Builder::new().spawn(|| {
             std::thread::sleep(REPORT_TIME);
             std::process::exit(1)
@@ -67,7 +68,7 @@ impl Vitals {
         Some(Duration::from_micros(self.now().saturating_sub(at)))
     }
 
-    /// A turn of the engine's has got as far as the disk.
+    /// Notes that one of the engine's turns has been committed.
     pub fn note_progress(&self) {
         self.progressed_at.store(self.now(), Relaxed);
     }
@@ -77,7 +78,7 @@ impl Vitals {
         self.age(&self.progressed_at).unwrap_or_default()
     }
 
-    /// A request or a connection was not taken, for want of room.
+    /// Notes that a request or a connection was refused because the daemon had no room for it.
     pub fn note_turned_away(&self, cause: impl Display) {
         if self.age(&self.turned_away_at).is_none_or(|age| age > EPISODE) {
             tracing::warn!("callers are being turned away: {cause}");
@@ -90,15 +91,15 @@ impl Vitals {
         self.age(&self.turned_away_at).is_some_and(|age| age < RETRY)
     }
 
-    /// For the daemon's status.
+    /// Returns a warning for the daemon's status if callers were turned away recently.
     pub fn warning(&self) -> Option<String> {
         let lately = self.age(&self.turned_away_at).is_some_and(|age| age < EPISODE);
         lately.then(|| "callers have been turned away in the last minute, and no node or app expires while they are. The log says why".into())
     }
 
-    /// A job waits that must not be held up by a policy.
+    /// Notes that a job is waiting which a slow policy must not hold up, such as a rollback.
     pub fn begin_urgent_wait(&self) {
-        // If one waits already, its earlier time stands.
+        // If an urgent job is waiting already, its earlier time is kept.
         let _ = self.urgent_since.compare_exchange(0, self.now(), Relaxed, Relaxed);
     }
 
@@ -114,7 +115,8 @@ impl Vitals {
         self.stopping.load(Relaxed)
     }
 
-    /// Whether serving policies should give up the call in hand.
+    /// Whether a policy's current call should be interrupted, because the daemon is stopping or an
+    /// urgent job has waited too long.
     pub fn wants_engine_back(&self) -> bool {
         self.is_stopping() || self.age(&self.urgent_since).is_some_and(|age| age > URGENT_WAIT)
     }

@@ -1,7 +1,8 @@
 //! Changing the policies: pushes, rollbacks, experiments and promotions. Everything here may block.
 //!
-//! They take turns, except for the two ways out of trouble, `push native` and a rollback. Those wait
-//! for nothing, and cancel the deployments under way, which would otherwise undo them on landing.
+//! Deployments run one at a time. The exception is a *rescue*: a rollback or `push native`, by which
+//! an operator replaces a bad policy. A rescue does not wait, and it cancels the deployments that are
+//! under way, which would otherwise undo it when they finish.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -25,7 +26,7 @@ const MESSAGE_BYTES: usize = 4096;
 /// A revision with its components, for another daemon to take over. It is a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct PortableRevision {
-    /// Its number.
+    /// The revision's number.
     pub revision: u64,
     /// Each hook is served by the last of these that exports it.
     pub policies: Vec<Pushed>,
@@ -34,9 +35,10 @@ pub struct PortableRevision {
 pub struct Deployer {
     loader: Loader,
     pub engine: EngineHandle,
-    /// One at a time, so that one compiler runs, and none tidies away the component of another.
+    /// Deployments hold this lock, so that only one compiler runs and no deployment deletes a
+    /// component that another has just stored.
     turn: Mutex<()>,
-    /// The same among rollbacks that have to load a policy, which do not wait for that turn.
+    /// Rollbacks do not wait for `turn`. Those that have to load a policy take this lock instead.
     rollback_turn: Mutex<()>,
     /// How many rollbacks and pushes of `native` there have been.
     rescues: Arc<AtomicU64>,
@@ -57,7 +59,8 @@ fn superseded() -> Failure {
     Failure::conflict(SUPERSEDED, message)
 }
 
-/// Called on the engine's thread, where rescues are counted.
+/// Fails if a rescue or a shutdown has cancelled the deployment. It runs on the engine's thread,
+/// where rescues are counted, so none can come between this check and the change.
 fn unless_abandoned(state: &State, abandon: &Interrupt) -> Result<(), Failure> {
     if state.vitals.is_stopping() {
         return Err(Failure::unavailable("the daemon is stopping, and did nothing"));
@@ -145,7 +148,7 @@ impl Deployer {
         let terms = explained(terms, &format!("back to revision {target}"))?;
         self.rescue(move |state| {
             let set = unless_abandoned(state, &abandon).and(set)?;
-            // Once it has left the history, its components may have been tidied away.
+            // If the revision has left the history meanwhile, its components may have been deleted.
             state.revisions.find(target).ok_or_else(missing)?;
             state.revisions.swap(&mut state.scheduler, set, terms, &who)
         })
@@ -169,10 +172,13 @@ impl Deployer {
         })
     }
 
-    /// They passed their check where they were pushed. If an operator's rescue comes first, it stands.
+    /// Installs the previous leader's policies. They are not checked again, because they were
+    /// checked when they were pushed. If an operator's rescue comes first, the rescue stays in
+    /// force.
     pub fn take_over(&self, kept: &PortableRevision) -> Result<(), Failure> {
         let prepare = |abandon: &Interrupt| {
-            // One by one, since a later one may have replaced only some hooks of an earlier.
+            // The policies load one by one, because two of them may export the same hook, which one
+            // set may not.
             let sets = kept.policies.chunks(1).map(|one| self.loader.prepare(one, true, abandon));
             Ok(sets.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
         };
@@ -186,15 +192,15 @@ impl Deployer {
         )
     }
 
-    /// Raised by the next rescue, or when the daemon stops.
+    /// Returns an interrupt that is raised by the next rescue, or when the daemon stops.
     fn abandoned_after_a_rescue(&self) -> Interrupt {
         let (rescues, vitals) = (self.rescues.clone(), self.loader.vitals.clone());
         let so_far = rescues.load(Relaxed);
         Interrupt::when(move || rescues.load(Relaxed) != so_far || vitals.is_stopping())
     }
 
-    /// Waits for its turn, prepares a set and applies a change with it, and then tidies away the
-    /// components that nothing names.
+    /// Runs one deployment after any earlier ones. It prepares the policies, applies the change on
+    /// the engine's thread, and then deletes the components that are no longer needed.
     fn in_turn<T: Send + 'static>(
         &self,
         prepare: impl FnOnce(&Interrupt) -> Result<Vec<ReadyPolicy>, Failure>,
@@ -225,7 +231,7 @@ impl Deployer {
     }
 }
 
-/// With what the daemon has to say before the operator's own message.
+/// Puts the daemon's `preface` before the operator's own message, and checks that message's length.
 fn explained(terms: Terms, preface: &str) -> Result<Terms, Failure> {
     if terms.message.len() > MESSAGE_BYTES {
         return Err(Failure::invalid(format!("a message may have {MESSAGE_BYTES} bytes")));

@@ -41,7 +41,7 @@ pub enum Unloadable {
 }
 
 impl Unloadable {
-    /// Whether it could load on another day, machine or configuration.
+    /// Whether the policy might load later, on another machine, or under another configuration.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::File(error) => !matches!(error, StoreError::Damaged(..)),
@@ -73,7 +73,8 @@ impl Loader {
         Self { sandbox, folder, vitals }
     }
 
-    /// If `keep`, the components are durable before anything can refer to them.
+    /// Compiles and starts pushed policies. If `keep` is set, it also writes their components to
+    /// the data folder, so that they are durable before a revision refers to them.
     pub fn prepare(
         &self,
         policies: &[Pushed],
@@ -169,7 +170,7 @@ pub fn check(set: &[ReadyPolicy], abandon: &Interrupt) -> Result<(), Failure> {
     Ok(())
 }
 
-/// None for `native`.
+/// Returns the bytes of a pushed policy's component, or `None` for `native`.
 fn component(pushed: &Pushed) -> Result<Option<Cow<'static, [u8]>>, Failure> {
     limits::check_name("a policy", &pushed.name)?;
     if Value::from(pushed.settings.clone()).to_string().len() > SETTINGS_BYTES {

@@ -13,15 +13,17 @@ use crate::base::failure::Failure;
 use crate::deploy::deployer::{Deployer, SUPERSEDED};
 use crate::wire::{Push, Pushed, Terms};
 
-/// Polled, since change notifications miss network mounts and swapped symbolic links.
+/// The folder is polled, because change notifications miss network mounts and swapped symbolic
+/// links.
 const PERIOD: Duration = Duration::from_millis(250);
 
-/// After a failure that was not the files' doing.
+/// The watcher waits this long to try again after a failure that the files did not cause.
 const RETRY: Duration = Duration::from_secs(5);
 
 type Listing = Vec<(PathBuf, u64, SystemTime)>;
 
-/// `deployed` is the digest of what it last deployed, so that a restart does not undo a later push.
+/// Deploys the folder whenever it changes. `deployed` is the digest of the last deployment, which
+/// is stored so that a restart does not deploy the same files again over a later push.
 pub fn watch_folder(deployer: &Weak<Deployer>, folder: &Path, mut deployed: Option<String>) {
     let (mut previous, mut handled) = (None, None);
     loop {
@@ -71,7 +73,8 @@ fn list(folder: &Path) -> io::Result<Listing> {
     Ok(listing)
 }
 
-/// Updates `last`, the digest of what was last deployed. An empty folder leaves what is running.
+/// Pushes the files, and sets `last` to their digest. An empty folder leaves the running policies
+/// alone.
 fn deploy(deployer: &Deployer, files: &Listing, last: &mut Option<String>) -> Result<(), Failure> {
     let components = files
         .iter()
@@ -88,7 +91,8 @@ fn deploy(deployer: &Deployer, files: &Listing, last: &mut Option<String>) -> Re
         let push = Push { policies, terms: Terms::default() };
         outcome = deployer.push(push, "watched folder").map(drop);
     }
-    // What a rescue has cancelled counts as deployed, so that a restart does not undo the rescue.
+    // A deployment that a rescue cancelled counts as done, so that a restart does not undo the
+    // rescue.
     if outcome.as_ref().err().is_none_or(|failure| failure.problem.code == SUPERSEDED) {
         *last = Some(digest);
     }

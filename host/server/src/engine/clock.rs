@@ -1,13 +1,17 @@
-//! The books' clock, and how it stands to the system's.
+//! The books' clock, and how it relates to the system's.
 //!
 //! The books' clock runs steadily and never goes back, so a correction of the system's clock fires
 //! no timer and delays none. Only the time of day, which tokens and operators are given, follows it.
+//!
+//! The daemon is *deaf* while it is down, suspended or too busy to take calls. That time does not
+//! count toward the expiry of nodes and apps, because they could not have been heard.
 
 use std::time::{Duration, Instant, SystemTime};
 
 use loomyard_core::{Ledger, Millis};
 
-/// A smaller difference may be no more than the time between two readings.
+/// The books follow the system's clock once it differs by this much. A smaller difference may be
+/// only the time between reading the two clocks.
 const FOLLOWED_MS: Millis = 50;
 const WARNED_OF_MS: Millis = 1000;
 const WARNING_LASTS: Duration = Duration::from_secs(3600);
@@ -17,15 +21,16 @@ pub fn wall_clock() -> Millis {
 }
 
 pub struct Clock {
-    /// One moment, by the system's steady clock and by the books'.
+    /// The same moment as the system's steady clock and the books' clock give it.
     origin: (Instant, Millis),
     jump: Option<(Instant, String)>,
-    /// Deafness of under a millisecond, which the books have yet to be told of.
+    /// The fraction of a millisecond of deafness that is carried over to the next call.
     deaf: Duration,
 }
 
 impl Clock {
-    /// Moves the books on by the time for which the daemon was down, which counts against no one.
+    /// Advances the books by the time for which the daemon was down. No node or app expires for
+    /// that time.
     pub fn start(ledger: &mut Ledger) -> Self {
         let down_ms = wall_clock().saturating_sub(ledger.wall_time(ledger.now()));
         let mut clock = Self {
@@ -68,7 +73,7 @@ impl Clock {
         }
     }
 
-    /// For the daemon's status, if the system's clock has jumped lately.
+    /// Returns a warning for the daemon's status if the system's clock has jumped recently.
     pub fn warning(&self) -> Option<String> {
         self.jump.clone().filter(|(at, _)| at.elapsed() < WARNING_LASTS).map(|(_, text)| text)
     }
@@ -89,7 +94,8 @@ mod tests {
         ledger
     }
 
-    /// A reading is passed over if the thread was held up in the middle of it.
+    /// This tries many times, because the clock ignores a reading during which the thread was held
+    /// up.
     fn warning(clock: &mut Clock, ledger: &mut Ledger) -> String {
         let read = |_| (clock.advance(ledger, Duration::ZERO), clock.warning()).1;
         (0..100).find_map(read).unwrap()

@@ -12,7 +12,7 @@ use crate::engine::state::State;
 use crate::store::records::{self, ExperimentHeading};
 use crate::wire::{self, Policy, Proposal, Swap, Terms};
 
-/// How many are kept once they have ended.
+/// The oldest experiment that has ended is dropped once there are more than this many.
 const KEPT: usize = 100;
 
 impl From<BadPlan> for Failure {
@@ -22,7 +22,7 @@ impl From<BadPlan> for Failure {
 }
 
 impl Proposal {
-    /// Checks all that needs no policy, so that a slip is not found only after a long compile.
+    /// Checks everything that needs no policy, so that a mistake is reported before a long compile.
     pub(crate) fn plan(&self, names: &loomyard_core::ResourceNames) -> Result<Plan, Failure> {
         limits::check_name("an experiment", &self.name)?;
         self.queue.iter().try_for_each(|queue| limits::check_name("a queue", queue))?;
@@ -139,7 +139,8 @@ impl State {
         Ok(self.view_experiment(index))
     }
 
-    /// One that has ended already is no error, so that this is safe to repeat.
+    /// Stops an experiment. Stopping one that has already ended is no error, so the call is safe to
+    /// repeat.
     pub fn stop_experiment(&mut self, name: &str, who: &str) -> Result<wire::Experiment, Failure> {
         if let Ok(index) = self.running_experiment(name) {
             self.experiments[index].experiment.end(
@@ -151,7 +152,7 @@ impl State {
         self.show_experiment(name)
     }
 
-    /// The policies of an experiment that may be promoted.
+    /// Returns an experiment's policies, unless it was halted and so may not be promoted.
     pub fn promotable(&self, name: &str) -> Result<Vec<Policy>, Failure> {
         let ExperimentEntry { heading, experiment, .. } =
             &self.experiments[self.find_experiment(name)?];
@@ -176,7 +177,7 @@ impl State {
         who: &str,
     ) -> Result<Swap, Failure> {
         self.observe();
-        // A guardrail may have halted it while its policies were being loaded.
+        // A guardrail may have halted the experiment while its policies were being loaded.
         self.promotable(name)?;
         let index = self.find_experiment(name)?;
         let swap = self.revisions.swap(&mut self.scheduler, set, terms, who)?;

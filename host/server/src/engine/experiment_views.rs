@@ -50,7 +50,7 @@ impl State {
         Ok(Disagreements { disagreements: disagreements.collect() })
     }
 
-    /// For the daemon's status: the latest experiment, if it halted.
+    /// Returns a warning for the daemon's status if the latest experiment was halted.
     pub fn halt_warning(&self) -> Option<String> {
         let ExperimentEntry { heading, experiment, .. } = self.experiments.last()?;
         let ending =

@@ -12,7 +12,7 @@ use crate::store::records::ExperimentHeading;
 pub struct ExperimentEntry {
     pub heading: ExperimentHeading,
     pub experiment: Experiment,
-    /// One for each policy, unless it ended before the daemon started.
+    /// There is a meter for each policy, or none if the experiment ended before the daemon started.
     pub meters: Vec<Arc<Meter>>,
 }
 

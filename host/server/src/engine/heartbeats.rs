@@ -13,16 +13,17 @@ pub struct Heartbeats(Mutex<Quiet>);
 
 #[derive(Default)]
 struct Quiet {
-    /// Nodes that are known to be registered and to have no orders. One that is missing from here
-    /// is merely answered by the engine.
+    /// The nodes that are registered and have no orders, with their epoch and incarnation. It is
+    /// safe to leave a node out, because the engine then answers it.
     nodes: HashMap<Name, (Epoch, u64)>,
     /// The latest report of each node that the engine has yet to be told of.
     unread: HashMap<Name, Report>,
 }
 
-/// What became of some reports.
+/// Whether some reports could be answered without the engine.
 pub enum Taken {
-    /// They are answered with no orders. If `first`, the engine has to be woken to read them.
+    /// The reports are answered with no orders. If `first` is set, the caller must wake the engine
+    /// to read them.
     Quietly { first: bool },
     /// The engine has to answer them.
     No,
@@ -59,9 +60,11 @@ impl Heartbeats {
         unread.values().for_each(|report| _ = ledger.report(report));
     }
 
-    /// After the books have taken a report from each of these nodes, which may soon send a quiet one.
+    /// Updates which of these nodes may be answered without the engine. Call it after the books
+    /// have taken a report from each.
     pub fn note_reported<'a>(&self, ledger: &Ledger, nodes: impl Iterator<Item = &'a Name>) {
-        // In this mode a heartbeat is an offer of the node, and so is news.
+        // In this mode a heartbeat offers the node to waiting asks, so the engine must see every
+        // one.
         if ledger.config().mode == Mode::Heartbeat {
             return;
         }
@@ -76,7 +79,8 @@ impl Heartbeats {
         }
     }
 
-    /// For a node that has been given orders, or lost.
+    /// Makes the engine answer a node's next report, because the node has been given orders or
+    /// lost.
     pub fn note_news_for(&self, node: &str) {
         self.lock().nodes.remove(node);
     }

@@ -15,11 +15,11 @@ use crate::store::writer::AfterCommit;
 
 /// How many jobs may wait. Past that, requests are refused.
 const QUEUE: usize = 4096;
-/// A group stops taking jobs after this long, so that its first is not kept waiting.
+/// A turn stops taking jobs after this long, so that its first job is not kept waiting.
 pub const GROUP: Duration = Duration::from_millis(20);
 
-/// A job runs in three parts: before the engine decides, after that, and after the commit.
-/// One that need not be durable has only the first.
+/// A job runs in three parts: before the engine decides, after that, and after the commit. A job
+/// that need not be durable has only the first part.
 pub type Job = Box<dyn FnOnce(&mut State) -> Option<AfterPass> + Send>;
 type AfterPass = Box<dyn FnOnce(&mut State) -> AfterCommit>;
 
@@ -64,7 +64,7 @@ fn stopped<E>(_: E) -> Failure {
     Failure::unavailable("the daemon is stopping, and may not have done this; try again")
 }
 
-/// A job's result, which must not be acted on until the commit is.
+/// A job's result, which must not be acted on until the job's commit is durable.
 pub struct Uncommitted<R> {
     result: oneshot::Receiver<R>,
     committed: oneshot::Receiver<()>,
@@ -104,7 +104,7 @@ impl EngineHandle {
         })
     }
 
-    /// Makes the engine take a turn. If its queue is full, it is about to anyway.
+    /// Makes the engine take a turn. If the queue is full, the engine is about to take one anyway.
     pub fn wake(&self) {
         let _ = self.sender.try_send(Box::new(|_| None));
     }
@@ -125,7 +125,7 @@ impl EngineHandle {
             drop(sender.send(work(state)));
             None
         });
-        // There is one driver, and a flood of other requests must not end its stream.
+        // This waits for room in the queue, because a refusal would end the driver's stream.
         while let Err(TrySendError::Full(back)) = self.sender.try_send(job) {
             job = back;
             tokio::time::sleep(GROUP).await;
@@ -159,8 +159,8 @@ impl EngineHandle {
         self.around_pass(|_| (), |state, ()| work(state))
     }
 
-    /// Looks at the books. A view can be costly, so they go one at a time, and a crowd of readers
-    /// waits on itself and not in front of nodes and apps.
+    /// Runs a job that only reads the books. A view can be costly, so only one is queued at a time.
+    /// Many readers then wait for each other, and do not hold up nodes and apps.
     pub async fn view<R: Send + 'static>(
         &self,
         view: impl FnOnce(&mut State) -> R + Send + 'static,
@@ -180,7 +180,8 @@ impl EngineHandle {
         answer.result.blocking_recv().map_err(stopped)
     }
 
-    /// As [`apply_blocking`](Self::apply_blocking), and cuts short a policy that keeps it waiting.
+    /// Works as [`apply_blocking`](Self::apply_blocking) does, but interrupts a policy that keeps
+    /// the job waiting.
     pub fn apply_urgently<R: Send + 'static>(
         &self,
         command: impl FnOnce(&mut State) -> R + Send + 'static,

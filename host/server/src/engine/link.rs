@@ -4,10 +4,10 @@ use loomyard_core::Millis;
 
 use crate::wire::Link;
 
-/// A driver calls several times a second, so after this long it is gone.
+/// A driver calls several times a second, so it counts as disconnected after this long a silence.
 const SILENCE_MS: Millis = 5_000;
 
-/// How the books have stood with the cluster since the daemon started.
+/// The health of the link to the cluster, with counts since the daemon started.
 #[derive(Default)]
 pub struct LinkStatus {
     /// When the cluster was last heard from.
@@ -16,7 +16,7 @@ pub struct LinkStatus {
     pub rebuilds: u64,
     /// How often the two ledgers were compared.
     pub checks: u64,
-    /// How many differences that found.
+    /// How many differences those comparisons found.
     pub differences: u64,
     /// What the cluster's operator should know.
     pub warnings: Vec<String>,

@@ -13,7 +13,7 @@ use crate::base::failure::Failure;
 use crate::store::records;
 use crate::wire::{HookChange, Policy, Revision, Swap, Terms};
 
-/// Who makes the revisions that no operator does.
+/// The author of the revisions that the daemon makes by itself, such as after an ejection.
 pub const DAEMON: &str = "loomyard";
 const KEPT_REVISIONS: usize = 200;
 /// How many policies' logs are kept once they can no longer serve.
@@ -51,11 +51,13 @@ fn describe(
 
 pub struct Revisions {
     pub history: VecDeque<Revision>,
-    /// By the scheduler's serial numbers.
+    /// The installed and recently retired policies, by the serial number that the scheduler gave
+    /// each.
     pub installed: BTreeMap<u64, (Policy, Arc<Meter>)>,
-    /// The code of those that serve, or would after an ejection, so that a rollback need not compile.
+    /// The compiled code of the policies that serve, or would serve after an ejection. A rollback
+    /// to one of them need not compile.
     in_memory: BTreeMap<u64, Loaded>,
-    /// By hook, as of the last revision.
+    /// The serial number of the policy that served each hook at the last revision.
     serving: [u64; Hook::ALL.len()],
     /// Rows of the history that wait for the next commit.
     unsaved: Vec<Change>,
@@ -80,7 +82,7 @@ impl Revisions {
         self.history.iter().find(|past| past.revision == revision)
     }
 
-    /// A policy's code, if it is in memory.
+    /// Returns a policy's compiled code, if it is in memory.
     pub fn loaded(&self, policy: &Policy) -> Option<Loaded> {
         let found = self.in_memory.iter().find(|(serial, _)| self.installed[serial].0 == *policy);
         found.map(|(_, loaded)| loaded.clone())
@@ -149,12 +151,13 @@ impl Revisions {
         scheduler.ledger_mut().set_revision(revision);
     }
 
-    /// Adds what is serving to the history.
+    /// Adds a revision to the history for the policies that are serving now.
     pub fn record(&mut self, scheduler: &mut Scheduler, who: &str, message: String) {
         self.record_as(scheduler, self.current() + 1, who, message);
     }
 
-    /// Numbers go on from another daemon's, so that a revision means one thing in a cluster.
+    /// Installs another daemon's revision under its own number, so that a revision number means the
+    /// same thing whichever daemon leads.
     pub fn take_over(&mut self, scheduler: &mut Scheduler, revision: u64, set: Vec<ReadyPolicy>) {
         let current = self.current();
         let same = self
@@ -187,7 +190,8 @@ impl Revisions {
         scheduler.ledger_mut().set_revision(revision);
     }
 
-    /// The scheduler ejects by itself. This makes it a revision, so that a restart keeps it.
+    /// Records a revision if the scheduler has ejected a policy, so that the ejection survives a
+    /// restart.
     pub fn note_ejections(&mut self, scheduler: &mut Scheduler) {
         let (before, after) = (self.serving, serials(scheduler));
         if let Some((gone, _)) = before.iter().zip(after).find(|(before, after)| *before != after) {
@@ -198,7 +202,8 @@ impl Revisions {
         }
     }
 
-    /// Marks every revision that had one of these policies, so that no rollback picks it unasked.
+    /// Records an ejection. It marks every revision that had one of these policies, so that a
+    /// rollback goes to such a revision only if the operator names it.
     pub fn record_ejection(
         &mut self,
         scheduler: &mut Scheduler,
@@ -226,7 +231,7 @@ impl Revision {
         Change::put(Table::Revisions, self.revision, &records::Revision::from(self.clone()))
     }
 
-    /// What serves a hook.
+    /// Returns the policy that serves a hook in this revision.
     pub fn policy(&self, hook: Hook) -> Option<&Policy> {
         self.policies.iter().rfind(|policy| policy.hooks.contains(&hook))
     }

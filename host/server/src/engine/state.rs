@@ -16,7 +16,8 @@ use crate::engine::link::LinkStatus;
 use crate::engine::revisions::Revisions;
 use crate::store::recorder::Recorder;
 
-/// A further long poll ends the app's oldest, so that one app cannot use up `max_requests`.
+/// An app may have this many long polls. One more ends its oldest, so that one app cannot use up
+/// `max_requests`.
 const POLLS_PER_APP: usize = 8;
 
 /// The result of the last audit of the books, and when the next may run.
@@ -40,16 +41,16 @@ pub struct State {
     pub changes: Vec<Change>,
     /// Why the watched folder was last refused.
     pub watch_failure: Option<String>,
-    /// Long polls, each woken by dropping its sender.
+    /// The long polls of each app. Dropping a sender wakes its poll.
     waiters: HashMap<AppId, Vec<oneshot::Sender<()>>>,
-    /// Sent to when there is nothing left to decide.
+    /// The engine signals this whenever there is nothing left to decide.
     pub decided: watch::Sender<()>,
-    /// Since when the engine has had a paused pass, or more jobs than a turn takes.
+    /// When the engine fell behind, if it has a paused pass or more jobs than one turn takes.
     pub behind_since: Option<Instant>,
 }
 
 impl State {
-    /// `record_bytes` is the room for the record of the workload.
+    /// Loads the daemon's own records. The record of the workload may take up `record_bytes`.
     pub fn open(
         mut ledger: Ledger,
         store: &Store,
@@ -105,7 +106,7 @@ impl State {
         self.waiters.remove(&app);
     }
 
-    /// Hands what the ledger has observed to the experiments and the record.
+    /// Hands the ledger's observations to the experiments and to the record of the workload.
     pub fn observe(&mut self) {
         let observed = self.ledger().take_observations();
         for (_, observation) in &observed {
@@ -132,7 +133,7 @@ impl State {
         self.revisions.note_ejections(&mut self.scheduler);
     }
 
-    /// The rows for all that has changed since the last call.
+    /// Returns the rows for everything that has changed since the last call.
     pub fn take_changes(&mut self) -> Vec<Change> {
         self.observe();
         self.revisions.save(&mut self.changes);

@@ -14,15 +14,17 @@ use crate::store::writer::{AfterCommit, Commit};
 
 /// A pass pauses at its first decision after this long, so that waiting jobs are served.
 const SLICE: Duration = Duration::from_millis(10);
-/// The engine takes a turn and reaches the writer at least this often, which shows that both work.
+/// The engine takes a turn and sends the writer a commit at least this often, so that the health
+/// checks can see that both threads work.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-/// No more of one turn than this counts as time in which the daemon listened.
+/// At most this much of one turn counts toward the expiry of nodes and apps. For the rest of a
+/// longer turn, the daemon counts as deaf.
 const ORDINARY_TURN: Duration = Duration::from_millis(100);
-/// While the engine is behind, one part in this many of its time counts. Callers are then served
-/// slowly, and yet a node that has died must be noticed in the end.
+/// While the engine is behind, time toward expiry passes this many times more slowly. Callers are
+/// served late then, but time cannot stop, because a dead node must still expire.
 const BEHIND_DISCOUNT: u32 = 10;
 
-/// Runs until it is told to stop, or the writer has failed.
+/// Takes turns until the queue is closed or the writer has failed.
 pub fn run(mut state: State, jobs: &Jobs, writer: &SyncSender<Commit>) {
     let in_charge = state.ledger().config().custody == Custody::Host;
     let (mut idle, mut sent_at, mut woke_at) = (Duration::ZERO, Instant::now(), Instant::now());
@@ -35,7 +37,8 @@ pub fn run(mut state: State, jobs: &Jobs, writer: &SyncSender<Commit>) {
         state.heartbeats.pass_on(state.scheduler.ledger_mut());
 
         let answers = turn(&mut state, first, jobs, in_charge);
-        // Where another system keeps the record, no one waits for most changes.
+        // Under YARN or Kubernetes no caller waits for most changes, so they are committed in
+        // batches.
         let is_due = is_last || !answers.is_empty() || sent_at.elapsed() >= LONGEST_SLEEP;
         let changes = if in_charge || is_due { state.take_changes() } else { Vec::new() };
         if is_due || !changes.is_empty() {
@@ -48,7 +51,8 @@ pub fn run(mut state: State, jobs: &Jobs, writer: &SyncSender<Commit>) {
     }
 }
 
-/// For how much of the last turn, and of the sleep after it, the daemon could not listen.
+/// Returns how much of the last turn, and of the sleep after it, the daemon could not take calls
+/// for.
 fn deafness(state: &State, busy: Duration, slept: Duration, meant_to_sleep: Duration) -> Duration {
     if state.vitals.is_turning_away() {
         return busy + slept;

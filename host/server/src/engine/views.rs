@@ -14,15 +14,16 @@ use crate::wire::{
     QueueView, Status, Verdict, Waiting,
 };
 
-/// An audit is repeated only after this many times its own length.
+/// An audit is repeated only after this many times its own duration, which bounds its share of the
+/// engine's time.
 const AUDIT_REST: u32 = 50;
 const NODES_SHOWN: usize = 10_000;
 const ROWS_SHOWN: usize = 100;
-/// Each ask that is explained scores every node.
+/// An explanation covers at most this many asks, because explaining one scores every node.
 const EXPLAINED: usize = 20;
 const TOP_SCORES: usize = 5;
 
-/// The `most` least, in order, without sorting the rest.
+/// Returns the `most` items with the smallest keys, in order, without sorting the rest.
 fn least<T, K: Ord>(items: impl Iterator<Item = T>, most: usize, key: impl Fn(&T) -> K) -> Vec<T> {
     let mut items: Vec<_> = items.collect();
     if items.len() > most {
@@ -106,7 +107,8 @@ impl State {
         }
     }
 
-    /// An app's explanation without its asks, and the asks that belong in it.
+    /// Returns an app's explanation without its asks, and the keys of the asks that are still to be
+    /// explained.
     pub fn outline(&self, app: &App) -> (Explanation, Vec<AskKey>) {
         let ledger = self.scheduler.ledger();
         let containers = ledger.containers_of(app);
@@ -124,7 +126,7 @@ impl State {
         (explanation, asks.into_iter().map(|ask| ask.key).collect())
     }
 
-    /// None if the ask no longer waits.
+    /// Explains one ask, or returns `None` if it no longer waits.
     pub fn explain_ask(
         &self,
         app: AppId,

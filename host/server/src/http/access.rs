@@ -10,8 +10,8 @@ use crate::base::failure::Failure;
 use crate::http::api::Api;
 use crate::wire::{Grant, Role};
 
-/// The holder of a token that is an admin's, or has one of the roles in the mask `ROLES`. Taking
-/// one as an argument guards a route, before its body is read.
+/// A caller whose token is an admin's or has one of the roles in the mask `ROLES`. A handler that
+/// takes one as an argument refuses other callers before it reads the body.
 pub struct Caller<const ROLES: u8>(pub Grant);
 
 const fn bit(role: Role) -> u8 {

@@ -20,9 +20,9 @@ use crate::http::problem::Answer;
 use crate::store::tokens::TokenDirectory;
 use crate::yarn::Bridge;
 
-/// Requests in one batch, reports in one call, and notices in one answer.
+/// The most requests in one batch, reports in one call, or notices in one answer.
 pub const BATCH: usize = 10_000;
-/// Pushes that may be under way or waiting. `push native` and rollbacks do not count.
+/// How many deployments may be under way or waiting. Rollbacks and `push native` do not count.
 pub const DEPLOYMENTS: usize = 4;
 
 /// What every handler has.
@@ -30,7 +30,7 @@ pub struct Api {
     pub engine: EngineHandle,
     pub heartbeats: Arc<Heartbeats>,
     pub vitals: Arc<Vitals>,
-    /// The writer holds it while it commits.
+    /// The writer holds this lock while it commits.
     pub store: Arc<Mutex<Store>>,
     /// How long the answer to a batch may wait for the pass that serves it.
     pub longest_hold: Duration,
@@ -38,14 +38,14 @@ pub struct Api {
     pub deployer: Arc<Deployer>,
     pub deployments: Arc<Semaphore>,
     pub in_flight: Semaphore,
-    /// Nodes' reports are counted apart, so that apps cannot keep them out.
+    /// Nodes' reports have a limit of their own, so that apps' requests cannot keep them out.
     pub reports_in_flight: Semaphore,
     pub explaining: tokio::sync::Mutex<()>,
     pub keyring: Keyring,
     pub names: ResourceNames,
     pub epoch: Epoch,
     pub custodian: Custodian,
-    /// Locked only on the engine's thread.
+    /// The stream from YARN's plug-in. Only the engine's thread locks it.
     pub yarn: Arc<Mutex<Bridge>>,
     pub requests: Requests,
     /// Becomes true when the daemon starts to stop.
@@ -54,7 +54,7 @@ pub struct Api {
 
 pub type Shared = State<Arc<Api>>;
 
-/// It runs to its end even if the client goes away.
+/// Runs a deployment on a thread that may block. It runs to its end even if the client goes away.
 pub async fn deploy<T: Send + 'static>(
     api: Arc<Api>,
     work: impl FnOnce(&Api) -> Result<T, Failure> + Send + 'static,

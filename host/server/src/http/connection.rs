@@ -1,7 +1,8 @@
 //! One connection, which is closed if its client is dead or too slow.
 //!
-//! While no request of its is being handled, it has a deadline. That one rule covers the TLS
-//! handshake, a request's head, an answer that is not read, and idleness. `Body` times the body.
+//! A connection has a deadline whenever none of its requests is being handled. That one rule covers
+//! the TLS handshake, a request's head, an answer that is not read, and idleness. A request's body is
+//! timed separately, by `Body`.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,18 +19,18 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-/// From connecting until the head of the first request has arrived.
+/// A client has this long from connecting until the head of its first request has arrived.
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
-/// From an answer until it has been read and the head of the next request has arrived.
+/// A client has this long to read an answer and send the head of its next request.
 const NEXT_REQUEST: Duration = Duration::from_secs(60);
 
-/// Either of those, when other connections are waiting for a place.
+/// Both of those limits shrink to this while other connections are waiting for a place.
 const WHEN_CROWDED: Duration = Duration::from_secs(1);
 
 /// What the listener tells its connections.
 pub struct Signals {
     pub draining: watch::Receiver<bool>,
-    /// Sent to while a new connection waits for a place.
+    /// The listener signals this while a new connection waits for a place.
     pub crowded: watch::Receiver<()>,
 }
 

@@ -21,7 +21,8 @@ use crate::http::connection::{self, Signals};
 
 /// How long requests under way get to finish.
 const DRAIN: Duration = Duration::from_secs(1);
-/// Files that connections leave for the store, the compiler and a driver.
+/// How many file descriptors are kept back from connections, for the store, the compiler and a
+/// driver.
 const SPARE_FILES: u64 = 128;
 const MOST_FILES: u64 = 1 << 20;
 const BACKLOG: u32 = 4096;
@@ -88,12 +89,13 @@ impl Listener {
         };
         tokio::select! { () = accept_all => {}, () = connection::drain_begins(draining.clone()) => {} }
         drop(self.socket);
-        // Those that are still open after this are cut off as the runtime ends.
+        // Connections that are still open after this are cut off when the runtime ends.
         let _ = tokio::time::timeout(DRAIN, slots.acquire_many(most as u32)).await;
     }
 }
 
-/// The usual soft limit is 1,024, and each node holds a connection. Returns the limit in force.
+/// Raises the limit on open files, and returns the new one. Each node holds a connection, so the
+/// usual soft limit of 1,024 is too low.
 fn raise_limit_on_files() -> u64 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let [soft, hard] = [current, maximum].map(|limit| limit.unwrap_or(MOST_FILES).min(MOST_FILES));

@@ -51,7 +51,7 @@ pub struct Options {
     pub custodian: Custodian,
     /// The daemon's settings.
     pub server: ServerConfig,
-    /// The scheduler's.
+    /// The scheduler's settings.
     pub scheduler: Config,
     /// What loads policies.
     pub sandbox: Sandbox,

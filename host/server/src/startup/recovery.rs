@@ -29,8 +29,9 @@ fn check_custodian(store: &Store, options: &Options) -> Result<(), ServeError> {
     )))
 }
 
-/// Another custodian's sizes must count exactly, or the two ledgers would differ. Its nodes send no
-/// reports here, so heartbeat mode would never grant.
+/// Returns the scheduler's settings. Under YARN or Kubernetes, sizes are not rounded, or the two
+/// ledgers would differ. Heartbeat mode is off too, because their nodes send no reports here and it
+/// would never grant.
 fn scheduler_config(Options { scheduler: given, custodian, .. }: &Options) -> Config {
     if *custodian == Custodian::Host {
         return Config { custody: Custody::Host, ..given.clone() };
@@ -76,10 +77,9 @@ pub fn open_books(store: &Store, options: &Options) -> Result<Ledger, ServeError
     Ok(ledger)
 }
 
-/// A stored policy, or else why it can never load again.
-///
-/// If it might load under other limits or on another day, the daemon does not start. To go on
-/// without it would record an ejection for what may be the machine's trouble.
+/// Loads a stored policy. The inner error says why the policy can never load again. The outer error
+/// stops the start: the policy might load later or under other limits, so ejecting it could blame
+/// it for the machine's trouble.
 fn reload(loader: &Loader, policy: &Policy) -> Result<Result<ReadyPolicy, String>, ServeError> {
     match loader.reload(policy, &Interrupt::default()) {
         Ok(ready) => Ok(Ok(ready)),
@@ -136,7 +136,8 @@ pub fn restore_policies(
     state.resume_experiments(store, |policy| reload(loader, policy))
 }
 
-/// Makes whatever is missing, and commits it along with the rest of the start.
+/// Loads the signing secret and the bearer tokens, and creates any that are missing. It commits
+/// them along with everything else that the start has changed.
 pub fn open_secrets(
     state: &mut State,
     store: &mut Store,

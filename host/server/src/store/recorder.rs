@@ -17,17 +17,17 @@ const PAGE_BYTES: usize = 512 << 10;
 
 pub struct Recorder {
     budget: u64,
-    /// The id and size of each compressed page. They count from 1.
+    /// The id and size of each compressed page. Ids count from 1.
     pages: VecDeque<(u64, u64)>,
     kept_bytes: u64,
     recent: Vec<u8>,
-    /// How many rows hold the start of `recent`, and how many bytes that is.
+    /// How much of `recent` is in the store already, as a number of rows and a number of bytes.
     stored: (u64, usize),
 }
 
 /// A page as the engine hands it over, to be unpacked on another thread.
 pub enum PackedPage {
-    /// Its id in the store.
+    /// A compressed page, by its id in the store.
     Sealed(u64),
     Last(Vec<u8>, Vec<Entry>, Cluster),
 }
@@ -115,7 +115,8 @@ impl Recorder {
         }
     }
 
-    /// The first page after this one, and whether any between has been dropped.
+    /// Returns the first page after page `after`, and whether any page between them has been
+    /// dropped.
     pub fn page_after(&self, ledger: &Ledger, after: u64) -> (PackedPage, bool) {
         let pages = &self.pages;
         if let Some(&(id, _)) = pages.get(pages.partition_point(|(id, _)| *id <= after)) {
@@ -141,7 +142,7 @@ impl Recorder {
 }
 
 impl PackedPage {
-    /// It may block.
+    /// Reads and decompresses the page. This may block on the store.
     pub fn unpack(self, store: &Mutex<Store>, mut dropped: bool) -> Result<WorkloadPage, Failure> {
         let (lines, running, next, cluster) = match self {
             Self::Sealed(id) => {

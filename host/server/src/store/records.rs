@@ -1,7 +1,8 @@
 //! The daemon's own records as the store keeps them, in JSON.
 //!
-//! They are apart from the HTTP API's types so that either can change. A field may be added, with a
-//! default, and none is ever renamed.
+//! Each record is a type of its own, so that the HTTP API's can change without it. Some fields are
+//! still the API's or the core's types, such as `Role` and `Class`, so their JSON is a stored format
+//! too. A field may be added, with a default, and none is ever renamed.
 
 use std::collections::BTreeMap;
 
@@ -62,13 +63,13 @@ impl From<Revision> for wire::Revision {
     }
 }
 
-/// What the daemon knows of an experiment beyond its record. It is stored with that.
+/// What the daemon knows of an experiment beyond its `Record`. The two are stored in one row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ExperimentHeading {
     pub id: u64,
     pub name: String,
     pub who: String,
-    /// What was running at its start, and at its end.
+    /// The revision that was running when the experiment started, and the one when it ended.
     pub revisions: (u64, Option<u64>),
     pub policies: Vec<Policy>,
 }

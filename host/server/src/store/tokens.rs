@@ -21,7 +21,8 @@ pub struct StoredToken {
     hash: String,
 }
 
-/// Read by every request, and written only by the engine, along with the store.
+/// The issued tokens. Every request reads them. Only the engine's thread changes them, so that they
+/// stay in step with the store.
 pub struct TokenDirectory(RwLock<BTreeMap<u32, StoredToken>>);
 
 impl TokenDirectory {
@@ -41,7 +42,8 @@ impl TokenDirectory {
         if all.len() >= TOKENS {
             return Err(Failure::invalid(format!("there may be {TOKENS} tokens; revoke some")));
         }
-        // Ids are drawn and not counted, so that a repeated revocation cannot hit a newer token.
+        // Ids are random and not sequential, so that repeating a revocation cannot hit a newer
+        // token.
         let mut drawn =
             std::iter::repeat_with(|| getrandom::u32().expect("the system has randomness"));
         let id = drawn.find(|id| !all.contains_key(id)).unwrap_or_default();

@@ -12,10 +12,10 @@ use crate::base::vitals::Vitals;
 /// How many of the engine's turns may wait to be written, before the engine waits too.
 const BACKLOG: usize = 4;
 
-/// Sent to once the commit is durable.
+/// The writer signals this once the commit is durable.
 pub type AfterCommit = oneshot::Sender<()>;
 
-/// What one turn of the engine changed, and the answers that wait for that and all before it.
+/// What one turn of the engine changed, and the callers to answer once that is durable.
 pub struct Commit {
     pub changes: Vec<Change>,
     pub answers: Vec<AfterCommit>,
@@ -25,8 +25,8 @@ pub fn queue() -> (SyncSender<Commit>, Receiver<Commit>) {
     mpsc::sync_channel(BACKLOG)
 }
 
-/// Runs until the engine has stopped, or the store fails. The books are then ahead of the store,
-/// so nothing more is answered.
+/// Commits until the engine has stopped or the store fails. After a failure the books are ahead of
+/// the store, so no more callers are answered.
 pub fn run(
     store: &Mutex<Store>,
     commits: Receiver<Commit>,

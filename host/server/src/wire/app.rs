@@ -221,7 +221,7 @@ pub enum Notice {
 }
 
 impl Request {
-    /// As the books take it.
+    /// Converts the request to the core's type.
     pub fn resolve(self, names: &ResourceNames) -> Result<books::Request, Refusal> {
         use books::Request as Core;
         let change = |Id(id), version: Option<u32>, change| {
@@ -321,7 +321,7 @@ impl Ask {
 }
 
 impl Notice {
-    /// Signs any permit in it.
+    /// Converts a notice to its JSON form, and signs any permit in it.
     pub fn of(notice: books::Notice, names: &ResourceNames, keyring: &Keyring) -> Self {
         match notice {
             books::Notice::Granted(AskKey(ask), locality, permit) => Self::Granted {

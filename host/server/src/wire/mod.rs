@@ -1,4 +1,8 @@
-//! The JSON of the HTTP API. It is kept apart from the core's types, which are free to change.
+//! The JSON of the HTTP API.
+//!
+//! Requests and responses have types of their own here, but many of their fields are the core's
+//! types, such as `Class`, `Locality`, `Exit` and `Hook`, and a token holds the core's `Permit`. A
+//! change to how one of those is serialized therefore changes the API.
 //!
 //! Requests refuse unknown fields, and responses may gain some.
 
@@ -66,7 +70,7 @@ impl Serialize for Id {
     }
 }
 
-/// A permit as JSON and its signature, each in base64url, joined by a dot.
+/// Writes a token as the permit's JSON and its signature, each in base64url, joined by a dot.
 pub fn encode_token((permit, signature): (Vec<u8>, [u8; 32])) -> String {
     let mut token = String::with_capacity(2 * permit.len());
     BASE64_URL_SAFE_NO_PAD.encode_string(permit, &mut token);
@@ -105,7 +109,8 @@ impl From<&Refusal> for Problem {
 }
 
 impl Problem {
-    /// As far as a node's agent acts on it.
+    /// Converts the problem back to a refusal. Only the refusals that a node's agent acts on keep
+    /// their type.
     pub fn into_refusal(self, node: &str) -> Refusal {
         match (self.code.as_str(), self.current) {
             ("wrong-epoch", Some(epoch)) => Refusal::WrongEpoch { current: Epoch(epoch as u32) },

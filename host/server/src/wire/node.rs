@@ -150,7 +150,7 @@ pub enum Order {
 }
 
 impl Report {
-    /// As the books take it.
+    /// Converts the report to the core's type.
     pub fn resolve(self, names: &ResourceNames) -> Result<books::Report, Refusal> {
         let Self { node, epoch, incarnation, sequence, spec, complete, containers, usage } = self;
         let spec = spec.map(|Spec { rack, capacity, labels, taints, queue_limit }| {
@@ -249,7 +249,7 @@ impl Reply {
         }
     }
 
-    /// As the agent that sent this report takes it.
+    /// Converts the reply to the core's type, for the agent that sent the report.
     pub fn resolve(
         self,
         report: &books::Report,

@@ -48,7 +48,8 @@ pub struct Pushed {
 }
 
 impl Pushed {
-    /// Reads its file, if it is one. The daemon never opens a path that a client names.
+    /// Makes a policy ready to push, and reads its file if it has one. The client reads the file
+    /// because the daemon never opens a path that a client names.
     pub fn of(PolicyRef { source, settings }: PolicyRef) -> Result<Self, LoadError> {
         let bytes = if let Source::File(_) = source { source.read()? } else { None };
         let component = bytes.map(|bytes| BASE64_STANDARD.encode(bytes));

@@ -15,13 +15,13 @@ const MIB: u64 = 1 << 20;
 /// The label of a node that is in a partition. It is also tainted with the partition's name.
 const PARTITION: &str = "partition";
 
-/// What one stream has established.
+/// What the daemon has learnt from one stream: YARN's units, and its numbers for containers.
 pub struct StreamState {
     /// For each of YARN's resources, its index in the books and the size of its unit there.
     units: Vec<(usize, u64)>,
     containers: HashMap<u64, ContainerId>,
     changed_numbers: HashMap<ContainerId, u64>,
-    /// Nodes and apps from before this stream, until its snapshot names them.
+    /// The nodes and apps from before this stream that its snapshot has not named yet.
     unmentioned: (HashSet<Name>, HashSet<Name>),
 }
 
@@ -71,10 +71,11 @@ impl StreamState {
         Ok(stream_state)
     }
 
-    /// Once the snapshot is whole.
+    /// Removes the nodes and apps that the snapshot did not name. Call it once the snapshot is
+    /// complete.
     pub fn drop_the_unmentioned(&mut self, ledger: &mut Ledger) {
         let (nodes, apps) = std::mem::take(&mut self.unmentioned);
-        // One that is gone already needs nothing.
+        // An error here only means that the node or app is gone already.
         nodes.iter().for_each(|node| _ = ledger.remove_node(node));
         apps.iter().for_each(|app| _ = app_id(ledger, app).and_then(|id| ledger.finish_app(id)));
     }
@@ -119,7 +120,7 @@ impl StreamState {
             Fact::Lost { node } => ledger.remove_node(&node),
             Fact::App { app, queue } => {
                 self.unmentioned.1.remove(&app);
-                // It may have come back from a restart in another queue.
+                // The app may have moved to another queue when the ResourceManager restarted.
                 if let Some(moved) = ledger.find_app(&app).filter(|known| known.spec.queue != queue)
                 {
                     ledger.finish_app(moved.id)?;
@@ -172,11 +173,12 @@ impl StreamState {
 
     fn adopt(&mut self, ledger: &mut Ledger, adopted: Adopted) -> Result<(), Refusal> {
         let Adopted { container, name, node, app, queue, priority, size, guaranteed } = adopted;
-        // A container can outlast its app, which then must not come back to life for good.
+        // A container can outlast its app. Adopting it registers the app again, so the app is
+        // marked to be finished after the snapshot.
         if ledger.find_app(&app).is_none() {
             self.unmentioned.1.insert(app.clone());
         }
-        // The plug-in numbers its asks from 1.
+        // Ask 0 matches no real ask, because the plug-in numbers its asks from 1.
         let origin = Origin { app, queue, ask: AskKey(0), priority, devices: Default::default() };
         let (size, execution) = (self.size(&size), execution(guaranteed));
         ledger
@@ -184,7 +186,8 @@ impl StreamState {
             .map(|id| self.name(container, id))
     }
 
-    /// Room that is held for reuse is free as far as YARN knows.
+    /// Counts the differences between the books and YARN's totals. Room that is held for reuse is
+    /// left out, because YARN sees it as free.
     pub fn differences(&self, ledger: &Ledger, totals: &Totals) -> u64 {
         let node_differs = |total: &&super::wire::NodeTotal| {
             let ours = ledger.find_node(&total.name).filter(|node| node.live).map(|node| {

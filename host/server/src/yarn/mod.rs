@@ -39,7 +39,8 @@ pub struct Bridge {
     /// The stream, and the number of its next call.
     expected: Option<(u64, u64)>,
     stream_state: Option<StreamState>,
-    /// What the next call's verdicts are about. A change has none.
+    /// The container of each proposal in the last reply, to match with the next call's verdicts. A
+    /// proposal to change a container has `None`.
     proposed: Vec<Option<ContainerId>>,
 }
 
@@ -55,7 +56,8 @@ impl Bridge {
             return Err(StreamError::Version(version));
         }
         if sequence == 0 {
-            // Only while it is connected, since two machines' clocks may differ.
+            // An older epoch is refused only while the newer one is connected, because epochs come
+            // from the clocks of different machines.
             if epoch < self.epoch && context.link_status().is_up(now) {
                 return Err(StreamError::Superseded);
             }
@@ -125,7 +127,8 @@ impl Bridge {
                     context.link_status().differences += differences;
                 }
                 (fact, Some(stream_state)) => {
-                    // One app's bad ask must not stop the rest. A check finds what this leaves.
+                    // One app's bad ask must not stop the rest. The next comparison of the ledgers
+                    // finds any difference that this leaves.
                     if let Err(refusal) = stream_state.apply(context.ledger(), fact) {
                         tracing::warn!(%refusal, "a fact from the ResourceManager was refused");
                     }

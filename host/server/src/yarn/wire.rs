@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 /// A daemon has to go on taking every version that a released plug-in speaks.
 pub const VERSION: u32 = 1;
 
-/// A verdict: the node cannot take the proposal, which is still wanted. Below this, it is no
-/// longer wanted. Above it, it is the new container's number.
+/// The verdict that the node cannot take a proposal which is still wanted. A lower verdict means
+/// that it is no longer wanted, and a higher one is the new container's number.
 pub const UNUSABLE: i64 = 0;
 
 pub type Amounts = Vec<u64>;
@@ -22,7 +22,8 @@ pub struct Exchange {
     /// When the ResourceManager became active.
     pub epoch: u64,
     pub stream: u64,
-    /// 0 opens a stream and says nothing, and 1 begins with `Start`.
+    /// The call's number in its stream. Call 0 opens the stream and has no facts, and call 1 begins
+    /// with `Start`.
     pub sequence: u64,
     /// The facts go on in the next call, so nothing may be decided yet.
     pub more: bool,
@@ -47,7 +48,8 @@ pub enum Proposal {
         ask: u64,
         node: Name,
     },
-    /// Room for its wish. `Changed` answers this, whatever the verdict.
+    /// There is room for the increase or promotion that a container asked for. The plug-in answers
+    /// with a `Changed` fact, whatever its verdict.
     Change {
         container: u64,
     },

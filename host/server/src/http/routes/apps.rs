@@ -95,7 +95,7 @@ pub async fn explain(
     Query(About { node }): Query<About>,
 ) -> Answer<Explanation> {
     caller.check_owns(&name)?;
-    // Each explanation starts an instance of the policy.
+    // Explanations run one at a time, because each starts an instance of the policy.
     let _turn = api.explaining.lock().await;
     let asked_about = node.clone();
     let outline = api.engine.view(move |state| {
@@ -107,7 +107,8 @@ pub async fn explain(
         Ok((app.id, state.outline(app), state.scheduler.explainer(app.id)))
     });
     let (app, (mut explanation, asks), mut explainer) = outline.await??;
-    // Each ask scores every node, so each is a job of its own, and other work goes on between them.
+    // Explaining an ask scores every node, so each ask is a separate job and other work can run
+    // between them.
     for ask in asks {
         let node = node.clone();
         let explained = api.engine.view(move |state| {

@@ -18,29 +18,30 @@ use crate::http::body::{Body, step_aside_if};
 use crate::wire::{self, Amounts, Exchange, Exchanged, Problem};
 
 const LONGEST_WAIT_MS: u64 = 60_000;
-/// Containers that one batch may ask for.
+/// The most containers that one batch may ask for.
 const BATCH_COUNT: u64 = 250_000;
-/// The answer to a batch waits this long for its pass, and as long again each time that the app has
-/// had [`BRISK_GRANTS`] meanwhile. A large ask is then answered in full, and a slow policy is not
-/// waited for.
+/// The answer to a batch waits this long for its pass. It waits as long again whenever the app got
+/// [`BRISK_GRANTS`] grants meanwhile. A large ask is thus answered in full, but a slow policy is
+/// not waited for.
 const HOLD: Duration = Duration::from_millis(250);
 const BRISK_GRANTS: usize = 250;
 /// So many notices take about a millisecond to sign and encode.
 const BULKY_NOTICES: usize = 256;
 
-/// How long the answer to a batch may wait for its pass. The caller may send no heartbeat meanwhile,
-/// for its app or for any nodes that it speaks for, so this is well within both expiries.
+/// Returns how long the answer to a batch may wait for its pass. The caller may send no heartbeats
+/// while it waits, so this is well within the expiry times of both apps and nodes.
 pub fn longest_hold(config: &Config) -> Duration {
     let expiries = [config.app_expiry_ms, config.node_expiry_ms].into_iter().filter(|ms| *ms > 0);
     Duration::from_millis(expiries.map(|ms| ms / 4).fold(30_000, u64::min))
 }
 
-/// What an app is handed, before it is signed.
+/// The notices for an app, before their permits are signed.
 struct Mail {
     notices: Vec<Notice>,
     last: u64,
     headroom: Resources,
-    /// If there are no notices and the app will wait.
+    /// This is set if there are no notices and the app wants to wait. It resolves when there is
+    /// news.
     woken: Option<oneshot::Receiver<()>>,
 }
 
@@ -62,7 +63,8 @@ fn collect(
     })
 }
 
-/// An answer that is ready to send, and what would end the wait of a long poll that has no news.
+/// An answer that is ready to send and, for a long poll with no news yet, the signal that ends its
+/// wait.
 type Reply = (Response, Option<oneshot::Receiver<()>>);
 
 fn reply(
@@ -79,7 +81,8 @@ fn reply(
     (response, woken)
 }
 
-/// The outer failure is the engine's, and the inner one the app's.
+/// Collects an app's notices and builds the reply. The outer error means that the engine did not
+/// run the job, and the inner one that the books refused the app.
 async fn collect_and_reply(
     api: &Api,
     answers: &[Option<Problem>],
@@ -143,7 +146,8 @@ pub async fn exchange(
         if requests.is_empty() {
             return Ok((Vec::new(), false));
         }
-        // Waiting behind a backlog would add up for a caller that sends its batches in series.
+        // The answer is not held while the engine has long been behind, because a caller that sends
+        // batches one after another would wait each time.
         let holds = state.behind_since.is_none_or(|since| since.elapsed() < HOLD);
         let answers = state.ledger().submit(app, Batch { sequence, seen, requests })?;
         Ok((answers.iter().map(|answer| answer.as_ref().err().map(Into::into)).collect(), holds))
@@ -163,7 +167,8 @@ pub async fn exchange(
     let collect_again = |waits| collect_and_reply(&api, &answers, (app, seen), waits);
     let (response, woken) = match first {
         Ok(reply) => reply,
-        // The batch is applied, so overload now must not read as "nothing was done".
+        // The batch has been applied, so an overload now must not be reported as "nothing was
+        // done".
         Err(pass) => {
             let unanswered = |_| Failure::unavailable("the batch was not answered; send it again");
             follow_pass(&api, app, pass).await.map_err(unanswered)?;
@@ -176,7 +181,7 @@ pub async fn exchange(
         () = crate::http::connection::drain_begins(api.draining.clone()) => false,
         () = tokio::time::sleep(Duration::from_millis(wait_ms.min(LONGEST_WAIT_MS))) => false,
     };
-    // If the engine is overloaded now, the answer with no notices stands.
+    // If the engine is overloaded now, the earlier answer with no notices is sent.
     if has_news && let Ok(news) = collect_again(false).await {
         return Ok(news?.0);
     }

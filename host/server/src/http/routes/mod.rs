@@ -29,10 +29,10 @@ pub use exchange::longest_hold;
 const REPORTS: &str = "/v1/reports";
 const PUSH: &str = "/v1/policies/push";
 const ROLLBACK: &str = "/v1/policies/rollback";
-/// A rollback or `push native` is no larger.
+/// The body of a rollback or of `push native` is no larger than this.
 const RESCUE_BYTES: u64 = 64 << 10;
 const BODY_BYTES: usize = 16 << 20;
-/// The largest component, in base64, and a little more.
+/// A push may hold the largest component in base64, and a little more.
 const PUSH_BYTES: usize = 96 << 20;
 pub fn router(api: Arc<Api>) -> Router {
     Router::new()
@@ -76,7 +76,7 @@ pub fn router(api: Arc<Api>) -> Router {
         .with_state(api)
 }
 
-/// Guards the routes that change nodes, apps and containers.
+/// Refuses the routes that change nodes, apps and containers when YARN or Kubernetes owns those.
 async fn in_charge(State(api): Shared, request: Request, next: Next) -> Response {
     if api.custodian == Custodian::Host {
         return next.run(request).await;

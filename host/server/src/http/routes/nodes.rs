@@ -43,7 +43,7 @@ pub async fn report(
         }
         return Ok(Json(Replies { replies: vec![Reply::default(); reports.len()] }).into_response());
     }
-    // The reports come back too, so that the engine's thread does not pay for freeing them.
+    // The job returns the reports, so that the engine's thread does not spend time freeing them.
     let take_all = move |state: &mut crate::engine::state::State| {
         let take = |report: &Result<_, Refusal>| {
             state.ledger().report(report.as_ref().map_err(Clone::clone)?)

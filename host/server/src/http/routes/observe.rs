@@ -83,7 +83,8 @@ async fn ready(State(api): Shared) -> Result<&'static str, Failure> {
     probe(&api, UNREADY_AFTER)
 }
 
-/// It does not go through the engine's queue, which callers with no token must not be able to fill.
+/// Answers a health check. It bypasses the engine's queue, because callers with no token must not
+/// be able to fill that.
 fn probe(api: &Api, limit: Duration) -> Result<&'static str, Failure> {
     match api.vitals.stalled_for() {
         stalled if stalled < limit => Ok("ok\n"),
