@@ -40,7 +40,8 @@ impl Error {
     }
 }
 
-/// Makes any missing folders. A file that is as wanted already is left alone, for tools that go by its time.
+/// Writes a file and makes any missing folders. A file that already has this content is left alone,
+/// so that build tools do not see it as changed.
 fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
     if std::fs::read(path).is_ok_and(|old| old == content.as_ref()) {
         return Ok(());

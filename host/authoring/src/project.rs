@@ -48,7 +48,7 @@ impl fmt::Display for Export {
     }
 }
 
-/// Read first, so that a newer file is not refused for its new keys.
+/// The version is read first, so that a newer file is not refused for its new keys.
 #[derive(Deserialize)]
 struct Versioned {
     version: u32,
@@ -66,10 +66,10 @@ struct Manifest {
 
 /// A folder with a policy's source.
 pub struct Project {
-    /// Absolute, since tools run inside it.
+    /// The path is absolute, because tools run inside the folder.
     pub(crate) folder: PathBuf,
     pub(crate) language: Language,
-    /// Empty for Rust, whose source names them.
+    /// The hooks to export. It is empty for Rust, where the source names them.
     pub(crate) hooks: Vec<String>,
 }
 
@@ -84,7 +84,7 @@ impl Project {
         let file = std::fs::File::open(&path).map_err(Error::io(&path))?;
         let mut file = encoding_rs_io::DecodeReaderBytes::new(file).take(MANIFEST_BYTES + 1);
         let read = file.read_to_string(&mut text);
-        // This comes first, since the cut may have split a character.
+        // The size is checked first, because the limit may have cut a character in two.
         if file.limit() == 0 {
             return Err(bad("it is over the limit of 1 MiB. Make it smaller"));
         }

@@ -54,7 +54,8 @@ impl Project {
     }
 }
 
-/// It goes into source code and a package's name, so it keeps only what is safe there.
+/// Derives a policy's name from its folder. The name goes into source code and a package's name, so
+/// only characters that are safe there are kept.
 fn name_of(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy().to_kebab_case();
     let name: String = name
@@ -70,7 +71,8 @@ fn text(path: &str) -> &'static str {
     CARRIED.get_file(path).and_then(|file| file.contents_utf8()).expect("it is embedded")
 }
 
-/// A file that would make its folder a package of this repository is kept with `.in` after its name.
+/// Copies a template. A file such as `Cargo.toml` is stored with `.in` after its name, or its
+/// folder would become a package of this repository.
 fn copy(from: &str, to: &Path, name: &str) -> Result<(), Error> {
     for entry in CARRIED.get_dir(from).expect("it is embedded").entries() {
         let (path, file_name) = (

@@ -19,7 +19,8 @@ impl Tool {
         command
     }
 
-    /// Its output is no result of ours, so it all goes to standard error.
+    /// Runs the tool. All its output goes to standard error, because standard output is for
+    /// Loomyard's own result.
     pub fn run(self, command: &mut Command) -> Result<(), Error> {
         self.judge(execute(command, false)).map(drop)
     }
@@ -45,8 +46,8 @@ impl Tool {
     }
 }
 
-/// Off a terminal, the tool's messages pass through this process, since a tool fails if it writes
-/// to a pipe that has been closed.
+/// When standard error is not a terminal, the tool's messages pass through this process, because a
+/// tool fails if it writes to a closed pipe.
 fn execute(command: &mut Command, capture: bool) -> io::Result<Output> {
     let stdout = |messages: Stdio| if capture { Stdio::piped() } else { messages };
     if io::stderr().is_terminal() {

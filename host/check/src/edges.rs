@@ -1,4 +1,4 @@
-//! Questions that a real cluster can put, and that a policy's author may not have thought of.
+//! Questions that a real cluster can ask, and that a policy's author may not have thought of.
 
 use loomyard_core::limits::{AMOUNT, DEVICES, RESOURCES};
 use loomyard_core::policy::{
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 const GIB: u64 = 1 << 30;
 const YEAR_MS: u64 = 365 * 24 * 3_600_000;
-/// A daemon's ids are beyond what a double holds exactly.
+/// A daemon's container ids are too large for a double to hold exactly, so these are too.
 const FIRST_CONTAINER: u64 = 1 << 58;
 
 /// A node's capacity, and what is free of it.
@@ -28,7 +28,8 @@ pub fn for_policy(info: &Info) -> Vec<Replay> {
         .collect()
 }
 
-/// A third resource is GPUs. Even nodes and ask 0 have nothing optional, and the others everything.
+/// Builds one input. A third resource, if there is one, is GPUs. Even-numbered nodes and ask 0
+/// leave out every optional field, and the others set them all.
 fn case(question: Value, rows: &[Row], mix: &[&Value]) -> Value {
     let width = rows[0].0.len();
     let named = ["cpu", "memory", "gpu"].map(String::from).into_iter();

@@ -1,8 +1,8 @@
-//! The gate that a policy passes before it serves. **Internal**: use `loomyard policy check`.
+//! The check that a policy passes before it serves. **Internal**: use `loomyard policy check`.
 //!
-//! The policy is put edge cases, runs a small synthetic workload, and is then put a sample of that
-//! workload's questions again, in ways that only a pure function survives. The same policy always
-//! meets the same inputs.
+//! The check gives the policy edge cases, and runs it on a small synthetic workload. It then repeats
+//! a sample of that workload's questions in different ways, to see that the answers do not change.
+//! The same policy always gets the same inputs.
 
 mod edges;
 mod metered;
@@ -31,7 +31,7 @@ pub struct Report {
     pub memory_bytes: u64,
     /// The most that it may have.
     pub memory_limit_bytes: u64,
-    /// What does not fail it, and is worth knowing.
+    /// Things that are worth knowing, but do not fail the check.
     pub warnings: Vec<String>,
     /// Why it fails, if it does.
     pub failure: Option<Failure>,
@@ -44,7 +44,7 @@ pub struct Cost {
     pub questions: u64,
     /// The median time of a call.
     pub median_micros: f64,
-    /// The longest.
+    /// The time of the longest call.
     pub most_micros: f64,
     /// The fuel of the call that came nearest to its limit.
     pub fuel: u64,
@@ -60,7 +60,8 @@ pub struct Failure {
     pub flaw: Flaw,
     /// What `policy eval` replays.
     pub input: Replay,
-    /// False if it took the whole workload's calls to bring the flaw about.
+    /// Whether `input` alone shows the flaw. It does not if the flaw took the whole workload's
+    /// calls to appear.
     pub replays: bool,
 }
 
@@ -73,7 +74,8 @@ pub fn check(loaded: &Loaded) -> Report {
         let (questions, faults) = workload::run(loaded);
         let (starved, faults): (Vec<_>, Vec<_>) =
             faults.into_iter().partition(|record| record.fault.kind == FaultKind::Starvation);
-        // A policy may rightly hold out for something that this workload lacks, such as a label.
+        // These are only warnings, because a policy may rightly wait for something that this
+        // workload lacks, such as a label.
         warnings.extend(
             starved
                 .first()

@@ -1,4 +1,4 @@
-//! Putting questions to a policy, and noting what each call cost.
+//! Asks a policy questions, and notes what each call cost.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -20,7 +20,8 @@ struct Call {
 pub struct Metered(BTreeMap<Hook, Vec<Call>>);
 
 impl Metered {
-    /// One instance is put all the questions, so that whatever it keeps has a chance to show.
+    /// Asks one instance all the questions, so that any state that it keeps between calls has a
+    /// chance to show.
     pub fn examine(&mut self, loaded: &Loaded, questions: &[Replay]) -> Option<Failure> {
         let mut used = loaded.instantiate();
         questions.iter().enumerate().find_map(|(index, input)| {

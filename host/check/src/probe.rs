@@ -1,4 +1,4 @@
-//! Putting one question in every way that the host might.
+//! Asks one question in every way that the host might.
 
 use loomyard_core::policy::{Answer, Fault, Policy, Question, Replay, ReplayError};
 use loomyard_sandbox::Loaded;
@@ -47,11 +47,11 @@ impl From<ReplayError> for Flaw {
     }
 }
 
-/// The policy's answer, if it gives the same one however it is asked.
+/// Returns the policy's answer, or a flaw if the answer depends on how the question is asked.
 pub fn probe(loaded: &Loaded, input: &Replay) -> Result<Answer, Flaw> {
     let mut used = loaded.instantiate();
     for earlier in &input.earlier {
-        // Twice, as `examine` asked it.
+        // Each earlier question is asked twice, as `examine` asked it.
         (0..2).try_for_each(|_| earlier.ask(&mut *used).map(drop))?;
     }
     examine(loaded, &mut *used, input, |policy| input.ask(policy))
@@ -83,7 +83,8 @@ pub(crate) fn examine(
     Ok(answer)
 }
 
-/// The host caches scores one by one, and asks about whichever nodes have changed.
+/// Asks for the same scores in other batches. They must not change, because the host caches scores
+/// one by one and asks only about the nodes that have changed.
 fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<(), Flaw> {
     let (Question::Score { nodes, .. }, count @ 2..) = (&input.question, scores.len()) else {
         return Ok(());
@@ -112,7 +113,7 @@ fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<()
     Ok(())
 }
 
-/// Of lists, only the first numbers that differ.
+/// Describes two answers that differ. For lists, it shows only the first numbers that differ.
 fn differing(first: &Answer, second: &Answer) -> [String; 2] {
     if let (Answer::Scores(a), Answer::Scores(b)) | (Answer::Ranks(a), Answer::Ranks(b)) =
         (first, second)

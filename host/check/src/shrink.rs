@@ -46,7 +46,7 @@ impl Search<'_> {
         flaw.map(|flaw| (self.flaw, self.input) = (flaw, input)).is_some()
     }
 
-    /// Takes out ever smaller runs of a list, and never all of it.
+    /// Removes ever smaller runs of a list while the flaw still shows, and never the whole list.
     fn halve(&mut self, length: fn(&Replay) -> usize, keep: impl Fn(&Replay, &[usize]) -> Replay) {
         let (mut run, mut start, limit) = (length(&self.input) / 2, 0, self.tries + TRIES);
         while run > 0 && self.tries < limit {

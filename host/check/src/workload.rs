@@ -41,12 +41,13 @@ fn add_hot_spot(workload: &mut Workload) -> Result<(), Invalid> {
     workload.add_app(App::new("hot-spot", "batch", 0, vec![stage]))
 }
 
-/// A sample of its questions, and its faults.
+/// Runs the workload, and returns a sample of the policy's questions, and its faults.
 pub fn run(loaded: &Loaded) -> (Vec<Replay>, Vec<FaultRecord>) {
     let recipe = Recipe { seed: 0, mix: Mix::Lifecycle, nodes: 24, apps: 21, tasks: 24, load: 1.0 };
     let mut workload = generate(&recipe).expect("the recipe is valid");
     add_hot_spot(&mut workload).expect("the app is valid");
-    // One fault settles it, and a policy that loops is slow to have more.
+    // One fault is enough to fail the check, and waiting for more from a policy that loops would be
+    // slow.
     let config = Config { eject_after: 1, ..Config::default() };
     let setup =
         Setup::new(&workload, config, SimConfig::default()).expect("the settings are valid");

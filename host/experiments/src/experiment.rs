@@ -16,7 +16,8 @@ use crate::{
 const GATHER_MS: Millis = 1000;
 const PERIODS: usize = 64;
 
-/// An experiment on one scheduler, which can have one shadow and one of another kind at a time.
+/// An experiment on one scheduler. A scheduler can run one shadow, and one split or switchback, at
+/// a time.
 pub struct Experiment {
     record: Record,
     split: Split,
@@ -28,7 +29,7 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// Starts one. The ledger must keep observations, and have none waiting.
+    /// Starts an experiment. The ledger must be keeping observations, and must have none waiting.
     pub fn start(
         plan: Plan,
         share: f64,
@@ -53,7 +54,7 @@ impl Experiment {
         Ok(Self { changed: true, ..Self::resume(record, Vec::new(), candidates, scheduler) })
     }
 
-    /// Takes one up after a restart. If it has ended, the scheduler is left alone.
+    /// Resumes an experiment after a restart. If it has ended, the scheduler is left alone.
     pub fn resume(
         mut record: Record,
         subjects: Vec<Subject>,
@@ -79,7 +80,7 @@ impl Experiment {
         Self { earlier_faults: record.faults, record, split, switchback, shadow, changed: false }
     }
 
-    /// Its terms, and what it has measured.
+    /// Returns the experiment's plan and what it has measured.
     pub fn record(&self) -> &Record {
         &self.record
     }
@@ -145,7 +146,8 @@ impl Experiment {
         self.record.plan.kind.check_share(share)?;
         if share != self.record.share() {
             require(self.record.periods.len() < PERIODS, "the share may be set 64 times")?;
-            // A window that starts at this very moment has been drawn already.
+            // The new share starts a millisecond later, because a window that starts right now
+            // already has its arm.
             let from_ms = scheduler.ledger().now() + 1;
             self.record.periods.push(Period { from_ms, share, ..Period::default() });
             self.shadow
@@ -170,7 +172,7 @@ impl Experiment {
         self.record.ending = Some(Ending { at_ms: scheduler.ledger().now(), outcome, reason });
     }
 
-    /// The record, once a shadow has given its last answer.
+    /// Returns the record, after waiting for a shadow's last answer.
     pub fn finish(mut self, scheduler: &mut Scheduler) -> Record {
         if let Some(shadow) = self.shadow.take() {
             scheduler.set_sampler(None);
@@ -184,7 +186,8 @@ impl Experiment {
         std::mem::take(&mut self.changed)
     }
 
-    /// The apps whose entry has changed since the last call. One that is absent has ended.
+    /// Returns the apps whose entry has changed since the last call. An app with no entry has
+    /// ended.
     pub fn take_subjects(&mut self) -> impl Iterator<Item = (AppId, Option<&Subject>)> {
         self.split.take_changes()
     }

@@ -1,4 +1,4 @@
-//! What a record shows.
+//! Works out an experiment's results from its record.
 
 use loomyard_core::Arm;
 use loomyard_core::policy::Hook;
@@ -46,13 +46,14 @@ pub struct Difference {
     pub control: f64,
     /// Its mean in the candidate arm.
     pub candidate: f64,
-    /// The interval for the second less the first, once there is enough to go on.
+    /// The low end of the interval for the candidate's mean less the control's, once there is
+    /// enough data.
     pub low: Option<f64>,
-    /// Its other end.
+    /// The high end of that interval.
     pub high: Option<f64>,
     /// Whether either arm had more than one value. If not, the interval has no width.
     pub varied: bool,
-    /// What that comes to.
+    /// What the interval shows.
     pub verdict: Verdict,
 }
 
@@ -94,7 +95,8 @@ impl Record {
         Some(Difference { metric: name.clone(), control, candidate, low, high, varied, verdict })
     }
 
-    /// Arms of the wrong sizes mean that units are going missing from one, which biases the rest.
+    /// Warns if the arms' sizes do not fit the share. That means that units are going missing from
+    /// one arm, which biases the results.
     fn mismatch(&self) -> Option<String> {
         let counted: [(&str, Counts); 2] =
             [("assigned", |p| p.assigned), ("measured", |p| p.measured)];
@@ -107,7 +109,8 @@ impl Record {
                 expected += (control + candidate) * period.share;
                 variance += (control + candidate) * period.share * (1.0 - period.share);
             }
-            // The one unit of slack keeps a rare early draw under a small share from counting.
+            // One unit of slack keeps a rare early draw under a small share from raising the
+            // warning.
             let reach = statistics::boundary(4.0 * variance, MISMATCH_RATE) * variance.sqrt() + 1.0;
             ((found - expected).abs() > reach).then(|| {
                 format!(

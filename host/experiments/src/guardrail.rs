@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::metric::{Metric, Verdict};
 use crate::{BadPlan, Difference, Findings};
 
-/// When a candidate is too harmful to go on with.
+/// A rule that stops an experiment when its candidate does too much harm.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guardrail {
@@ -17,9 +17,9 @@ pub enum Guardrail {
     Worse {
         /// The metric.
         metric: String,
-        /// In the metric's unit, or in percent of the control arm's mean.
+        /// The margin, in the metric's unit or in percent of the control arm's mean.
         margin: f64,
-        /// Which of those.
+        /// Whether the margin is in percent.
         relative: bool,
     },
 }
@@ -55,7 +55,7 @@ impl Guardrail {
         Ok(Self::Worse { metric: metric.name, margin, relative: bound.ends_with('%') })
     }
 
-    /// What shows that it is broken, if it is.
+    /// Returns the evidence that the rule is broken, if it is.
     pub(crate) fn breach(&self, findings: &Findings) -> Option<String> {
         let (name, margin, relative) = match self {
             Self::Faults(most) => {

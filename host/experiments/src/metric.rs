@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::statistics::Interval;
 pub use crate::wording::{Unit, count, counted, listed, resource_title};
 
-/// What a difference comes to.
+/// What a difference between two means shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -42,11 +42,11 @@ pub struct Metric {
     pub name: String,
     /// What people call it.
     pub title: String,
-    /// What it is one measure of.
+    /// The subject that it measures, which several metrics may share.
     pub topic: String,
     /// What its numbers are.
     pub unit: Unit,
-    /// What a clear rise is: better, worse, or only higher.
+    /// The verdict on a clear rise: better, worse, or only higher.
     pub rise: Verdict,
 }
 
@@ -133,7 +133,7 @@ pub fn conclusion<'a>(
     let on = |wanted| {
         let mut subjects = Vec::new();
         for (metric, _) in clear.iter().filter(|(_, verdict)| *verdict == wanted) {
-            // A topic stands for its metrics, unless they disagree.
+            // The sentence names a topic in place of its metrics, unless they disagree.
             let mixed = clear
                 .iter()
                 .any(|(other, verdict)| other.topic == metric.topic && *verdict != wanted);

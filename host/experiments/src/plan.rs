@@ -11,7 +11,7 @@ const GUARDRAILS: usize = 32;
 /// From a tenth of a second to 30 days.
 const WINDOWS_MS: std::ops::RangeInclusive<Millis> = 100..=30 * 24 * 3_600_000;
 
-/// How the candidate meets the workload.
+/// The way in which an experiment tries its candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ExperimentKind {
@@ -42,13 +42,14 @@ pub struct Plan {
     pub primary: Option<String>,
     /// What stops it.
     pub guardrails: Vec<Guardrail>,
-    /// A switchback's window or, in a split, the longest that an app is measured for.
+    /// The length of a switchback's window. In a split, it is the longest time for which an app is
+    /// measured.
     pub window_ms: Millis,
     /// The start of each window, which is not measured.
     pub washout_ms: Millis,
 }
 
-/// An experiment that cannot be. The text names the cause and the remedy.
+/// Why an experiment cannot be run. The text names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadPlan(pub String);
@@ -63,7 +64,7 @@ impl ExperimentKind {
         if self == Self::Shadow { 1.0 } else { 0.5 }
     }
 
-    /// What is drawn at random, and so what is counted.
+    /// Names the units that are assigned to arms at random, such as apps or windows.
     pub fn units(self) -> &'static str {
         match self {
             Self::Shadow => "questions",
@@ -85,7 +86,7 @@ impl ExperimentKind {
 }
 
 impl Plan {
-    /// The usual terms for a kind, on a cluster with these resources.
+    /// Returns the default plan for a kind of experiment, on a cluster with these resources.
     pub fn new(kind: ExperimentKind, resources: &ResourceNames) -> Self {
         let (measured, window_ms, washout_ms): (&[&str], _, _) = match kind {
             ExperimentKind::Shadow => (&[], 0, 0),
@@ -125,7 +126,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Only a whole name will do, since a new metric could make part of one ambiguous.
+    /// Finds a metric by its whole name. Abbreviations are refused, because a new metric could make
+    /// one ambiguous.
     fn resolve(&self, given: &str) -> Result<Metric, BadPlan> {
         let found = self.metrics.iter().find(|name| *name == given.trim());
         found.and_then(|name| Metric::named(name)).ok_or_else(|| {

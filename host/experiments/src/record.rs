@@ -26,16 +26,16 @@ pub struct Record {
     /// How it ended, if it has.
     pub ending: Option<Ending>,
     pub(crate) salt: u64,
-    /// There is always one.
+    /// There is one period for each share that has been set, and always at least one.
     pub(crate) periods: Vec<Period>,
 }
 
-/// The units that were drawn under one share.
+/// The apps or windows that were assigned to arms while one share was in force.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Period {
     pub from_ms: Millis,
     pub share: f64,
-    /// These are by arm.
+    /// This field and those after it are indexed by arm.
     pub assigned: [u64; 2],
     pub measured: [u64; 2],
     pub metrics: BTreeMap<String, [Moments; 2]>,
@@ -58,7 +58,7 @@ pub struct Ending {
 pub enum Outcome {
     /// An operator stopped it.
     Stopped,
-    /// A guardrail did, or the candidate could not go on.
+    /// A guardrail stopped it, or the candidate could not go on.
     Halted,
     /// Its candidates became the running policies.
     Promoted,

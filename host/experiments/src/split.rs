@@ -18,14 +18,14 @@ pub struct Subject {
     app: AppId,
     arm: Arm,
     period: usize,
-    /// None once it has been measured. It keeps its arm for as long as it runs.
+    /// This is `None` once the app has been measured. The app keeps its arm for as long as it runs.
     usage: Option<Usage>,
 }
 
 #[derive(Default)]
 pub struct Split {
     subjects: BTreeMap<AppId, Subject>,
-    /// When each was first seen, while it is being measured.
+    /// The apps that are still being measured, by the time when each was first seen.
     open: BTreeSet<(Millis, AppId)>,
     changed: BTreeSet<AppId>,
 }
@@ -38,7 +38,8 @@ impl Split {
                 split.changed.insert(subject.app);
                 continue;
             };
-            // A cluster that keeps the record states its asks again, and they would count twice.
+            // After a restart, YARN and Kubernetes send their asks again, which must not be counted
+            // twice.
             let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
             let pending = asks.map(|ask| i64::from(ask.pending)).sum();
             subject.usage.iter_mut().for_each(|usage| usage.pending = pending);
@@ -65,7 +66,8 @@ impl Split {
             Observation::AppStarted { app, ref queue }
                 if covers(record.plan.queue.as_deref(), queue) =>
             {
-                // Drawn by id and not by name, so that each run of a recurring job is its own unit.
+                // The arm is drawn by the app's id and not its name, so that each run of a
+                // recurring job is a separate unit.
                 let period = record.periods.len() - 1;
                 let arm = record.draw(app.0, period);
                 record.periods[period].assigned[arm as usize] += 1;

@@ -1,9 +1,9 @@
-//! Intervals: for a fixed number of paired runs, and for a stream that is looked at at will.
+//! Confidence intervals, for a fixed number of paired runs and for a stream that is read at any time.
 
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-/// The chance that any interval of one comparison or experiment misses.
+/// The chance that any interval of one comparison or experiment misses the true value.
 pub const ERROR_RATE: f64 = 0.05;
 /// With fewer units than this in an arm, its spread is too uncertain for an interval.
 pub const FEWEST_UNITS: u64 = 5;
@@ -81,7 +81,8 @@ pub fn boundary(units: f64, error_rate: f64) -> f64 {
 pub struct Contrast {
     /// The mean of the control arm, and that of the candidate.
     pub means: [f64; 2],
-    /// For the second less the first. It holds however often it is looked at.
+    /// The interval for the candidate's mean less the control's. It is valid however often it is
+    /// looked at.
     pub interval: Option<Interval>,
 }
 
@@ -93,8 +94,8 @@ pub fn contrast(periods: impl Iterator<Item = [Moments; 2]>, error_rate: f64) ->
     for arms @ [control, candidate] in periods.filter(|arms| arms.iter().all(|arm| arm.count > 1)) {
         let [n, m] = arms.map(|arm| arm.count as f64);
         let weight = n * m / (n + m);
-        // A small arm that has not met the rare large values yet seems steadier than it is, so the
-        // error is never taken as less than that of arms with one spread.
+        // A small arm that has not met the rare large values yet looks steadier than it is. So the
+        // error is never taken as less than it would be if both arms had the same variance.
         let apart = control.variance() / n + candidate.variance() / m;
         let together = (control.squares + candidate.squares) / (n + m - 2.0) / weight;
         spread += weight * weight * apart.max(together);
@@ -107,7 +108,7 @@ pub fn contrast(periods: impl Iterator<Item = [Moments; 2]>, error_rate: f64) ->
     }
     let means = (weights > 0.0).then(|| means.map(|sum| sum / weights))?;
     let interval = counts.iter().all(|count| *count >= FEWEST_UNITS).then(|| {
-        // Equal arms of 2 * weight units each would tell as much.
+        // These arms hold as much information as two equal arms of `2 * weights` units each.
         let tail = Normal::standard().cdf(-boundary(4.0 * weights, error_rate));
         let rounding = 1e-9 * means[0].abs();
         around(means[1] - means[0], spread.sqrt() / weights + rounding, tail, freedom)

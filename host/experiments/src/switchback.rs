@@ -27,16 +27,17 @@ const SAMPLES: u64 = 16;
 pub struct Switchback {
     starts_ms: Millis,
     unit: (usize, Arm),
-    /// The next mark: 0 ends the wash-out, and each later one is a sample.
+    /// The number of the next timed step. Step 0 ends the wash-out, and each later one takes a
+    /// sample.
     mark: u64,
-    /// Whether it has been watched from the end of its wash-out.
+    /// Whether the window has been watched since the end of its wash-out.
     whole: bool,
     usage: Usage,
     levels: BTreeMap<String, Moments>,
 }
 
 impl Switchback {
-    /// Starts on the window that it is now.
+    /// Opens the window that the present time falls in.
     pub fn open(record: &mut Record, scheduler: &mut Scheduler) -> Self {
         let (now, plan) = (scheduler.ledger().now(), &record.plan);
         let number = now.saturating_sub(record.started_ms()) / plan.window_ms;

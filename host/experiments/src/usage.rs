@@ -1,4 +1,4 @@
-//! What some apps met with over a span of time: one app in a split, or all in a window.
+//! Measures the waits and grants of one app in a split, or of all apps in a switchback's window.
 
 use loomyard_core::{Exit, Locality, Millis, Observation};
 use serde::{Deserialize, Serialize};
@@ -43,9 +43,10 @@ impl Usage {
         }
     }
 
-    /// A metric that there is nothing to say of is NaN.
+    /// Returns each metric's value, or NaN for one that has no data.
     pub fn metrics(&self) -> [(String, f64); 3] {
-        // Work that was never granted has waited too, or starving it would look like no wait.
+        // Work that was never granted counts too, or a policy that starves it would seem to have no
+        // waits.
         let served = self.grants as f64 + self.pending as f64;
         [
             ("task_wait_ms.mean".into(), self.waited_ms / served),

@@ -30,7 +30,7 @@ impl Unit {
         format!("{:.decimals$}", value / scale).separate_with_commas() + suffix
     }
 
-    /// The size of a difference. That of two percentages is in points.
+    /// Formats the size of a difference. A difference of two percentages is in points.
     pub fn show_gap(self, gap: f64) -> String {
         if self == Self::Percent { format!("{gap:.2} pts") } else { self.show(gap) }
     }

@@ -13,17 +13,19 @@ use crate::policies::PolicyStore;
 use crate::writes::Writer;
 use crate::{KubeError, watch};
 
-/// Binds under way at once. The rest stand in line, where they can still be decided again.
+/// How many binds may be under way at once. The rest wait in line, where their node can still be
+/// chosen again.
 const BINDS: usize = 32;
 const BATCH: usize = 1024;
 /// Timers, such as a wait for locality, are looked at this often.
 const TICK: Duration = Duration::from_millis(100);
-/// Lets a batch gather, which costs less than a turn for each change.
+/// The loop sleeps this long to let changes gather, because one turn for a batch costs less than a
+/// turn for each.
 const LINGER: Duration = Duration::from_millis(10);
 
 pub enum DriverEvent {
     Change(Change),
-    /// This kind is being listed, so what is known of it is not whole.
+    /// Objects of this kind are being listed, so the driver does not know all of them yet.
     Listing(&'static str),
     Listed(&'static str),
     /// A bind has been answered.

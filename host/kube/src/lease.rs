@@ -47,12 +47,14 @@ impl Election {
         Self { identity, api, name: name.into(), duration, seen: None, renewed }
     }
 
-    /// It is lost once two renewals in a row are missed, which is before the leader gives up.
+    /// The API server counts as down once two renewals in a row are missed, which is before the
+    /// leader gives up.
     pub fn api_health(&self) -> ApiHealth {
         ApiHealth { renewed: self.renewed.subscribe(), patience: self.duration / 3 }
     }
 
-    /// Fails only if the very first try does, which is then a fault of the set-up.
+    /// Waits until this process is the leader. It fails only if the very first try does, because
+    /// that points to a mistake in the set-up.
     pub async fn win(&mut self) -> Result<(), KubeError> {
         if self.claim().await.map_err(cannot("use the Lease"))? {
             return Ok(());
@@ -71,7 +73,8 @@ impl Election {
         }
     }
 
-    /// Gives up a third of the duration before a rival may take over.
+    /// Keeps renewing the Lease. If that fails, it gives up a third of the Lease's duration before
+    /// a rival may take over.
     pub async fn hold(mut self) -> KubeError {
         loop {
             sleep(self.duration / 8).await;

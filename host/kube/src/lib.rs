@@ -24,9 +24,10 @@ use resources::declare_resources;
 
 /// Which cluster, and how to take part in it.
 pub struct Cluster {
-    /// Without one: `KUBECONFIG`, the usual file, or the pod's own service account.
+    /// The kubeconfig file. The default is `KUBECONFIG`, then the usual file, then the pod's
+    /// service account.
     pub kubeconfig: Option<PathBuf>,
-    /// Where the Lease and the policies are kept. Without one, that of the credentials.
+    /// The namespace of the Lease and the policies. The default is that of the credentials.
     pub namespace: Option<String>,
     /// How long a silent leader keeps its place.
     pub lease: Duration,
@@ -100,7 +101,8 @@ pub fn run(
     runtime.spawn(async move { fatal(election.hold().await) });
     runtime.block_on(declare_resources(&client, &mut options.server))?;
 
-    // Pods may never end to fill a reservation.
+    // Reservations are off, because pods may run for ever and a reserved node might never have
+    // room.
     (options.scheduler.reserved_share, options.custodian) = (0.0, Custodian::Kubernetes);
     Ok(loomyard_server::serve(options, |url, daemon| {
         runtime.spawn(async move {
@@ -126,7 +128,8 @@ async fn connect(
         None => Config::infer().await.map_err(misconfigured)?,
     };
     config.default_namespace = namespace.unwrap_or(config.default_namespace);
-    // A retry that we did not see could make a refusal look like the whole story of a bind.
+    // Hidden retries are off. If a first try had succeeded unseen, the retry's refusal would
+    // wrongly suggest that the pod is not bound.
     config.default_retry = false;
     Client::try_from(config).map_err(misconfigured)
 }

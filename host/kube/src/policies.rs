@@ -17,7 +17,7 @@ const FORMAT_VERSION: &str = "1";
 const PART_BYTES: usize = 900 << 10;
 const PERIOD: Duration = Duration::from_millis(250);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
-/// On each part, with the head's name.
+/// Each part has this label, whose value is the name of the head ConfigMap.
 const LABEL: &str = "loomyard/part-of";
 
 pub struct PolicyStore {
@@ -34,7 +34,7 @@ impl PolicyStore {
         KubeError::Policies(self.head.clone(), cause.to_string())
     }
 
-    /// Installs what is kept, and returns its revision.
+    /// Installs the stored policies, and returns their revision.
     pub async fn restore(&self, daemon: &DriverHandle) -> Result<u64, KubeError> {
         let Some(head) =
             self.api.get_opt(&self.head).await.map_err(cannot("read the kept policies"))?
@@ -59,7 +59,7 @@ impl PolicyStore {
         daemon.take_over(policies).await.map_err(|error| self.unusable(error)).map(|()| revision)
     }
 
-    /// Saves each revision after the one that is kept, until the daemon stops.
+    /// Saves each revision that is later than `kept`, until the daemon stops.
     pub async fn keep(self, daemon: DriverHandle, mut kept: u64) {
         loop {
             let saved = match daemon.policies_after(kept).await {

@@ -11,7 +11,8 @@ use loomyard_server::ServerConfig;
 use crate::watch::Watched;
 use crate::{KubeError, cannot};
 
-/// The books' resources are fixed at the start.
+/// Declares the extended resources that the nodes have. This comes first, because the books'
+/// resources cannot change after the start.
 pub async fn declare_resources(
     client: &Client,
     server: &mut ServerConfig,
@@ -33,7 +34,7 @@ pub async fn declare_resources(
     Ok(())
 }
 
-/// `counts` says how many nodes have each.
+/// Declares the resources that the most nodes have. `counts` says how many nodes have each.
 fn declare_commonest(mut counts: BTreeMap<String, usize>, server: &mut ServerConfig) {
     counts.extend(["pods", "ephemeral-storage"].map(|name| (name.into(), usize::MAX)));
     counts.retain(|name, _| {

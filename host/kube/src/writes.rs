@@ -15,9 +15,10 @@ use tokio::sync::{Semaphore, mpsc};
 use crate::drive::DriverEvent;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Conditions and events under way at once.
+/// How many writes of conditions and events may be under way at once.
 const TELLING: usize = 8;
-/// Past this many in line, events are dropped. A condition is written again later.
+/// When this many writes are waiting, further ones are dropped. A dropped condition is written
+/// again later.
 const UNTOLD: usize = 50_000;
 /// The API's limit on an event's note.
 const NOTE_BYTES: usize = 1024;
@@ -61,7 +62,8 @@ impl Writer {
         tokio::spawn(async move {
             let outcome = match tokio::time::timeout(TIMEOUT, shared.bind(&bind)).await {
                 Ok(Ok(())) => None,
-                // A conflict or a missing pod is news that the watch is about to bring.
+                // A conflict or a missing pod means that the pod has changed, and the watch will
+                // soon report that.
                 Ok(Err(kube::Error::Api(status)))
                     if [400, 401, 403, 422].contains(&status.code) =>
                 {
@@ -129,7 +131,8 @@ impl Shared {
                 if pod.status.conditions.is_empty() {
                     condition["lastTransitionTime"] = format!("{:.0}", Timestamp::now()).into();
                 }
-                // The version keeps this from landing on a pod that has been bound since.
+                // The patch names the pod's version, so that it fails if the pod has been bound
+                // since.
                 let patch = json!({"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": {"conditions": [condition]}});
                 let request = pods_beside(&pod).patch_subresource(
                     "status",

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::progress::Wait;
 
-/// Bytes in a configuration, a scenario or an input of `policy eval`.
+/// The most bytes in a configuration, a scenario or an input of `policy eval`.
 const TEXT_BYTES: u64 = 16 << 20;
 
 /// With this as its first argument, the program is a daemon's compiler. It is not for users.
@@ -39,12 +39,13 @@ impl Config {
         toml::from_str(&read_text(path)?).with_context(|| path.display().to_string())
     }
 
-    /// For commands that need no daemon.
+    /// Makes the sandbox for commands that need no daemon.
     pub fn sandbox(&self) -> Result<Sandbox> {
         started(Sandbox::new(self.sandbox_settings()))
     }
 
-    /// For a daemon, which runs this same program to compile.
+    /// Makes the sandbox for a daemon, which compiles policies in a child process that runs this
+    /// same program.
     #[cfg(feature = "server")]
     pub fn live_sandbox(&self) -> Result<Sandbox> {
         // On Linux this still names the running program after an upgrade has replaced its file.
@@ -87,7 +88,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).with_context(unreadable)?;
     let mut file = DecodeReaderBytes::new(file).take(TEXT_BYTES + 1);
     let read = file.read_to_string(&mut text);
-    // This comes first, since the cut may have split a character.
+    // The size is checked first, because the limit may have cut a character in two.
     ensure!(file.limit() > 0, "{} is over the limit of 16 MiB", path.display());
     read.with_context(unreadable)?;
     Ok(text)

@@ -78,7 +78,8 @@ impl Mapping {
         let queue = queue.filter(|name| !name.is_empty()).map_or(DEFAULT_QUEUE, |name| name);
         let name = match &self.queue_by {
             _ if pod.spec.scheduler_name != self.scheduler => format!("other-schedulers@{queue}"),
-            // An app is in one queue, and a controller's pods need not be.
+            // An app is in one queue, but a controller's pods may be in several, so the queue is
+            // part of the app's name.
             QueueBy::Label(_) => format!("{}@{queue}", pod.workload()),
             _ => pod.workload(),
         };
@@ -87,7 +88,7 @@ impl Mapping {
 }
 
 impl Pod {
-    /// Its controller or, failing that, itself, as `namespace/Kind/name`.
+    /// Returns the pod's controller, or the pod itself if it has none, as `namespace/Kind/name`.
     pub fn workload(&self) -> String {
         let (kind, name) = self
             .controller()
@@ -95,12 +96,13 @@ impl Pod {
         format!("{}/{kind}/{name}", self.metadata.namespace)
     }
 
-    /// Its effective request, of the resources that are declared.
+    /// Returns the pod's effective request, leaving out resources that are not declared.
     pub fn size(&self, names: &ResourceNames) -> Resources {
         size(&self.requests(), names)
     }
 
-    /// Its whole effective request, or the name of a resource in it that is not declared.
+    /// Returns the pod's effective request. The error names a requested resource that is not
+    /// declared.
     pub(crate) fn whole_size(&self, names: &ResourceNames) -> Result<Resources, String> {
         let requests = self.requests();
         let undeclared = requests
@@ -112,7 +114,8 @@ impl Pod {
         }
     }
 
-    /// What it needs and likes in a node, its volumes aside. If `pinned`, it needs the one it has.
+    /// Returns what the pod requires and prefers of a node, apart from its volumes. If `pinned` is
+    /// set, it requires the node that it is on.
     pub fn class(&self, pinned: bool) -> Class {
         let pin = pinned.then(|| NodeSelector::of_label(NAME_FIELD, [self.spec.node_name.clone()]));
         Rules::of(self, Vec::from_iter(pin)).class()
@@ -140,7 +143,7 @@ impl Pod {
 }
 
 impl Node {
-    /// Its zone is its rack.
+    /// Describes the node to the books, with its zone as its rack.
     pub fn describe(&self, names: &ResourceNames) -> NodeSpec {
         let mut labels = self.metadata.labels.clone();
         labels.insert(NAME_FIELD.into(), self.metadata.name.clone());
@@ -161,7 +164,7 @@ impl Node {
             .iter()
             .filter(|(_, amount)| amount.0 > 0)
             .map(|(name, _)| resource_name(name));
-        // The last are a legacy count, which no pod asks for.
+        // `attachable-volumes-*` are legacy counts, which no pod asks for.
         had.filter(|name| {
             !["cpu", "memory"].contains(name) && !name.starts_with("attachable-volumes-")
         })

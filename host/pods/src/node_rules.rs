@@ -9,7 +9,7 @@ use crate::selectors::{CORDON_FIELD, has_all};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable=:NoSchedule";
 const SOFT: &str = ":PreferNoSchedule";
-/// As kube-scheduler weighs its plug-ins for node affinity and for taints.
+/// These are the weights that kube-scheduler gives its plug-ins for node affinity and for taints.
 const WEIGHTS: (u32, u32) = (2, 3);
 
 #[derive(Debug)]

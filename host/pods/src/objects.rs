@@ -322,7 +322,7 @@ fn our_annotations<'de, D: Deserializer<'de>>(annotations: D) -> Result<Tags, D:
 }
 
 impl Pod {
-    /// Such a pod holds nothing.
+    /// Whether the pod has succeeded or failed, and so takes no room on its node.
     pub fn has_finished(&self) -> bool {
         ["Succeeded", "Failed"].contains(&&*self.status.phase)
     }

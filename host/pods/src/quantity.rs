@@ -5,7 +5,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-/// In thousandths, rounded up as the API server does. One too large to hold saturates.
+/// An amount in thousandths, rounded up as the API server does. An amount that is too large
+/// saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(pub u128);
 

@@ -1,4 +1,4 @@
-//! What a pod counts for on its node.
+//! Computes a pod's effective request, which is what its node is charged.
 
 use crate::Quantity;
 use crate::objects::{Amounts, Container, ContainerStatus, Pod};
@@ -11,7 +11,7 @@ fn merge(total: &mut Amounts, more: &Amounts, combine: fn(u128, u128) -> u128) {
 }
 
 impl Pod {
-    /// Its effective request, with one of the node's `pods`.
+    /// Returns the pod's effective request. It includes one of the node's `pods` resource.
     pub fn requests(&self) -> Amounts {
         let (mut running, mut starting) = (Amounts::new(), Amounts::new());
         for container in &self.spec.init_containers {
@@ -32,7 +32,7 @@ impl Pod {
             );
         }
         merge(&mut running, &starting, u128::max);
-        // The API server allows only CPU, memory and huge pages there.
+        // The API server allows only CPU, memory and huge pages in a pod's own requests.
         merge(&mut running, &self.spec.resources.requests, |_, of_pod| of_pod);
         merge(&mut running, &self.spec.overhead, u128::saturating_add);
         running.insert("pods".into(), Quantity(1000));

@@ -9,7 +9,7 @@ use crate::unscheduled::Unscheduled;
 
 const ZONE_LABELS: [&str; 2] = ["zone", "region"];
 
-/// Claims are by `namespace/name`, and the rest by name.
+/// The cluster's storage objects. Claims are keyed by `namespace/name`, and the rest by name.
 #[derive(Debug, Default)]
 pub(crate) struct Storage {
     pub claims: FxHashMap<String, Claim>,
@@ -32,7 +32,7 @@ fn refuse_in_tree(sources: &Sources) -> Result<(), Unscheduled> {
 }
 
 impl Storage {
-    /// The node must match every one of these.
+    /// Returns the node selectors of the pod's volumes. A node must match every one of them.
     pub fn selectors(&self, pod: &Pod) -> Result<Vec<NodeSelector>, Unscheduled> {
         let mut selectors = Vec::new();
         for volume in &pod.spec.volumes {
@@ -68,7 +68,7 @@ impl Storage {
         Ok(selectors)
     }
 
-    /// Its claims that only one pod may use.
+    /// Returns those of the pod's claims that only one pod may use at a time.
     pub fn exclusive_claims<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = String> + 'a {
         let exclusive =
             |claim: &Claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");

@@ -49,7 +49,8 @@ fn finish(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     Ok(harness.ledger()?.finish_app(id)?)
 }
 
-/// `as=` sends it for another app, `batch=` in a numbered batch, and `seen=` with an older view.
+/// Sends a request. `as=` sends it as another app, `batch=` in a numbered batch, and `seen=` as if
+/// the app had seen fewer notices.
 fn send(harness: &mut Harness<'_>, words: &mut Words<'_>, app: &str, request: Request) -> Done {
     let Client { id, seen } = *harness.client(words.option("as").unwrap_or(app))?;
     let (seen, sequence) = (words.value("seen")?.unwrap_or(seen), words.value("batch")?);

@@ -52,7 +52,7 @@ fn refused(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
         Err(Stop::Refused(actual, why)) if !actual.eq_ignore_ascii_case(rule) => {
             Err(Stop::mismatch(rule, format!("{actual}: {why}")))
         }
-        // A batch is taken, and numbered, even when its request is refused.
+        // A batch uses up its number even when its request is refused, so the books do change then.
         Err(Stop::Refused(..)) if step.contains("batch=") || books(harness)? == before => Ok(()),
         Err(Stop::Refused(..)) => Err(Stop::mismatch("a refusal that changes nothing", "a change")),
         Err(mismatch) => Err(mismatch),

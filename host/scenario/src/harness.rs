@@ -1,4 +1,4 @@
-//! What a scenario plays on: a scheduler, node agents, and the names that the text gives things.
+//! What a scenario runs against: a scheduler, node agents, and the names that the text gives things.
 
 use std::collections::BTreeMap;
 
@@ -121,7 +121,7 @@ impl<'a> Harness<'a> {
         Ok(self.scheduler()?.ledger_mut())
     }
 
-    /// A node, with its clock set.
+    /// Returns a node, after setting its clock.
     pub fn machine(&mut self, name: &str) -> Result<&mut Machine, Stop> {
         let now = self.ledger()?.now();
         let machine = self.machines.get_mut(name).ok_or_else(|| unknown("a node", name))?;

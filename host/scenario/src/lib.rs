@@ -36,9 +36,9 @@ pub struct Failure {
     pub line: usize,
     /// Its text.
     pub step: String,
-    /// What should have been.
+    /// What the step expected.
     pub expected: String,
-    /// What was.
+    /// What happened instead.
     pub actual: String,
 }
 

@@ -6,7 +6,7 @@ use crate::{Scenario, step_for};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct ParseError {
-    /// From 1.
+    /// The line's number, counted from 1.
     pub line: usize,
     /// The cause and the remedy.
     pub cause: String,

@@ -45,7 +45,7 @@ impl Setup<'_> {
             queues: Vec::new(),
             create_queues: true,
             reserved_share: 0.0,
-            // No task is offered again, so a policy that refuses one is overruled at once.
+            // A fill offers each task only once, so a policy that refuses one is overruled at once.
             starvation_ms: 0,
             ..self.scheduler.clone()
         };
@@ -114,7 +114,7 @@ impl Setup<'_> {
         Ok(())
     }
 
-    /// The resource that a fill's ratio is of.
+    /// Returns the resource whose capacity a fill's ratio refers to.
     pub(crate) fn scarce_resource(&self) -> Result<usize, SetupError> {
         let capacity = self.capacity();
         let stages = || self.workload.apps().iter().flat_map(|app| &app.stages);

@@ -12,11 +12,12 @@ pub const REPLICAS: u64 = if FUZZING { 20_000 } else { 200_000_000 };
 pub const REPLICAS_OF_TASK: usize = 1_000;
 /// Apps in one workload.
 pub const APPS: usize = if FUZZING { 500 } else { 5_000_000 };
-/// Nodes that one job of a table is divided among. More is a size in the wrong unit.
+/// The most nodes that one job of a table may be divided among. Needing more means that its size is
+/// in the wrong unit.
 pub const NODES_OF_JOB: u64 = 100_000;
 /// Stages in one app.
 pub const STAGES: usize = 10_000;
-/// Any time or duration: 317 years, so that milliseconds since 1970 fit.
+/// The largest time or duration. It is 317 years, so that milliseconds since 1970 fit.
 pub const TIME_MS: Millis = 10_000_000_000_000;
 /// Bytes in one JSON record, such as a job with all its tasks.
 pub const RECORD_BYTES: u64 = 512 << 20;

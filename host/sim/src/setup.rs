@@ -14,7 +14,7 @@ use crate::limits;
 use crate::summary::{Summary, Trace};
 use crate::workload::{Node, Promotion, Stage, Totals, Workload};
 
-/// How many nodes there are when nothing says.
+/// The number of nodes when neither the trace nor the settings give one.
 const NODES: usize = 100;
 
 /// How a node's heartbeats are spaced.
@@ -95,13 +95,14 @@ pub enum SetupError {
     /// The trace cannot be replayed.
     #[error("the trace has no times, so it cannot be replayed. Use it with --fill 1.3")]
     Untimed,
-    /// An experiment cannot be run so.
+    /// The experiment's plan is not valid.
     #[error(transparent)]
     Experiment(#[from] loomyard_experiments::BadPlan),
-    /// The cluster cannot be filled so.
+    /// The cluster cannot be filled as asked.
     #[error("cannot fill the cluster: {0}")]
     Fill(String),
-    /// The sets cannot be ranked on this metric, and those that they can be.
+    /// The sets cannot be ranked on this metric. The list has the metrics that they can be ranked
+    /// on.
     #[error("the sets cannot be ranked on `{}` here. Give one of {}", .0, .1.join(", "))]
     Metric(String, Vec<String>),
 }
@@ -109,7 +110,7 @@ pub enum SetupError {
 /// A workload on a cluster, ready to be run any number of times.
 pub struct Setup<'a> {
     pub(crate) workload: &'a Workload,
-    /// With every copy.
+    /// The workload's totals, counting every copy of each app.
     pub(crate) totals: Totals,
     pub(crate) settings: SimConfig,
     pub(crate) scheduler: Config,
@@ -206,7 +207,7 @@ impl SimConfig {
         }
     }
 
-    /// When something of the trace happens, at the load.
+    /// Converts a time in the trace to a time in the simulation, which `load` speeds up.
     pub(crate) fn scaled(&self, at: Millis) -> Millis {
         (at as f64 / self.load).round() as Millis
     }
@@ -277,7 +278,7 @@ fn cluster(workload: &Workload, count: Option<usize>, assumptions: &mut Vec<Stri
 }
 
 impl Stage {
-    /// Whether the scheduler could not tell their tasks apart.
+    /// Whether two stages' tasks look the same to the scheduler.
     pub fn asks_alike(&self, other: &Self) -> bool {
         self.ask_spec() == other.ask_spec()
     }

@@ -121,7 +121,7 @@ impl Recipe {
 /// Makes one app's queue and stages.
 type AppPattern = fn(&mut Generator) -> Result<(&'static str, Vec<Stage>), Invalid>;
 
-/// Apps take these kinds in turn, so that even a small workload has them all.
+/// Apps follow these patterns in turn, so that even a small workload has them all.
 const LIFECYCLE: &[AppPattern] = &[
     Generator::mapreduce,
     Generator::short_tasks,

@@ -21,7 +21,8 @@ pub(crate) fn encode(record: impl Encode<()>) -> Vec<u8> {
     body.0
 }
 
-/// The encoder writes a byte or two at a time, and its own writer for a `Vec` is not inlined.
+/// A buffer for the CBOR encoder. The encoder writes a byte or two at a time, and its own writer
+/// for a `Vec` is too slow for that because it is not inlined.
 struct Body(Vec<u8>);
 
 impl minicbor::encode::Write for Body {
@@ -138,7 +139,7 @@ impl Store {
         Ok(books.finish())
     }
 
-    /// Each with its blacklist, answers and notices.
+    /// Loads the apps, each with its blacklist, answers and notices.
     fn load_apps(&self) -> Result<Vec<ledger::App>, StoreError> {
         let mut apps = BTreeMap::new();
         self.each(Table::Apps, |id, app: App| {

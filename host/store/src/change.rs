@@ -123,10 +123,10 @@ impl Change {
     }
 }
 
-/// Stands in the checksums of notices for the number of a [`Table`].
+/// Notices have no [`Table`], so their checksums use this number in place of one.
 pub(crate) const NOTICES: u8 = 7;
 
-/// SQLite checks the structure of its pages, and not their content.
+/// Each row has a checksum, because SQLite checks the structure of its pages but not their content.
 pub(crate) fn checksum(table: u8, id: u64, body: &[u8]) -> i64 {
     xxh3_64_with_seed(body, id.rotate_left(8) ^ u64::from(table)) as i64
 }

@@ -11,14 +11,15 @@ use crate::books::encode;
 use crate::change::Edit;
 use crate::{Change, Store, StoreError, Table};
 
-/// A sweep starts once this many are listed.
+/// A sweep starts once this many ended containers are listed.
 pub(crate) const SWEEP_AFTER: usize = 32_768;
-/// It deletes this many rows in a commit, and two more for each container that ends in it.
+/// A sweep deletes this many rows in each commit, and two more for each container that ends in that
+/// commit.
 const SWEEP_STEP: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Ended {
-    /// Those that wait for the next sweep.
+    /// The ended containers that wait for the next sweep.
     waiting: Listed,
     sweep: Listed,
     /// The sweep has deleted the rows of ids below this.
@@ -47,7 +48,8 @@ impl Ended {
         [&self.waiting, &self.sweep].iter().any(|listed| listed.containers.contains(&container))
     }
 
-    /// What commit number `commit` writes in place of these changes.
+    /// Returns the changes that commit number `commit` should write, with its deletions of
+    /// containers replaced by one list.
     pub fn defer(&mut self, commit: u64, changes: impl Iterator<Item = Change>) -> Vec<Change> {
         let (mut written, mut ended) = (Vec::new(), BTreeSet::new());
         for change in changes {
@@ -75,7 +77,8 @@ impl Ended {
         written
     }
 
-    /// Goes on with the sweep, or starts one. The lists go last, once all their rows have gone.
+    /// Continues the sweep, or starts one. The lists are deleted last, once all the rows that they
+    /// name are gone.
     fn sweep(&mut self, most: usize, written: &mut Vec<Change>) {
         if self.sweep.rows.is_empty() {
             (self.sweep, self.swept_to) = (take(&mut self.waiting), 0);

@@ -85,7 +85,7 @@ impl Folder {
         self.lock.read_exact_at(&mut bytes, 0).map_or(0, |()| u64::from_le_bytes(bytes))
     }
 
-    /// It is not synced, since being behind does no harm.
+    /// The number is not synced to disk, because one that is too low does no harm.
     pub(crate) fn set_high_water(&self, commit: u64) -> Result<(), StoreError> {
         self.lock.write_all_at(&commit.to_le_bytes(), 0).map_err(StoreError::io(&self.path))
     }
@@ -111,7 +111,8 @@ impl Folder {
         Ok(bytes)
     }
 
-    /// Removes the other components. A file that is not named as one is the user's, and stays.
+    /// Removes every component that is not in `kept`. A file that is not named by a digest is the
+    /// user's, and stays.
     pub fn drop_components_except(&self, kept: &BTreeSet<String>) -> io::Result<()> {
         let is_digest =
             |stem: &str| stem.len() == 64 && stem.bytes().all(|b| b.is_ascii_hexdigit());

@@ -18,7 +18,7 @@ pub use error::StoreError;
 pub use folder::Folder;
 pub use store::Store;
 
-/// Of the schema and of every record in it.
+/// The version of the schema and of every record in it.
 const FORMAT_VERSION: u32 = 2;
 
 /// Implements `From` between two enums that have the same variants, none with fields.

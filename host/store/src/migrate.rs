@@ -25,11 +25,11 @@ impl Store {
         Ok(commits)
     }
 
-    /// It leaves its transaction open, for the next commit to end.
+    /// Migrates the store. The transaction is left open, and the next commit ends it.
     pub(crate) fn migrate_from_format1(&self, folder: &Folder) -> Result<(), StoreError> {
         tracing::info!("migrating the store to format 2; the old one is kept as {COPY}");
         folder.replace(COPY, |draft| {
-            // As bytes, since a path need not be UTF-8.
+            // The path is passed as bytes, because it need not be UTF-8.
             let (copy, path) = ("VACUUM INTO CAST(? AS TEXT)", std::path::absolute(draft)?);
             let copied = self.connection.execute(copy, [path.as_os_str().as_encoded_bytes()]);
             copied.map(drop).map_err(io::Error::other)
@@ -41,7 +41,7 @@ impl Store {
             self.read((table.name(), table as u8), ROWS, [table as u8], |id, body| {
                 let changes = match BOOKS.contains(&(table as u8)) {
                     true => convert(id, postcard::from_bytes(body)?),
-                    // JSON names its fields, and is kept as it is.
+                    // The daemon's JSON records name their fields, so they need no conversion.
                     false => vec![Change::bytes(table, id, body.into())],
                 };
                 if written.is_ok() {

@@ -16,7 +16,7 @@ use crate::change::{Edit, NOTICES, checksum};
 use crate::ended::{Ended, SWEEP_AFTER};
 use crate::{Change, FORMAT_VERSION, Folder, StoreError, Table};
 
-/// `LOOM`.
+/// The bytes `LOOM`, which mark an SQLite file as Loomyard's.
 const APPLICATION_ID: u32 = 0x4c4f_4f4d;
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                         PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 4000;
@@ -61,7 +61,7 @@ impl Store {
         let mut store =
             Self { connection, path, folder: None, commits: 0, ended: Ended::default() };
         store.prepare()?;
-        // Few enough that a short simulation sweeps too.
+        // The threshold is low enough that a short simulation sweeps too.
         store.ended = Ended::load(&store, 100)?;
         Ok(store)
     }
@@ -170,7 +170,7 @@ impl Store {
         self.read(("notices", NOTICES), query, [], decode)
     }
 
-    /// For a query that selects an id, a checksum and a body.
+    /// Runs a query that selects an id, a checksum and a body, and gives each row to `decode`.
     pub(crate) fn read<E: Display>(
         &self,
         (name, number): (&str, u8),
@@ -221,7 +221,8 @@ impl Store {
     }
 }
 
-/// Bodies stay out of the keys' trees, so a large row does not slow the search for its neighbours.
+/// Rows' bodies are kept out of the indexes on keys, so that a large row does not slow the search
+/// for its neighbours.
 pub(crate) fn schema() -> String {
     let table = |table: Table| {
         format!("CREATE TABLE {} (id INTEGER PRIMARY KEY, sum INTEGER, body BLOB);", table.name())
@@ -263,7 +264,7 @@ pub(crate) fn write(connection: &Connection, changes: Vec<Change>) -> rusqlite::
     Ok(())
 }
 
-/// To write a row, and to delete one.
+/// Returns the statements that write a row of a table and delete one.
 fn statements(connection: &Connection, table: Table) -> rusqlite::Result<[CachedStatement<'_>; 2]> {
     let name = table.name();
     Ok([

@@ -8,7 +8,7 @@ use crate::tool::Tool;
 use crate::{Error, Project, read, write};
 
 const INSTALL: &str = "pip install ziglang==0.17.1";
-/// As Zig's own packages name it, and as PyPI's does.
+/// Zig's own packages and PyPI's give the program different names.
 const ZIG: [Tool; 2] =
     [Tool { program: "zig", install: INSTALL }, Tool { program: "python-zig", install: INSTALL }];
 const FLAGS: [&str; 11] = [

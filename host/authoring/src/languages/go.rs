@@ -10,7 +10,8 @@ const GO: Tool = Tool {
     install: "conda install -c conda-forge go    # or Go 1.24 or later from https://go.dev/dl",
 };
 
-/// Each exported interface's package, with the function of the SDK's that answers each of its own.
+/// For each exported interface: its Go package, and pairs of its function and the SDK's function
+/// that implements it.
 const EXPORTS: [(&str, &[(&str, &str)]); 6] = [
     ("manifest", &[("Configure", "Configure"), ("Describe", "Describe")]),
     ("placement", &[("Score", "Score")]),
@@ -28,7 +29,7 @@ pub fn generate_bindings(project: &Project) -> Result<(), Error> {
         ..Opts::default()
     };
     for (name, text) in project.bindings(options.build())? {
-        // The SDK has its own copies of the packages that the bindings rest on.
+        // The SDK has its own copies of the packages that the bindings depend on.
         write(
             &project.path("sdk/bindings").join(name),
             text.replace("go.bytecodealliance.org/pkg/wit", "loomyard/bindings"),

@@ -20,7 +20,8 @@ pub fn source_and_test(language: Language) -> (&'static str, &'static str) {
     }
 }
 
-/// Those that need no other program. Rust's come from a macro, and Python's from its toolchain.
+/// Generates the bindings that need no other program. Rust's come from a macro, and Python's from
+/// its toolchain.
 pub fn generate_bindings(project: &Project) -> Result<(), Error> {
     match project.language {
         Language::Rust | Language::Python => Ok(()),

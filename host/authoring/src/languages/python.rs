@@ -14,7 +14,7 @@ pub fn compile(project: &Project) -> Result<Vec<u8>, Error> {
         COMPONENTIZE
             .run(command.args(["--quiet", "--world", world, "--wit-path"]).arg(&wit).args(args))
     };
-    // These are for the editor and for tests. It will not write over earlier ones.
+    // These bindings are for the editor and for tests. The tool will not overwrite earlier ones.
     let generated = project.path("sdk/generated");
     if generated.exists() {
         std::fs::remove_dir_all(&generated).map_err(Error::io(&generated))?;

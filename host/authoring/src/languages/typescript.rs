@@ -85,7 +85,7 @@ fn spell(resolve: &Resolve, kind: &TypeDefKind) -> String {
             });
             join(cases, " | ")
         }
-        // A refusal is thrown.
+        // JavaScript throws a result's error, so the function returns nothing.
         TypeDefKind::Result(_) => "void".into(),
         _ => "unknown".into(),
     }

@@ -49,7 +49,8 @@ pub fn disagreement(Sample { input, decision }: &Sample, answer: &Answer) -> Opt
     })
 }
 
-/// The best row that is not refused. A tie with the row that was taken is agreement.
+/// Returns the best row that the shadow did not refuse. If it ties with the row that was taken,
+/// that counts as agreement.
 fn preferred(scores: &[f64], taken: Option<usize>) -> Option<usize> {
     let rows = taken.into_iter().chain(0..scores.len());
     let willing = rows.filter(|row| scores[*row] > f64::NEG_INFINITY);
@@ -66,7 +67,7 @@ fn placements(facts: &FactSnapshot, nodes: &NodeTable, scores: &[f64]) -> Option
     Some([describe(0)?, preferred(scores, Some(0)).map_or(Some("none of them".into()), describe)?])
 }
 
-/// How long a wait or a hold is for does not count, since the question comes round again.
+/// The length of a wait or a hold is not compared, because the policy is asked again when it ends.
 fn delay(verdict: DelayVerdict) -> &'static str {
     match verdict {
         DelayVerdict::Accept | DelayVerdict::AcceptAndReset => "accept",

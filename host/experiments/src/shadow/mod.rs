@@ -19,7 +19,8 @@ use crate::Record;
 use crate::plan::covers;
 use crate::record::is_drawn;
 
-/// Copying takes at most a fiftieth of the scheduler's time, and answering a tenth of a core.
+/// After each sample the shadow rests, so that copying takes at most a fiftieth of the scheduler's
+/// time and answering at most a tenth of a core.
 const COPY_REST: u32 = 49;
 const ANSWER_REST: u32 = 9;
 const KEPT_DISAGREEMENTS: usize = 50;
@@ -36,11 +37,11 @@ pub struct ShadowTally {
 /// How a shadow has answered one hook.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HookAgreement {
-    /// The questions that it was put.
+    /// How many questions it was asked.
     pub questions: u64,
-    /// Those that it would have decided otherwise.
+    /// How many it would have decided differently.
     pub disagreements: u64,
-    /// Those that it faulted on.
+    /// How many it faulted on.
     pub faults: u64,
     /// The fuel that it used on them all.
     pub fuel: u64,
@@ -65,9 +66,9 @@ impl HookAgreement {
 pub struct Disagreement {
     /// When it was asked.
     pub at_ms: Millis,
-    /// Of which hook.
+    /// The hook that was asked.
     pub hook: Hook,
-    /// About which app.
+    /// The app that the question was about.
     pub app: String,
     /// What was asked.
     pub question: String,
@@ -84,13 +85,13 @@ struct Answered {
     took: Duration,
 }
 
-/// The experiment's end of a shadow.
+/// The side of a shadow that the experiment holds, to collect its answers.
 pub struct Shadow {
     answers: Receiver<Answered>,
     sampler: Sampler,
 }
 
-/// The scheduler's end.
+/// The side of a shadow that the scheduler holds, to send it copies of decisions.
 #[derive(Clone)]
 struct Sampler {
     hooks: Vec<Hook>,
@@ -105,7 +106,7 @@ struct Sampler {
 }
 
 impl Shadow {
-    /// The thread ends once this and its taps are dropped.
+    /// Starts the shadow's thread, which ends once this and its samplers are dropped.
     pub fn start(record: &Record, policies: Vec<Box<dyn Policy>>) -> Self {
         let ((samples, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
         let sampler = Sampler {
@@ -180,7 +181,7 @@ impl DecisionSampler for Sampler {
     }
 
     fn take(&mut self, sample: Sample) {
-        // If the thread is gone it is never idle again, so nothing more is copied.
+        // If the thread has gone, it never reports itself idle again, so nothing more is copied.
         let _ = self.samples.send((sample, self.copying_since.elapsed()));
     }
 }
@@ -211,7 +212,8 @@ fn answer_all(
         if outbox.send(Answered { hook, outcome, fuel, took }).is_err() {
             return;
         }
-        // Nothing is sent during the rest, so this ends early only when the shadow does.
+        // No sample is sent while the thread rests, so this wait ends early only when the shadow is
+        // dropped.
         let _ = inbox.recv_timeout((copying * COPY_REST).max(start.elapsed() * ANSWER_REST));
         idle.store(true, Relaxed);
     }

@@ -79,7 +79,7 @@ fn require_clean_audit(violations: u64) -> Result<()> {
     Ok(())
 }
 
-/// One of these words, as the value that it is the JSON for.
+/// Makes a parser that accepts one of these words, and deserializes it as a JSON string.
 fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
     words: &'static [&'static str],
 ) -> impl TypedValueParser<Value = T> {

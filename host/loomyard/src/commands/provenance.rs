@@ -9,8 +9,8 @@ use loomyard_sim::compare::NamedSet;
 
 use crate::show::join;
 
-/// A set without the folders of any file that is outside the current one, since results are passed
-/// around.
+/// Returns a set's label for results. Files outside the current folder lose their folders, because
+/// results get shared and should not show local paths.
 pub fn label(set: &str) -> String {
     let is_local = |path: &Path| {
         path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))

@@ -78,7 +78,7 @@ impl Source {
         Ok(Setup::new(workload, config.scheduler, settings)?)
     }
 
-    /// The file's name alone, since a report is passed around.
+    /// Returns the file's name without its folder, because reports get shared.
     pub fn title(&self) -> String {
         self.trace.file_name().unwrap_or_default().to_string_lossy().into()
     }

@@ -52,7 +52,7 @@ struct Simulated<'a> {
     shadow: Option<BTreeMap<Hook, Agreement>>,
 }
 
-/// With the keys that the daemon gives it.
+/// A shadow's results at one hook, under the same JSON keys as the daemon uses.
 #[derive(Serialize)]
 struct Agreement {
     questions: u64,
@@ -84,7 +84,7 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    /// Whether the table of apps, and that of tasks, were written in full.
+    /// Returns the outcomes of writing the table of apps and the table of tasks.
     fn finish(self) -> [std::io::Result<()>; 2] {
         [self.apps, self.tasks].map(|table| table.map_or(Ok(()), CsvTable::finish))
     }

@@ -23,7 +23,8 @@ enum Destination {
     File(PathBuf),
     /// A device, or a descriptor that the caller opened, such as standard output.
     Stream(File),
-    /// Opening it waits for its reader, so that is left until there is something to write.
+    /// A named pipe. Opening one waits for its reader, so that is put off until there is something
+    /// to write.
     Pipe,
 }
 
@@ -40,7 +41,8 @@ fn cannot_write(path: &Path) -> String {
 }
 
 impl Output {
-    /// Also returns which file it is, if writing could destroy what is there.
+    /// Checks that a path can be written. It also returns the file's identity, if writing could
+    /// destroy what is there.
     pub(super) fn check(path: &Path) -> Result<(Self, Option<FileId>)> {
         let (destination, id) = Destination::find(path).with_context(|| cannot_write(path))?;
         Ok((Self { path: path.into(), destination }, id))
@@ -103,13 +105,15 @@ impl Destination {
         Ok((destination, existing.is_file().then(|| FileId::of(&existing))))
     }
 
-    /// The trial copy is removed at once, so that an interrupted command leaves nothing behind.
+    /// The temporary file that proves the folder writable is removed at once, so that an
+    /// interrupted command leaves nothing behind.
     fn file(target: PathBuf) -> io::Result<Self> {
         new_copy(&target).map(|_| Self::File(target))
     }
 }
 
-/// Standard output or error, if that is this file. Opening it again would lose its position.
+/// Returns standard output or standard error if it is this file, because opening the file again
+/// would lose its position.
 fn standard_stream(file: &Metadata) -> Option<File> {
     let streams = [io::stdout().as_fd(), io::stderr().as_fd()].map(|fd| fd.try_clone_to_owned());
     let mut streams = streams.into_iter().flatten().map(File::from);
@@ -137,7 +141,8 @@ fn new_copy(target: &Path) -> io::Result<NamedTempFile> {
         io::Error::other(format!("no file can be made in {}: {}", folder.display(), error.kind()))
     })?;
     if let Ok(old) = fs::metadata(target) {
-        // Only root may give a file away, and anyone else then becomes its owner.
+        // Only root may change a file's owner. For anyone else this fails, and they become the
+        // owner.
         let _ = fchown(&copy, Some(old.uid()), Some(old.gid()));
         copy.as_file().set_permissions(old.permissions())?;
     }

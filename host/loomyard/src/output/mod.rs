@@ -12,7 +12,7 @@ pub use file::{Output, Writer};
 use loomyard_sandbox::PolicyRef;
 pub use streams::{note, stdout};
 
-/// What is the same about every path to one file.
+/// Identifies a file, whichever path leads to it.
 #[derive(PartialEq, Eq)]
 enum FileId {
     Existing {
@@ -32,7 +32,7 @@ impl FileId {
 /// The files of one command. It hands out an output only if that replaces none of the others.
 #[derive(Default)]
 pub struct Files {
-    /// Each with the words that name it in an error.
+    /// The command's files so far, each with the words that name it in an error.
     in_use: Vec<(FileId, String)>,
 }
 
@@ -61,7 +61,7 @@ impl Files {
         Ok(output)
     }
 
-    /// The same, for a flag that may be absent.
+    /// Works as [`output`](Self::output) does, for a flag that may be absent.
     pub fn optional_output(&mut self, path: Option<&Path>) -> Result<Option<Output>> {
         path.map(|path| self.output(path)).transpose()
     }

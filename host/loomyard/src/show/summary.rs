@@ -96,7 +96,7 @@ fn timings(summary: &Summary) -> Vec<(&'static str, String)> {
     rows
 }
 
-/// Only what took place.
+/// Lists only the kinds of event that happened at least once.
 fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
     let losing = |ms| format!(", losing {} of work", duration(ms as f64));
     let parts = [

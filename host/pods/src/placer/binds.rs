@@ -12,14 +12,14 @@ use super::{Placer, PodRef, PodState, TrackedPod};
 use crate::node_rules::Rules;
 use crate::unscheduled::Unscheduled;
 
-/// A request to make.
+/// A bind to send to the API server.
 #[derive(Clone, Debug)]
 pub struct Bind {
-    /// At the version that was decided on.
+    /// The pod, at the version for which the node was chosen.
     pub pod: PodRef,
-    /// Where to.
+    /// The chosen node.
     pub node: Name,
-    /// Of the policies that chose.
+    /// The revision of the policies that chose the node.
     pub revision: u64,
     /// Which side of an experiment chose.
     pub arm: Arm,
@@ -35,11 +35,11 @@ pub enum Outcome {
 }
 
 pub(super) struct Binding {
-    /// Those that the node was chosen under.
+    /// The pod's rules at the time when its node was chosen.
     rules: Arc<Rules>,
     revision: u64,
     arm: Arm,
-    /// The placer's count when the node was chosen.
+    /// The placer's `placed_by_others` at the time when the node was chosen.
     placed_by_others: u64,
     /// How often it has been sent.
     attempts: u32,
@@ -74,8 +74,8 @@ impl Placer {
         }
     }
 
-    /// At most this many binds to send now. One whose node or neighbours have changed for the
-    /// worse while it stood in line is decided again.
+    /// Returns at most `most` binds to send now. If a pod's node or neighbours stopped suiting it
+    /// while its bind waited, the pod is scheduled again instead.
     pub fn next_binds(&mut self, ledger: &mut Ledger, most: usize) -> Vec<Bind> {
         let mut binds = Vec::new();
         while binds.len() < most
@@ -132,7 +132,8 @@ impl Placer {
             return;
         }
         match outcome {
-            // After an attempt whose outcome is unknown, a refusal proves nothing.
+            // Only a refusal of the first attempt is final. An earlier attempt with an unknown
+            // outcome may have bound the pod.
             Outcome::Refused(cause) if binding.attempts == 1 => {
                 self.start_again(ledger, uid);
                 let message = format!("binding to {} was refused: {cause}", bind.node);

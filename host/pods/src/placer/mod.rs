@@ -46,7 +46,7 @@ struct TrackedPod {
     pod: PodRef,
     app: Name,
     state: PodState,
-    /// How often it has been set aside, which sets how long it is next time.
+    /// How often the pod has been set aside. The back-off grows with this count.
     setbacks: u32,
 }
 
@@ -60,20 +60,20 @@ enum PodState {
     },
 }
 
-/// Every pod that takes room or waits for us.
+/// Tracks every pod that takes room on a node or waits for this scheduler.
 pub struct Placer {
     mapping: Mapping,
     world: Shared,
-    /// By uid.
+    /// The pods, by uid.
     pods: FxHashMap<String, TrackedPod>,
     /// How many of them each app has.
     apps: FxHashMap<Name, usize>,
-    /// Apps that end once no room is held for them.
+    /// Apps that have no pods left. Each is finished once no room is held for it.
     emptied: FxHashSet<Name>,
     last_ask: u64,
     /// How many pods have turned up on a node that we did not choose.
     placed_by_others: u64,
-    /// When each waiting pod is next looked at, or each doubtful bind sent again.
+    /// When each waiting pod is next looked at, or each bind with an unknown outcome is sent again.
     due: BTreeSet<(Millis, String)>,
     unsent: VecDeque<String>,
     actions: Vec<Action>,
@@ -87,7 +87,8 @@ fn update<T>(map: &mut FxHashMap<String, T>, key: String, value: Option<T>) {
 }
 
 impl Placer {
-    /// Takes over books that have no containers. Their apps end unless a pod claims them.
+    /// Starts on books that have no containers. An app that is already in them is finished unless
+    /// one of its pods appears.
     pub fn new(mapping: Mapping, ledger: &mut Ledger) -> Self {
         let world = Shared::default();
         ledger.set_filter(Arc::new(world.clone()));
@@ -107,7 +108,7 @@ impl Placer {
         }
     }
 
-    /// Takes one thing that was watched. Kinds may come in any order.
+    /// Applies one change from a watch. Different kinds of object may arrive in any order.
     pub fn apply(&mut self, ledger: &mut Ledger, change: Change) {
         match change {
             Change::Pod(uid, pod) => return self.take_pod(ledger, &uid, pod.map(Arc::from)),
@@ -132,7 +133,8 @@ impl Placer {
         self.world.lock().version += 1;
     }
 
-    /// After a pass: explains what still waits, and returns what owners should be told.
+    /// Explains the pods that still wait, and returns what their owners should be told. Call it
+    /// after a pass.
     pub fn review(&mut self, ledger: &mut Ledger) -> Vec<Action> {
         self.look_at_what_is_due(ledger);
         self.emptied.retain(|name| match ledger.find_app(name) {
@@ -172,7 +174,7 @@ impl Placer {
             }
         }
         if !described {
-            // It may never have been taken in.
+            // The books may never have accepted this node, so an error is ignored.
             let _ = ledger.remove_node(name);
         }
     }
@@ -203,7 +205,7 @@ impl Placer {
             Some((PodState::Waiting(_), known)) if known.asks_alike(&pod) => {
                 self.refresh_waiting(pod)
             }
-            // A bind names a version, so one that was under way can no longer succeed.
+            // A bind names the pod's version, so a bind that was under way can no longer succeed.
             _ => {
                 let setbacks =
                     self.forget(ledger, uid, Exit::Declined).map_or(0, |known| known.setbacks);
@@ -259,7 +261,7 @@ impl Placer {
         self.charge(ledger, &uid);
     }
 
-    /// Makes a placed pod's charge what it counts for.
+    /// Brings a placed pod's charge in line with its effective request.
     fn charge(&mut self, ledger: &mut Ledger, uid: &str) {
         let Some(TrackedPod { pod, app, state: PodState::Placed { node, container, .. }, .. }) =
             self.pods.get_mut(uid)

@@ -17,10 +17,11 @@ const BACK_OFF_MS: (Millis, Millis) = (1_000, 10_000);
 
 #[derive(Default)]
 pub(super) struct Waiting {
-    /// None while it is set aside, so that passes do not pay for it.
+    /// The pod's ask. It has none while it is set aside, so that passes spend no time on it.
     pub ask: Option<(AppId, AskKey)>,
     look_at: Millis,
-    /// The world's version when it was set aside. With none, it is tried again in any case.
+    /// The world's version when the pod was set aside. If this is `None`, the pod is tried again
+    /// even if nothing has changed.
     aside_at: Option<u64>,
     unscheduled: Option<Unscheduled>,
 }
@@ -104,7 +105,8 @@ impl Placer {
         }
     }
 
-    /// If `until_change`, it is not tried again while the cluster stays as it is.
+    /// Takes a pod out of scheduling for a while. If `until_change` is set, the pod is not tried
+    /// again until the cluster changes.
     pub(super) fn set_aside(
         &mut self,
         ledger: &mut Ledger,
@@ -126,14 +128,15 @@ impl Placer {
         self.tell(uid);
     }
 
-    /// For a change that leaves what it asks for as it was.
+    /// Takes a new version of a waiting pod whose needs have not changed.
     pub(super) fn refresh_waiting(&mut self, pod: PodRef) {
         let uid = pod.metadata.uid.clone();
         self.pods.entry(uid.clone()).and_modify(|known| known.pod = pod);
         self.tell(&uid);
     }
 
-    /// Going by the pod's own condition repeats a write that failed, and no other.
+    /// Reports why a pod waits, unless its condition says so already. A write that failed is thus
+    /// repeated, and one that succeeded is not.
     fn tell(&mut self, uid: &str) {
         let Some((pod, Waiting { unscheduled: Some(Unscheduled { reason, message }), .. })) =
             self.waiting(uid)
@@ -173,7 +176,7 @@ impl Placer {
                 }
             }
         }
-        // Last, since they must not be explained before a pass has seen them.
+        // The retries come last, because a pod must not be explained before a pass has seen it.
         retries.iter().for_each(|uid| self.ask(ledger, uid));
     }
 
@@ -206,13 +209,15 @@ impl Placer {
         } else if ledger.headroom(app).is_some_and(|headroom| !size.fits_in(&headroom)) {
             Some(Unscheduled::queue_at_maximum())
         } else {
-            // A policy is waiting for a better node, or a neighbour has come that woke no pass.
+            // Either a policy is waiting for a better node, or a new neighbour has made a node
+            // usable without waking a pass. Asking again covers both.
             let again = Request::Recount(key, Demand::anywhere(1));
             ledger.request(app, 0, again).expect("its app runs, and has this ask");
             None
         };
         match unscheduled {
-            // A pass would try it on every node that has room, and is not woken when a neighbour changes.
+            // The pod is set aside, because each pass would try it on every node that has room, and
+            // a change among its neighbours does not wake a pass.
             Some(unscheduled) if gated && !usable => self.set_aside(ledger, uid, unscheduled, true),
             unscheduled => {
                 let pause = if unscheduled.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };

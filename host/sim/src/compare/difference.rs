@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::Arm;
 
-/// A difference is negligible below this share of the value that it is measured against,
+/// A difference is negligible below this share of the value that it is measured against.
 const NEGLIGIBLE_SHARE: f64 = 0.005;
-/// or below this share of the whole: of 100%, of the mean app's time, or of the tasks.
+/// A difference is also negligible below this share of the whole: of 100%, of the mean app's time,
+/// or of the tasks.
 const NEGLIGIBLE_SHARE_OF_WHOLE: f64 = 0.001;
 /// Quantiles move in steps of up to this share, so one step may stand for a single millisecond.
 const QUANTILE_STEP: f64 = 0.01;
@@ -28,7 +29,7 @@ pub struct Difference {
     /// Whether the mean is too small to matter, however wide the interval is.
     #[serde(skip)]
     pub(super) is_small: bool,
-    /// Its place in `arms`, since two can have one name.
+    /// The arm's index in `arms`. A name would not do, because two arms can have the same one.
     #[serde(skip)]
     pub arm: usize,
 }
@@ -48,7 +49,7 @@ pub(super) struct Judge<'a> {
     pub intervals: usize,
 }
 
-/// Whether leaving work undone can make it look better.
+/// Whether a metric is a time, which a set can make look better by leaving work undone.
 pub(super) fn is_time(metric: &Metric) -> bool {
     matches!(metric.unit, Unit::Millis | Unit::Factor)
 }
@@ -58,7 +59,8 @@ impl<'a> Judge<'a> {
         let mut judge = Self { arms, ranked_on, filled, intervals: 0 };
         let against_first =
             (1..arms.len()).flat_map(|arm| metrics.iter().map(move |own| ([arm, 0], own)));
-        // The best two are known only afterwards, so every pair that they could be is counted.
+        // Which two sets are best is known only afterwards, so the error rate is shared among every
+        // pair that they could be.
         let others =
             (1..arms.len()).flat_map(|arm| (1..arm).map(move |other| ([arm, other], ranked_on)));
         let pairs = against_first.chain(others);
@@ -72,7 +74,8 @@ impl<'a> Judge<'a> {
         own.iter().zip(other).map(|(own, other)| own - other).collect()
     }
 
-    /// Sets that are not judged come last. On a time, so does a set that finishes less work.
+    /// Orders the sets, best first. Sets that are not judged come last. When the metric is a time,
+    /// a set that finishes less work also ranks lower.
     pub fn ranking(&self) -> Vec<usize> {
         let metric = self.ranked_on;
         let sign = if metric.rise == Verdict::Better { -1.0 } else { 1.0 };
@@ -141,7 +144,8 @@ impl<'a> Judge<'a> {
 
     fn least_that_matters(&self, metric: &Metric, against: &Arm) -> f64 {
         let whole = match (&*metric.name, metric.unit) {
-            // A fill always leaves tasks over. Elsewhere, one lost task or one fault matters.
+            // A fill always leaves some tasks unplaced. In a replay, even one lost task or one
+            // fault matters.
             ("tasks.unplaced", _) if self.filled => 0.0,
             ("tasks.unplaced" | "apps.unfinished" | "policy_faults", _) => return 0.0,
             (_, Unit::Percent) => return NEGLIGIBLE_SHARE_OF_WHOLE * 100.0,

@@ -20,10 +20,10 @@ use crate::summary::{Summary, Trace};
 use crate::{Setup, SetupError};
 use difference::Judge;
 
-/// A fill has no times, and its tasks no wishes.
+/// A fill has only these metrics, because it has no times and its tasks have no locality.
 const OF_FILL: [&str; 5] = ["allocated_pct", "stranded_pct", "nodes_used", "tasks.", "policy_"];
 
-/// With a fault for this share of its tasks, a set's figures are in good part its fallback's.
+/// If a set faults for this share of its tasks, its figures largely measure the fallback policy.
 const FAULTS_THAT_DECIDE: f64 = 0.01;
 
 pub struct CompareOptions {
@@ -63,7 +63,7 @@ pub struct Comparison {
     pub method: Vec<String>,
     pub assumptions: Vec<String>,
     pub audit_violations: u64,
-    /// The ranking, by place in `arms`, since two can have one name.
+    /// The ranking as indexes into `arms`, because two arms can have the same name.
     #[serde(skip)]
     order: Vec<usize>,
 }
@@ -88,7 +88,7 @@ pub struct Values {
 }
 
 impl NamedSet {
-    /// One that is shown as it was typed.
+    /// Makes a set whose label is the text that was typed.
     pub fn new(set: String) -> Self {
         Self { label: set.clone(), set }
     }
@@ -187,8 +187,9 @@ impl Setup<'_> {
             Some("pending") => false,
             _ => true,
         };
-        // A replay does the same work under any policy, so holding more room for it is no merit, and
-        // whether spreading it over more nodes is one depends on who pays for them.
+        // Some metrics have no better side in a replay. The work is the same under any policy, so
+        // holding more room for it is no merit, and whether using more nodes is good depends on who
+        // pays for them.
         let neutral = |name: &str| {
             !filled && (name.starts_with("allocated") || name.starts_with("nodes_used"))
         };
@@ -222,7 +223,8 @@ impl Arm {
             Some((name.clone(), Values { mean, by_seed }))
         };
         let ejected = runs.iter().flat_map(|run| &run.faults).any(|fault| fault.ejected);
-        // Ejection takes ten faults in an hour, which a short or quiet trace never reaches.
+        // Faults are counted as well as ejections, because ejection takes ten faults in an hour,
+        // which a short or quiet trace never reaches.
         let faults_often = |run: &Summary| {
             run.policy_faults as f64 > FAULTS_THAT_DECIDE * run.tasks.completed as f64
         };

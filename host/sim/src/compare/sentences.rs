@@ -33,7 +33,7 @@ pub fn headline(
     sentences.join(" ")
 }
 
-/// Each of the set's policies that faulted, by its gravest fault in any run.
+/// Describes each of the set's policies that faulted, by its most serious fault in any run.
 fn faults(arm: &Arm) -> Option<String> {
     let mut faults = Vec::from_iter(arm.runs.iter().flat_map(|run| &run.faults));
     faults.sort_by_key(|fault| (&fault.policy, !fault.ejected));
@@ -50,7 +50,7 @@ fn unfinished(best: &Arm) -> Option<String> {
     (left > 0).then(|| format!("Under {}, {} of {all} never finished.", best.label(), count(left)))
 }
 
-/// For two sets that are as good as each other, however far behind the rest are.
+/// Words the headline for when the best two sets are level, however far behind the rest are.
 fn level(
     ranked: &[&Arm],
     metric: &Metric,

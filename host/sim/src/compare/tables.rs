@@ -34,7 +34,7 @@ impl Comparison {
     /// is left out.
     pub fn shown(&self) -> impl Iterator<Item = &Difference> {
         let is_worth_a_row = |name: &str| {
-            // The percentage says as much.
+            // The count of node-local tasks is left out, because the percentage says the same.
             name != "locality.node" && self.arms.iter().any(|arm| arm.mean(name) >= 0.005)
         };
         let metrics =
@@ -54,7 +54,7 @@ impl Comparison {
 }
 
 impl Difference {
-    /// Its verdict, which says so if no interval stands behind it.
+    /// Returns the verdict in words, with a note if no interval supports it.
     pub fn verdict_in_words(&self) -> String {
         match self.verdict {
             Verdict::Better | Verdict::Worse | Verdict::Higher | Verdict::Lower if !self.varied => {

@@ -21,8 +21,8 @@ pub fn colour(arm: usize) -> &'static str {
     COLOURS[arm % COLOURS.len()]
 }
 
-/// Neighbours differ in dash too, so that one line shows through another, and in black and white.
-/// No two of 64 arms share both.
+/// Returns an arm's dash pattern. Neighbouring arms differ in dash as well as colour, so that
+/// overlapping lines and black-and-white prints can be read. No two of 64 arms share both.
 pub fn dash(arm: usize) -> &'static str {
     DASHES[(arm + arm / COLOURS.len()) % DASHES.len()]
 }

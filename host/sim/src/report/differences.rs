@@ -23,7 +23,7 @@ pub struct Row<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(comparison: &'a Comparison) -> Self {
-        // Any change from nothing is off every scale.
+        // A change from zero has no relative size, so it is drawn off the scale.
         let relative = |found: &Difference| {
             let first = comparison.arms[0].mean(&found.metric);
             found.span().map(|change| if change == 0.0 { 0.0 } else { 100.0 * change / first })

@@ -37,7 +37,7 @@ pub struct Cause<'a> {
     pub stages: String,
 }
 
-/// For the run that left the most tasks unplaced, with the reason that left the most first.
+/// Groups unplaced stages by reason, largest first, for the run that left the most tasks unplaced.
 fn causes(runs: &[Summary]) -> Vec<Cause<'_>> {
     let mut by_reason = BTreeMap::<&str, Vec<&Unplaced>>::new();
     for left in worst(runs).into_iter().flat_map(|run| &run.unplaced) {

@@ -25,7 +25,7 @@ pub trait Observer {
 impl Observer for () {}
 
 pub struct AppResult<'a> {
-    /// Its place among the arrivals, from 1, which no policy changes.
+    /// The app's place in the order of arrival, from 1. It is the same under every policy.
     pub number: u64,
     pub plan: &'a App,
     pub in_warm_up: bool,

@@ -63,9 +63,9 @@ pub struct Trace {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Apps {
     pub finished: u64,
-    /// Those with a task that never ran.
+    /// How many apps have a task that never ran.
     pub unfinished: u64,
-    /// Those of either kind that arrived in the warm-up.
+    /// How many apps, finished or not, arrived in the warm-up.
     pub in_warm_up: u64,
 }
 
@@ -87,9 +87,10 @@ pub struct Localities {
     pub node: u64,
     pub rack: u64,
     pub any: u64,
-    /// Of grants, as a live experiment measures it. None if no ask wanted a host.
+    /// The percent of grants that were on a wanted host, as a live experiment measures it. It is
+    /// `None` if no ask wanted a host.
     pub node_pct: Option<f64>,
-    /// Of completed tasks. None if no task had a preference.
+    /// The same percent among completed tasks. It is `None` if no task had a preference.
     pub task_node_pct: Option<f64>,
 }
 
@@ -148,7 +149,8 @@ pub struct FaultSummary {
 }
 
 impl Summary {
-    /// Whether an app finished that did not arrive in the warm-up. Each has a slowdown of 1 or more.
+    /// Whether any app that arrived after the warm-up has finished. The slowdown shows this,
+    /// because each such app has a slowdown of 1 or more.
     pub fn has_app_times(&self) -> bool {
         self.bounded_slowdown.max > 0.0
     }

@@ -113,7 +113,8 @@ impl fmt::Display for TraceError {
     }
 }
 
-/// Messages quote the file, so they can be of any length. The cause leads and the remedy ends.
+/// Cuts the middle out of a long message. Messages quote the file, so they can be of any length,
+/// and the cause comes first and the remedy last.
 fn shorten(message: &str) -> String {
     const KEPT: usize = 400;
     if message.len() <= 2 * KEPT {

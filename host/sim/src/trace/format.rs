@@ -45,7 +45,8 @@ impl Format {
             return Err(Problem::Empty.into());
         }
         let mut bare = String::new();
-        // A comment that the head cuts through is an error, and what came before it is enough.
+        // The head may end inside a comment, which is an error. The text before that is enough to
+        // go on.
         let _ = StripComments::new(head.as_bytes()).read_to_string(&mut bare);
         if bare.trim_start().starts_with('{') {
             return Self::of_json(&bare);
@@ -70,7 +71,8 @@ impl Format {
         }
     }
 
-    /// Each format claims what is surely its own, before any is tried as the nearest.
+    /// Recognises a table. Every format first gets the chance to match exactly, and only then is
+    /// the nearest one chosen.
     fn of_table(head: &str, columns: &[ColumnChoice]) -> Option<Self> {
         let (jobs, other) = (jobs::header(head, columns), table::Header::above_rows(head));
         let openb = table::Header::find(head, openb::COLUMNS).filter(openb::has_own_column);
@@ -87,7 +89,8 @@ impl Format {
 
     fn of_json(head: &str) -> Result<Self, Failure> {
         let mut keys = Vec::new();
-        // The first object may run past the head, so an error matters only if no key tells.
+        // The first object may run past the head, so a parse error matters only if no key has
+        // identified the format.
         let parsed = serde_json::Deserializer::from_str(head).deserialize_map(Keys(&mut keys));
         let format = keys.iter().find_map(|key| match key.as_str() {
             "loomyard" | "node" | "app" => Some(Self::Loomyard),

@@ -9,7 +9,7 @@ use super::{Failure, Input, Problem};
 use crate::limits;
 use crate::workload::Invalid;
 
-/// Hands each record to `take`. What that refuses is reported at the record's first line.
+/// Hands each record to `take`. An error from `take` is reported at the record's first line.
 pub(super) fn for_each<T: DeserializeOwned>(
     input: Input,
     take: impl FnMut(T) -> Result<(), Invalid>,

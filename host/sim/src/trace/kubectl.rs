@@ -11,7 +11,7 @@ use super::input::Input;
 use super::{Format, json, yaml};
 use crate::workload::{App, Invalid, Node, Stage, Workload};
 
-/// The whole list is one record.
+/// The limit is this large because the whole list is one JSON record.
 const LIST_BYTES: u64 = 4 << 30;
 /// A snapshot has no durations, so workloads arrive this far apart, and run until this long after
 /// the last has arrived.
@@ -68,7 +68,8 @@ pub(super) fn read(
         .map(|name| loomyard_pods::resource_name(name))
         .filter(|name| !["cpu", "memory"].contains(name));
     for name in asked.chain(nodes.iter().flat_map(KubeNode::extra_resources)) {
-        // Those that pods ask for come first, and one that no pod asks for can be left out.
+        // Resources that pods ask for are declared first, so that only one that no pod asks for can
+        // be left out.
         if workload.resources.width() < limits::RESOURCES || requests.contains(name) {
             workload.resources.declare(name, name == GPU).map_err(Invalid::from)?;
         }

@@ -30,7 +30,8 @@ pub(super) const COLUMNS: &[&str] = &[
 const MODEL: &str = "model";
 const MOST_GPUS: u64 = 1024;
 
-/// Tables of jobs have columns such as `name` and `gpu` too.
+/// Whether the header has a column that only openb uses. Names such as `name` and `gpu` do not
+/// count, because tables of jobs have them too.
 pub(super) fn has_own_column(header: &Header) -> bool {
     ["cpu_milli", "gpu_milli", "sn"].iter().any(|column| header.has(column))
 }

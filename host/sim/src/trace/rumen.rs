@@ -199,7 +199,7 @@ impl Attempt {
     /// Its running time, less any that it spent waiting for the maps to end.
     fn work_ms(&self, maps_end: Option<Millis>) -> Option<Millis> {
         let (start, finish) = (self.start_time.0?, self.finish_time.0?);
-        // A map can be run again after this reduce has all that it needs.
+        // A map may have been run again after this reduce had fetched all that it needed.
         let shuffled = self.shuffle_finished.0.unwrap_or(finish).min(finish);
         let waited_until = maps_end.map_or(start, |end| end.min(shuffled));
         finish.checked_sub(start.max(waited_until))

@@ -171,7 +171,8 @@ fn add_job(
     (0..copies).try_for_each(|_| workload.add_app(app.clone()))
 }
 
-/// Adds it to the stage of its likes, and returns its count. The job has `earlier` tasks so far.
+/// Adds a task to the stage of identical tasks, and returns its count. The job has `earlier` tasks
+/// so far.
 fn add_task(
     task: &Fields,
     earlier: u64,

@@ -13,7 +13,8 @@ use crate::workload::{
     require,
 };
 
-/// Every field that is read, of any event. Most of a log is neither, and is skipped unparsed.
+/// The fields that are read from any kind of event. Most of a log is other fields, which are
+/// skipped unparsed.
 #[derive(Deserialize)]
 #[serde(expecting = "an event")]
 struct Event {
@@ -259,7 +260,7 @@ impl Log {
         ))
     }
 
-    /// With Spark's defaults for what is not set.
+    /// Returns a task's size, using Spark's defaults for settings that the log lacks.
     fn task_size(&self, workload: &mut Workload) -> Result<(Resources, u64), Invalid> {
         let task_cores =
             self.setting("spark.task.cpus", number)?.map_or(1, |cores| cores.max(1.0) as u64);

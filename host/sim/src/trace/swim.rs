@@ -57,7 +57,8 @@ pub(super) fn read(input: Input) -> Result<Vec<Job>, Failure> {
     let (mut jobs, mut tasks, mut maps) = (Vec::new(), 0, 0);
     header.for_each_row(input, |row| {
         let [name, submit, gap, input, shuffle, output] = COLUMNS;
-        // It is not used, but a table with something else here is not SWIM's.
+        // The gap is not used, but it is checked, because a table with something else here is not
+        // SWIM's.
         row.number(gap, limits::TIME_MS / 1000)?;
         let (shuffle, output) = (row.number(shuffle, MOST_BYTES)?, row.number(output, MOST_BYTES)?);
         let job = Job {

@@ -56,7 +56,8 @@ impl Header {
         })
     }
 
-    /// For a header whose names are unknown: a row of words, above one as wide that has numbers.
+    /// Finds a header whose names are unknown, as a row of words above an equally wide row that has
+    /// numbers.
     pub fn above_rows(head: &str) -> Option<Self> {
         let rows = Vec::from_iter(first_rows(head).filter(|row| row.width() > 1));
         let has_header = |first: usize| {
@@ -163,7 +164,8 @@ impl Row<'_> {
             !self.cells.as_slice().contains(&b'\n'),
             "a cell that ends here runs over several lines. Close the quote that opens it"
         );
-        // Even an empty extra cell is refused: `8,000` would push one out and shift the rest.
+        // Even an empty extra cell is refused, because an unquoted `8,000` splits in two and shifts
+        // the later cells along.
         require!(
             (columns..=self.header.columns.len()).contains(&cells)
                 && self.cells.iter().skip(columns).all(<[u8]>::is_empty),
@@ -231,7 +233,8 @@ pub(super) fn first_rows(head: &str) -> impl Iterator<Item = Header> {
     })
 }
 
-/// Data frames write 12 as 12.0 and 100000 as 1e+05. 12.000 could be twelve thousand.
+/// Reads a whole number. Data frames write 12 as 12.0 and 100000 as 1e+05, so those are accepted.
+/// 12.000 is not, because it could mean twelve thousand.
 fn whole_number(text: &str) -> Option<u64> {
     if text.contains(['e', 'E']) {
         let number = text.parse::<f64>().ok().filter(|n| *n >= 0.0 && n.fract() == 0.0);

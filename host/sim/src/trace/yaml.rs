@@ -13,7 +13,8 @@ pub(super) fn for_each_within<T: DeserializeOwned>(
     mut take: impl FnMut(T) -> Result<(), Invalid>,
 ) -> Result<(), Failure> {
     let (mut text, _) = input.metered(file_bytes);
-    // The parser's own limits of size suit a file of settings. Those on depth and aliases stay.
+    // The parser's default size limits suit a file of settings, so they are lifted. Its limits on
+    // depth and aliases stay.
     let budget = budget! {
         max_reader_input_bytes: None,
         max_events: usize::MAX,

@@ -27,7 +27,7 @@ pub struct App {
     pub stages: Vec<Stage>,
 }
 
-/// Like tasks, which share one ask.
+/// A group of identical tasks, which share one ask.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     /// Unique in its app.

@@ -1,4 +1,4 @@
-//! What is simulated: nodes, and apps made of stages of like tasks.
+//! What is simulated: nodes, and apps made of stages of identical tasks.
 
 mod app;
 mod hosts;
@@ -102,7 +102,7 @@ pub struct Outage {
     pub back_ms: Option<Millis>,
 }
 
-/// A workload, or part of one, that cannot be. The text names the cause and the remedy.
+/// Why a workload, or part of one, is not valid. The text names the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);

@@ -23,7 +23,8 @@ pub struct Tasks {
     /// Where each task's replicas end in `replicas`.
     ends: Vec<u32>,
     replicas: Vec<HostId>,
-    /// It ends at the last task that has one, so most traces pay nothing for it.
+    /// This list ends at the last task that has a recorded locality, so it is empty for most
+    /// traces.
     recorded_localities: Vec<Option<Locality>>,
 }
 

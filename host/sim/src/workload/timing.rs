@@ -14,8 +14,9 @@ pub struct Recorded {
     pub ended_ms: Millis,
 }
 
-/// Makes each stage follow the one that ended last before it was asked for, by as long as it did.
-/// A faster or slower replay then moves the later stages with it. They must be in order of asking.
+/// Infers the stages' dependencies from their recorded times. Each stage follows the one that ended
+/// last before it was asked for, after the same gap, so a faster or slower replay moves later
+/// stages with it. The stages must be in the order in which they were asked for.
 pub fn link_by_times(recorded: Vec<Recorded>, submit_ms: Millis) -> Vec<Stage> {
     let mut ends = std::collections::BTreeSet::new();
     let link = |(index, Recorded { mut stage, asked_ms, ended_ms })| {

@@ -47,7 +47,7 @@ impl From<Node> for new::Node {
 }
 
 impl App {
-    /// Into the parts that format 2 keeps in rows of their own.
+    /// Splits an app into the parts that format 2 keeps in rows of their own.
     pub fn split(self) -> (new::App, new::Blacklist, new::Answers, Vec<new::Notice>) {
         let app = new::App {
             name: self.name,
@@ -116,7 +116,8 @@ impl From<Permit> for new::Permit {
 
 impl From<Ask> for new::Ask {
     fn from(old: Ask) -> Self {
-        // Format 1 does not say which counts the app gave, and never changed one as a host joined.
+        // Format 1 does not say which racks' counts the app gave itself. It never changed a count
+        // when a host joined, so all count as given.
         let listed_racks = old.racks.iter().map(|(rack, _)| rack.clone()).collect();
         Self {
             app: old.app,

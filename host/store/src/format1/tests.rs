@@ -32,7 +32,7 @@ fn migrated(record: Record, id: u64) -> Value {
     }
 }
 
-/// Refusals as their apps are told of them, and the blacklist in order.
+/// Rewrites refusals as apps are told of them, and sorts the blacklist.
 fn normalise_app(app: &mut Value) {
     for answer in app["answers"].as_array_mut().unwrap() {
         let refusal: Result<(), loomyard_core::Refusal> =

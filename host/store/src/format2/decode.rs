@@ -20,7 +20,7 @@ fn counts<T: FromIterator<(Name, u32)>>(counts: Vec<(String, u32)>) -> T {
 }
 
 impl Head {
-    /// None if its resources are not ones that the books could have had.
+    /// Returns `None` if the stored resources are not ones that the books could have had.
     pub fn into_books(self) -> Option<ledger::Head> {
         let mut names = books::ResourceNames::default();
         for Resource { name, is_device } in &self.resources {
@@ -59,7 +59,7 @@ impl Node {
 }
 
 impl App {
-    /// With no blacklist, answers or notices yet.
+    /// The app's blacklist, answers and notices are left empty, because they are in other rows.
     pub fn into_books(self, id: u64) -> ledger::App {
         let Self { name, queue, limit, finished, sequence, seen, seen_grant, .. } = self;
         let spec = books::AppSpec { name: name.into(), queue: queue.into(), limit: limit.into() };

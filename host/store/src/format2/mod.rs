@@ -9,7 +9,7 @@
 
 mod decode;
 mod encode;
-// Each number stays on the line of its field.
+// The formatter skips this module, so that each number stays on the line of its field.
 #[rustfmt::skip]
 mod records;
 

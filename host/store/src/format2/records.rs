@@ -58,7 +58,7 @@ pub struct App {
     #[n(4)] pub sequence: u64,
     #[n(5)] pub seen: u64,
     #[n(6)] pub seen_grant: u64,
-    /// This and the next two show whether any of its other rows has been lost.
+    /// This field and the next two show whether any of the app's other rows has been lost.
     #[n(7)] pub last_notice: u64,
     #[n(8)] pub blacklisted: u64,
     #[n(9)] pub answered: u64,
@@ -88,7 +88,7 @@ pub struct Refusal {
 #[derive(Debug, Encode, Decode)]
 #[cbor(map)]
 pub struct Notices {
-    /// The number of the first.
+    /// The number of the first notice.
     #[n(0)] pub first: u64,
     #[n(1)] pub notices: Vec<Notice>,
 }
@@ -113,7 +113,7 @@ pub struct Permit {
     #[n(4)] pub epoch: u32,
     #[n(5)] pub node: String,
     #[n(6)] pub incarnation: u64,
-    /// Without one, it is for an increase.
+    /// A permit with no launch is for an increase.
     #[n(7)] pub launch: Option<Launch>,
 }
 

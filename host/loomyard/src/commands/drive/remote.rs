@@ -37,7 +37,7 @@ pub struct Connection {
     apps: HashMap<AppId, App>,
     signatures: HashMap<(ContainerId, Version), [u8; 32]>,
     grants: u64,
-    /// After the first, nothing more is sent.
+    /// The first failure. Nothing more is sent after it.
     failure: Option<Error>,
 }
 
@@ -112,7 +112,8 @@ impl Connection {
         }
     }
 
-    /// Checks that no container comes twice, and none ends that never came.
+    /// Takes in a notice, and checks that no container is granted twice or ends without being
+    /// granted.
     fn read(&mut self, app: AppId, notice: wire::Notice) -> Result<Notice> {
         let live = &mut self.apps.get_mut(&app).context("the app is not registered")?.live;
         let mut permit = |token: &str| {
@@ -147,7 +148,8 @@ impl Connection {
         let sent = reports.iter().map(|report| wire::Report::of(report.clone(), &self.names));
         let Replies { replies } =
             self.client.post(&["reports"], &Reports { reports: sent.collect() })?;
-        // An agent can deal with these. Any other means that the daemon has lost something.
+        // An agent recovers from these refusals. Any other means that the daemon has lost
+        // something.
         let expected = ["wrong-epoch", "node-expired"];
         let mut refusals = replies.iter().filter_map(|reply| reply.refused.as_ref());
         if let Some(problem) = refusals.find(|problem| !expected.contains(&problem.code.as_str())) {

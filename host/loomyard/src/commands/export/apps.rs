@@ -1,4 +1,4 @@
-//! From asks and containers, which are all that a scheduler sees, to apps with stages and tasks.
+//! Infers apps' stages and tasks from asks and containers, which are all that a scheduler sees.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,13 +12,13 @@ use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, link_by_
 use super::measured::Measured;
 use super::rounds::Endings;
 
-/// Like containers that an app asks for within this time are one stage.
+/// Identical containers that an app asks for within this time become one stage.
 const BURST_MS: Millis = 1000;
-/// A replayed app hears of its grants after this long. At once, it would correct its counts of hosts
-/// between two grants of one pass, which no app across a network can.
+/// A replayed app hears of its grants after this long. With no delay, it could correct its counts
+/// of hosts between two grants of one pass, which no app across a network can do.
 const LATENCY_MS: Millis = 1;
 
-/// One rise in what an ask wants, and the containers that answered it.
+/// One increase in an ask's count, and the containers that were granted for it.
 struct Wave {
     at_ms: Millis,
     ask: Box<Ask>,
@@ -32,14 +32,15 @@ struct Run {
     granted_ms: Millis,
     started_ms: Millis,
     ended_ms: Millis,
-    /// Or else it was cut off by the export.
+    /// Whether the container ended. If not, it was still running at the time of the export.
     has_ended: bool,
     locality: Option<Locality>,
 }
 
 impl Run {
-    /// Guaranteed room is taken from the grant on. Opportunistic work may queue on its node first,
-    /// and a replay makes its own queues.
+    /// Returns how long the container held its room. Guaranteed work holds it from the grant. Time
+    /// that opportunistic work spent queued on its node is left out, because a replay simulates
+    /// that itself.
     fn held_ms(&self, execution: Execution) -> Millis {
         self.ended_ms.saturating_sub(match execution {
             Execution::Guaranteed => self.granted_ms + LATENCY_MS,
@@ -51,7 +52,7 @@ impl Run {
 struct Seen {
     name: Name,
     queue: Name,
-    /// By ask.
+    /// The app's waves and runs, by ask.
     asks: BTreeMap<u64, (Vec<Wave>, Vec<Run>)>,
 }
 
@@ -76,7 +77,8 @@ impl Apps {
                 });
             }
             Entry::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit } => {
-                // An attempt that the cluster cut short is run again, and a replay makes its own.
+                // An attempt that the cluster cut short is left out, because the task ran again and
+                // a replay simulates its own failures.
                 let worked = match exit {
                     Some(Exit::Succeeded | Exit::Failed) => true,
                     None | Some(Exit::Released | Exit::Killed) => started_ms.is_some(),
@@ -141,8 +143,8 @@ fn measure(waves: &[Wave], measured: &mut Measured) {
     }
 }
 
-/// Gives each container to the latest wave before it that has room, so that demand which was
-/// cancelled goes unused.
+/// Assigns each container to the latest earlier wave that still needs one, so that cancelled demand
+/// gets none.
 fn deal(mut waves: Vec<Wave>, mut runs: Vec<Run>) -> Vec<Wave> {
     runs.sort_by_key(|run| run.granted_ms);
     let mut index = waves.len() - 1;

@@ -1,4 +1,4 @@
-//! What the exported work met with in the daemon, to hold a replay against.
+//! What the daemon measured of the exported work, to compare a replay with.
 
 use loomyard_core::{Locality, Millis};
 use loomyard_experiments::statistics::Moments;

@@ -18,8 +18,9 @@ impl Endings {
         }
     }
 
-    /// The time from the median ending to the nearest other moment with endings. An app that ended
-    /// alone counts as 0, so that this is 0 unless most endings came in rounds.
+    /// Estimates how far apart the nodes' rounds of reports are, as the median time from an ending
+    /// to the nearest other moment with endings. An app that ended alone counts as 0, so the result
+    /// is 0 unless most endings came in rounds.
     pub fn round_ms(&self) -> Millis {
         let mut gaps = Vec::new();
         for (&at, &apps) in &self.0 {

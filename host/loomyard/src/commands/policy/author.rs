@@ -68,7 +68,8 @@ fn build(common: &Common, folder: &Path, output: &Path) -> Result<()> {
     );
     let destination = common.files().reading([folder.join("policy.toml")]).output(output)?;
     let (sandbox, component) = (common.config()?.sandbox()?, project.build()?);
-    // Loading it shows what a compiler cannot, and leaves it compiled for the commands to come.
+    // Loading the component finds mistakes that a compiler cannot, and caches its code for later
+    // commands.
     let label = output.file_stem().unwrap_or_default().to_string_lossy();
     let loaded = sandbox.load_bytes(&label, &component, &Map::new());
     destination.write(&component)?;

@@ -20,7 +20,7 @@ struct Checked<'a> {
     passed: bool,
     policy: &'a Info,
     bytes: usize,
-    /// Compiling, unless that is cached, and starting.
+    /// The time taken to compile the policy, unless it was cached, and to start it.
     load_seconds: f64,
     #[serde(flatten)]
     report: Report,
@@ -47,7 +47,8 @@ pub fn check(common: &Common, policy: &str, save: Option<&Path>) -> Result<()> {
     let Some(Failure { flaw, input, replays }) = &checked.report.failure else { return printed };
     let name = &loaded.info.name;
     let unsaved = || format!("`{name}` fails: {flaw}\nIts input was not saved");
-    // The default is checked only now, so that a sound policy passes in a read-only folder too.
+    // The default path is checked only after a failure, so that a sound policy passes in a
+    // read-only folder too.
     let save = save.map_or_else(|| files.output(Path::new("failing-input.json")), Ok);
     let save = save.with_context(unsaved)?;
     let file = save.path().display().to_string();
@@ -111,7 +112,7 @@ impl Checked<'_> {
 }
 
 fn read_replay(path: &Path) -> Result<Replay> {
-    /// Read first, so that a newer file is not refused for its new keys.
+    /// The version is read first, so that a newer file is not refused for its new keys.
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
@@ -131,7 +132,8 @@ fn read_replay(path: &Path) -> Result<Replay> {
 pub fn eval(common: &Common, policy: &str, input: &Path) -> Result<()> {
     let replay = read_replay(input)?;
     let loaded = load(common, policy)?;
-    // The probe asks several times, and what one call prints is enough.
+    // The question is asked once by itself for its printed output, because the probe asks it
+    // several times.
     let _ = replay.ask(&mut *loaded.instantiate());
     let log = loaded.meter.lines();
     let printed = log

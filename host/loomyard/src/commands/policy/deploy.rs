@@ -119,13 +119,13 @@ impl Command {
     }
 }
 
-/// For a call in which the daemon loads policies.
+/// Shows a spinner during a call in which the daemon loads policies.
 pub fn waiting<T>(call: impl FnOnce() -> T) -> T {
     let _shown = Wait::new("The daemon is compiling and checking".into());
     call()
 }
 
-/// A set as it is sent, with the content of its files.
+/// Parses a set of policies and reads its files, ready to send to a daemon.
 pub fn pushed(set: &str) -> Result<Vec<Pushed>> {
     Ok(PolicyRef::parse_set(set, Path::new(""))?
         .into_iter()
@@ -157,7 +157,7 @@ fn history(History { revisions }: &History) -> String {
     headed(["Revision", "When", "Who", "What came in", "Message"], rows)
 }
 
-/// Numbered, since a policy chooses its own name.
+/// The files are numbered, because a policy chooses its own name and that is not safe in a path.
 fn input_path(folder: &Path, number: usize) -> PathBuf {
     folder.join(format!("fault-{number}.json"))
 }

@@ -32,7 +32,8 @@ impl Column {
 }
 
 impl Cell<'_> {
-    /// Whether it holds a value. A job may be called `None`, so only other fields have such words.
+    /// Whether the cell holds a value. Words such as `None` mean no value, except as the name of a
+    /// job, a user or a queue.
     pub fn is_filled(&self) -> bool {
         let is_among =
             |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(self.text));
@@ -109,7 +110,7 @@ impl Cell<'_> {
         })
     }
 
-    /// Bytes, and what they are for.
+    /// Reads an amount of memory in bytes, and whether it is for the job, each node or each CPU.
     pub fn memory(&self) -> Result<(f64, Per), Invalid> {
         let unreadable = || self.invalid("Give a size such as 512M or 16 GiB");
         // Slurm writes `0?` when nothing was asked for.

@@ -13,7 +13,7 @@ use crate::{SimConfig, limits};
 const GPUS: usize = 2;
 /// The largest node that is made up, unless a job says that it had a larger one.
 const LARGE_NODE: Amounts = [128_000, TIB, 8 * WHOLE_DEVICE];
-/// What a made-up node has of each resource is a power of two times these.
+/// A made-up node's amount of each resource is one of these times a power of two.
 const STEPS: Amounts = [1000, 1 << 30, WHOLE_DEVICE];
 /// How full the jobs keep the scarcest resource of a made-up cluster.
 const LOAD: f64 = 0.8;
@@ -166,7 +166,7 @@ impl Job {
     }
 }
 
-/// What the jobs ask for in all, to hold against another count of the same table.
+/// Describes what the jobs ask for in total, so that a user can check it against their own count.
 pub fn totals(jobs: &[Job]) -> String {
     let of = |resource: usize, name: &str| {
         let sum = |weight: fn(&Job) -> f64| {

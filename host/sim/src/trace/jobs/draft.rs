@@ -11,12 +11,14 @@ use super::{Job, slurm};
 use crate::trace::Failure;
 use crate::workload::Invalid;
 
-/// Units of time are 60 or more times each other. Two lengths this far apart are not in the same one.
+/// Neighbouring units of time differ by a factor of 60 or more, so two lengths that differ by this
+/// factor are taken to be in different units.
 const UNITS_APART: i64 = 30;
-/// Dates may be cut to the minute, so lengths below this show nothing.
+/// Dates may be rounded to the minute, so lengths below this say nothing about their unit.
 const LEAST_TELLING_MS: i64 = 120_000;
 
-/// A job whose times wait for the whole table, which says how its dates are written.
+/// A job whose times are not resolved yet, because only the whole table shows how its dates are
+/// written.
 pub struct Draft {
     pub job: Job,
     pub id: Option<Name>,
@@ -26,7 +28,8 @@ pub struct Draft {
     pub duration_ms: Option<Millis>,
 }
 
-/// Drops each row such as `123.0` whose job is in the table too, and counts them.
+/// Drops Slurm's job steps, such as `123.0`, whose job is in the table too. Returns how many it
+/// dropped.
 pub fn drop_steps(drafts: &mut Vec<Draft>) -> u64 {
     let ids = HashSet::<Name>::from_iter(drafts.iter().map(|draft| draft.id().clone()));
     let before = drafts.len();
@@ -64,7 +67,8 @@ impl Draft {
         reading.of(self.submit).or(reading.of(self.start))
     }
 
-    /// None if it never ran. `first` is the table's earliest submit time.
+    /// Resolves the job's times, or returns `None` if it never ran. `first` is the table's earliest
+    /// submit time.
     pub fn settle(
         self,
         columns: &Columns,

@@ -23,8 +23,9 @@ pub enum Field {
     Tres,
 }
 
-/// Each field's name for `--column`, and its spellings as [`key`] gives them. A spelling before a bar
-/// is preferred to one after it. Two that no bar separates are equally likely.
+/// Each field's name for `--column`, and the headers that mean it, as [`key`] spells them. A
+/// spelling before a bar is preferred to one after it, and spellings with no bar between them rank
+/// equally.
 pub const FIELDS: [(Field, &str, &str); 13] = [
     (
         Field::Name,
@@ -86,7 +87,7 @@ pub fn key(header: &str) -> String {
     header.to_lowercase().chars().filter(|letter| letter.is_alphanumeric()).collect()
 }
 
-/// What an amount is for.
+/// Whether an amount is for the whole job, each node or each CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Per {
     Job,

@@ -27,7 +27,8 @@ use rows::RowReader;
 /// Millicores, bytes, and thousandths of a GPU.
 type Amounts = [u64; 3];
 
-/// It becomes an app once the nodes are known, since they decide how many tasks it takes.
+/// One job of the table. It becomes an app once the nodes are known, because their size decides how
+/// many tasks it takes.
 pub(super) struct Job {
     line: u64,
     name: Name,
@@ -99,7 +100,8 @@ pub(super) fn read(
     Ok(jobs)
 }
 
-/// A queue with others below it, as `gpu` has `gpu.large`, takes no apps. Says which were moved.
+/// Moves jobs out of any queue that has others below it, as `gpu` has `gpu.large`, because such a
+/// queue takes no apps. Returns a sentence that says which were moved.
 fn move_to_leaves(jobs: &mut [Job]) -> Option<String> {
     let queue_of = |job: &Job| job.queue.clone().unwrap_or_else(|| DEFAULT_QUEUE.into());
     let queues = BTreeSet::from_iter(jobs.iter().map(queue_of));

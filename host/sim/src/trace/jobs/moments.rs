@@ -11,10 +11,11 @@ use super::cell::Cell;
 use super::units::{self, Unit};
 use crate::workload::Invalid;
 
-/// As seconds, a number this large is thousands of years. As milliseconds since 1970, it is 1973.
+/// A number this large is taken as milliseconds since 1970, which makes it 1973. As seconds it
+/// would be thousands of years.
 const LEAST_EPOCH_MS: f64 = 1e11;
 
-/// Spreadsheets count days, and these are those from 1982 to 2064.
+/// Spreadsheets write a date as a count of days. This range covers 1982 to 2064.
 const SPREADSHEET_DAYS: Range<f64> = 30_000.0..60_000.0;
 
 /// A table with a moment after this, which is in 1979, is on a clock that starts in 1970.
@@ -41,7 +42,7 @@ const TIMES: [&str; 6] =
 
 #[derive(Clone, Copy)]
 pub struct Moment {
-    /// Milliseconds, if a date starts with the day, and if it starts with the month.
+    /// The moment in milliseconds, read with the day first and read with the month first.
     pub readings: [Option<i64>; 2],
     /// The unit of a number. A date has none.
     pub unit: Option<Unit>,
@@ -55,7 +56,8 @@ impl Cell<'_> {
                 "Give seconds, or a date such as 2024-03-01 09:00:00 with the year in full";
             return date().ok_or_else(|| self.invalid(remedy));
         };
-        // As numbers, these would be in the 1970s. One of eight digits could well be seconds.
+        // Digits such as `202403010900` are read as a date, because as a number they would be in
+        // the 1970s. Eight digits could well be seconds, though.
         let is_date = self.column.unit.and_then(Unit::scale).is_none() && self.text.len() > 8;
         if let Some(ms) = run_together(self.text).filter(|_| is_date) {
             return Ok(Moment { readings: [Some(ms); 2], unit: None });
@@ -70,7 +72,7 @@ impl Cell<'_> {
     }
 }
 
-/// As in `20240301`, `202403010900` and `20240301090000`.
+/// Reads a date with no separators, such as `20240301`, `202403010900` or `20240301090000`.
 fn run_together(text: &str) -> Option<i64> {
     if ![8, 12, 14].contains(&text.len()) {
         return None;
@@ -112,15 +114,16 @@ fn date_and_time(format: &str, text: &str) -> Option<Timestamp> {
     offset.unwrap_or(Offset::UTC).to_timestamp(date.to_datetime(time)).ok()
 }
 
-/// What a table's moments have shown of the way in which it writes them.
+/// What the moments read so far show about how the table writes its dates.
 #[derive(Default)]
 pub struct Calendar {
     /// Whether a date has ruled out that days come first, and that months do.
     ruled_out: [bool; 2],
-    /// The complaint about the first date that can be read in two ways, and its line.
+    /// The error to report for the first date that can be read in two ways, and its line.
     two_ways: Option<(Invalid, u64)>,
     has_dates: Option<bool>,
-    /// The same, for the first number without a unit, while all could be dates.
+    /// The error to report for the first number without a unit, while all of them could be
+    /// spreadsheet dates.
     maybe_days: Option<(Invalid, u64)>,
     days_ruled_out: bool,
     is_recent: bool,
@@ -135,7 +138,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Milliseconds. Among recent times, the start of 1970 in any zone is how databases say never.
+    /// Returns the moment in milliseconds. In a table of recent times, the start of 1970 in any
+    /// zone means never, because databases write it so.
     pub fn of(self, moment: Option<Moment>) -> Option<i64> {
         moment?.readings[self.order].filter(|ms| !self.is_recent || ms.abs() >= DAY_MS)
     }
@@ -180,7 +184,7 @@ impl Calendar {
         Ok(moment)
     }
 
-    /// Fails with a complaint and its line.
+    /// Decides how the table's moments are read, or returns an error and its line.
     pub fn reading(self) -> Result<Reading, (Invalid, u64)> {
         if let Some(complaint) = self.maybe_days.filter(|_| !self.days_ruled_out) {
             return Err(complaint);

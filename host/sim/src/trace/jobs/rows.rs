@@ -42,7 +42,8 @@ impl<'a> RowReader<'a> {
         Ok(cell.is_filled().then_some(cell))
     }
 
-    /// None for a step of a Slurm job, whose resources are part of that job's.
+    /// Reads one row. It returns `None` for a step of a Slurm job, because the job's own row
+    /// includes the step's resources.
     pub fn read(&mut self, row: &Row<'_>) -> Result<Option<Draft>, Invalid> {
         let text =
             |field| Ok::<_, Invalid>(self.cell(row, field)?.map(|cell| Name::from(cell.text)));
@@ -76,7 +77,8 @@ impl<'a> RowReader<'a> {
         Ok(Some(Draft { job, id: id.map(Name::from), submit, start, end, duration_ms }))
     }
 
-    /// Outside Slurm's tables, `123.0` may be a data frame's 123. Only the whole table can tell.
+    /// Whether a row is a step of a Slurm job. Outside Slurm's tables, `123.0` may be how a data
+    /// frame writes 123, and only the whole table can show which.
     fn is_step(
         &self,
         id: Option<&str>,
@@ -124,7 +126,8 @@ impl<'a> RowReader<'a> {
         let Some(cell) = self.cell(row, field)? else { return Ok(None) };
         let (ms, is_assumed) = cell.length()?;
         if is_assumed {
-            // Beside times in another unit, a plain number is as likely to be in that one.
+            // If other times in the table have another unit, a plain number is as likely to be in
+            // that unit as in seconds.
             if self.units.values().any(|unit| *unit != units::SECONDS) {
                 return Err(cell.unclear_unit("s"));
             }
@@ -133,7 +136,8 @@ impl<'a> RowReader<'a> {
         check_time(&format!("`{}`", cell.column.title), ms).map(|()| Some(ms))
     }
 
-    /// What Slurm allocated is a total, and is surer than what was asked for.
+    /// Reads the job's resources. What Slurm allocated is preferred to what was asked for, because
+    /// it is a total and more reliable.
     fn amounts<'r>(
         &self,
         row: &'r Row<'_>,

@@ -19,7 +19,8 @@ pub(in crate::trace) fn read(
     workload: &mut Workload,
     take: Take,
 ) -> Result<(), Failure> {
-    // Joined files have several headers, whose promises add up.
+    // Files that were joined have several headers, so the counts of records that they promise are
+    // added up.
     let (mut promised, mut found) = (None, 0);
     json::for_each(input, |record| match record {
         Record::Loomyard(header) => {
@@ -81,7 +82,8 @@ fn add_node(record: NodeRecord, workload: &mut Workload) -> Result<(), Invalid> 
 
 fn add_app(record: AppRecord, workload: &mut Workload) -> Result<(), Invalid> {
     let AppRecord { name, queue, user, submit_ms, allocation_latency_ms, stages: records } = record;
-    // Checked before `count` is multiplied out, so that a huge one costs nothing.
+    // The limits are checked before `count` is expanded into tasks, so that a huge count takes no
+    // memory.
     let (mut tasks, mut replicas) = (0_u64, 0_u64);
     for task in records.iter().flat_map(|stage| &stage.tasks) {
         let count = task.count.unwrap_or(1);
