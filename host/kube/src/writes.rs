@@ -16,10 +16,10 @@ use crate::drive::DriverEvent;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How many writes of conditions and events may be under way at once.
-const TELLING: usize = 8;
+const CONCURRENT_REPORTS: usize = 8;
 /// When this many writes are waiting, further ones are dropped. A dropped condition is written
 /// again later.
-const UNTOLD: usize = 50_000;
+const QUEUED_REPORTS: usize = 50_000;
 /// The API's limit on an event's note.
 const NOTE_BYTES: usize = 1024;
 
@@ -31,8 +31,8 @@ struct Shared {
     driver: mpsc::Sender<DriverEvent>,
     scheduler: String,
     identity: String,
-    telling: Semaphore,
-    untold: Arc<Semaphore>,
+    sending: Semaphore,
+    queued: Arc<Semaphore>,
 }
 
 fn pods_beside(pod: &Pod) -> Request {
@@ -46,14 +46,15 @@ impl Writer {
         scheduler: &str,
         identity: String,
     ) -> Self {
-        let (telling, untold) = (Semaphore::new(TELLING), Arc::new(Semaphore::new(UNTOLD)));
+        let (sending, queued) =
+            (Semaphore::new(CONCURRENT_REPORTS), Arc::new(Semaphore::new(QUEUED_REPORTS)));
         Self(Arc::new(Shared {
             client,
             driver,
             scheduler: scheduler.into(),
             identity,
-            telling,
-            untold,
+            sending,
+            queued,
         }))
     }
 
@@ -83,12 +84,12 @@ impl Writer {
     }
 
     pub fn tell(&self, action: Action) {
-        let (shared, Ok(place)) = (self.0.clone(), self.0.untold.clone().try_acquire_owned())
+        let (shared, Ok(place)) = (self.0.clone(), self.0.queued.clone().try_acquire_owned())
         else {
             return;
         };
         tokio::spawn(async move {
-            let _turn = (place, shared.telling.acquire().await);
+            let _turn = (place, shared.sending.acquire().await);
             match tokio::time::timeout(TIMEOUT, shared.tell(action)).await {
                 Ok(Err(kube::Error::Api(status))) if [404, 409].contains(&status.code) => {}
                 Ok(Ok(())) => {}

@@ -184,7 +184,7 @@ impl Placer {
         let Some(size) = ledger.ask(app, key).map(|ask| ask.spec.size.clone()) else { return };
         let mut world = self.world.lock();
         let rules = world.asking[&key].1.clone();
-        let (mut objections, mut nodes, mut gated, mut usable) =
+        let (mut objections, mut nodes, mut filtered, mut usable) =
             (BTreeMap::<String, usize>::new(), 0, false, false);
         for node in ledger.live_nodes() {
             let objection = rules
@@ -192,7 +192,7 @@ impl Placer {
                 .map(String::from)
                 .or_else(|| shortage(ledger, &size, node));
             let objection = objection.or_else(|| {
-                world.objection(ledger, key, node).inspect(|_| gated = true).map(String::from)
+                world.objection(ledger, key, node).inspect(|_| filtered = true).map(String::from)
             });
             nodes += 1;
             usable |= objection.is_none();
@@ -218,7 +218,9 @@ impl Placer {
         match unscheduled {
             // The pod is set aside, because each pass would try it on every node that has room, and
             // a change among its neighbours does not wake a pass.
-            Some(unscheduled) if gated && !usable => self.set_aside(ledger, uid, unscheduled, true),
+            Some(unscheduled) if filtered && !usable => {
+                self.set_aside(ledger, uid, unscheduled, true)
+            }
             unscheduled => {
                 let pause = if unscheduled.is_some() { EXPLAIN_AGAIN_MS } else { BACK_OFF_MS.0 };
                 self.waiting(uid)
