@@ -2,7 +2,8 @@
 //!
 //! Nothing here is timed. A policy that must be cut short would otherwise run for hours.
 
-use std::process::Stdio;
+use std::io::Write;
+use std::process::{Command, Stdio};
 use std::thread;
 
 use serde_json::{Value, json};
@@ -111,6 +112,23 @@ fn compiling_is_bounded_in_memory_and_time() {
             daemon.error(&["policy", "push", &daemon.write("large.wasm", costly_to_compile())]);
         assert_mentions(&refusal, &[&format!("over {value} "), &format!("raise `{setting}`")]);
         assert_eq!(daemon.placement(), "least-allocated");
+    }
+}
+
+/// Which allocation fails first, and on which thread, depends on the cap.
+#[test]
+fn a_compiler_that_runs_out_of_memory_ends_by_itself_even_when_backtraces_are_on() {
+    let component = costly_to_compile();
+    let input = [&(component.len() as u64).to_le_bytes(), &component[..]].concat();
+    for mib in 1..=24 {
+        let mut compiler = Command::new(env!("CARGO_BIN_EXE_loomyard"));
+        compiler.args(["--internal-compiler", &mib.to_string()]).env("RUST_BACKTRACE", "1");
+        let mut compiler = compiler.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        // The pipe stays open, since closing it would end even a compiler that hangs.
+        let mut pipe = compiler.stdin.take().unwrap();
+        let _ = pipe.write_all(&input);
+        eventually("the compiler ends", || compiler.try_wait().unwrap());
+        assert!(!compiler.wait().unwrap().success());
     }
 }
 

@@ -98,6 +98,8 @@ fn supervise(child: &mut Child, ms: u64, interrupt: &Interrupt) -> Result<ExitSt
 /// The compiler's side. It limits its own memory, reads a component from standard input, and writes
 /// the code for a live sandbox to standard output.
 pub fn run_compiler(memory_mib: u32) -> io::Result<ExitCode> {
+    // The usual hook may print a backtrace. That takes memory, and it hangs if there is none.
+    std::panic::set_hook(Box::new(|_| std::process::abort()));
     let cap = u64::from(memory_mib) << 20;
     let cap = getrlimit(Resource::Data).current.map_or(cap, |inherited| inherited.min(cap));
     for (resource, most) in [(Resource::Data, cap), (Resource::Core, 0)] {
