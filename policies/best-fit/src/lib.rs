@@ -26,8 +26,8 @@ impl Placement for BestFit {
         if shape.execution == Execution::Opportunistic {
             return nodes.map(|node| roominess(shape, node));
         }
-        let packing = Packing::of_cluster();
-        nodes.map(|node| packing.score(|i, largest| node.left(shape, i) as f64 / largest))
+        let left = |need, free, largest| if free > need { (free - need) / largest } else { 0.0 };
+        Packing::of_cluster().score_each(shape, nodes, left)
     }
 }
 

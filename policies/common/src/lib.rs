@@ -38,6 +38,6 @@ pub fn gpu_resource(shape: &Shape) -> Option<u32> {
 
 /// What `best-fit` gives guaranteed work.
 pub fn best_fit(shape: &Shape, nodes: Nodes) -> Vec<f64> {
-    let packing = Packing::of_cluster();
-    nodes.map(|node| packing.score(|i, largest| node.left(shape, i) as f64 / largest))
+    let left = |need, free, largest| if free > need { (free - need) / largest } else { 0.0 };
+    Packing::of_cluster().score_each(shape, nodes, left)
 }

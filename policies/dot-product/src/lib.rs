@@ -26,12 +26,8 @@ impl Placement for DotProduct {
         if shape.execution == Execution::Opportunistic {
             return nodes.map(|node| roominess(shape, node));
         }
-        let packing = Packing::of_cluster();
-        nodes.map(|node| {
-            packing.score(|i, largest| {
-                (node.free[i] as f64 / largest) * (shape.resources[i] as f64 / largest)
-            })
-        })
+        let product = |need, free, largest| (free / largest) * (need / largest);
+        Packing::of_cluster().score_each(shape, nodes, product)
     }
 }
 

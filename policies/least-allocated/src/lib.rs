@@ -9,7 +9,7 @@
 //! **Tuning.** It has no settings. It scatters small containers over all nodes, so use `best-fit`
 //! if large ones wait, or `fgd` for shared GPUs.
 
-use loomyard_sdk::scoring::roominess;
+use loomyard_sdk::scoring::{roominess, roominess_of_each};
 use loomyard_sdk::{Nodes, Placement, Policy, Shape, cluster};
 
 loomyard_sdk::settings! {
@@ -22,7 +22,7 @@ impl Policy for LeastAllocated {}
 impl Placement for LeastAllocated {
     fn score(&self, shape: &Shape, nodes: Nodes) -> Vec<f64> {
         if shape.class == 0 {
-            return nodes.map(|node| roominess(shape, node));
+            return roominess_of_each(shape, nodes);
         }
         nodes.map(|node| {
             let preference = f64::from(cluster::class_preference(shape.class, node.id));

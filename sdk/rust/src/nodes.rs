@@ -36,6 +36,27 @@ impl<'a> Nodes<'a> {
         let nodes = ids.iter().zip(rows);
         nodes.map(|(&id, (capacity, free))| score(Node { id, capacity, free })).collect()
     }
+
+    /// Scores each node from its capacity and its free room, as floats. A `score` with no branch
+    /// then compiles to vector instructions. There is no answer if the cluster has another number
+    /// of resources, or an amount is too large to be a float exactly.
+    #[inline]
+    pub(crate) fn map_amounts<const WIDTH: usize>(
+        self,
+        score: impl Fn([f64; WIDTH], [f64; WIDTH]) -> f64,
+    ) -> Option<Vec<f64>> {
+        /// Below this, an integer's bits can be laid into a float's.
+        const EXACT: f64 = (1u64 << 52) as f64;
+        let NodeTable { capacity, free, .. } = self.table;
+        if self.width != WIDTH || capacity.iter().fold(0, |all, one| all | one) >= EXACT as u64 {
+            return None;
+        }
+        let floats = |row: &[u64; WIDTH]| {
+            std::array::from_fn(|i| f64::from_bits(row[i] | EXACT.to_bits()) - EXACT)
+        };
+        let rows = capacity.as_chunks().0.iter().zip(free.as_chunks().0);
+        Some(rows.map(|(capacity, free)| score(floats(capacity), floats(free))).collect())
+    }
 }
 
 impl Node<'_> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{CPU, Candidate, Execution, MEMORY, Node, Shape, asks, cluster};
+use crate::{CPU, Candidate, Execution, MEMORY, Node, Nodes, Shape, asks, cluster};
 
 /// How much room a node has for a shape, from 0 to 100.
 ///
@@ -16,6 +16,32 @@ pub fn roominess(shape: &Shape, node: Node) -> f64 {
         Execution::Guaranteed => 100.0 * mean_share(shape, node, |i| node.left(shape, i)),
         Execution::Opportunistic => idleness(shape, node),
     }
+}
+
+/// The [`roominess`] of each node. It is several times as fast as asking for one after another.
+pub fn roominess_of_each(shape: &Shape, nodes: Nodes) -> Vec<f64> {
+    let quick = match shape.execution {
+        Execution::Guaranteed => {
+            shares_left::<2>(shape, nodes).or_else(|| shares_left::<3>(shape, nodes))
+        }
+        Execution::Opportunistic => None,
+    };
+    quick.unwrap_or_else(|| nodes.map(|node| roominess(shape, node)))
+}
+
+#[inline]
+fn shares_left<const WIDTH: usize>(shape: &Shape, nodes: Nodes) -> Option<Vec<f64>> {
+    let need = shape.resources.first_chunk::<WIDTH>()?.map(|amount| amount as f64);
+    nodes.map_amounts::<WIDTH>(|capacity, free| {
+        let (mut sum, mut counted) = (0.0, 0.0);
+        for i in 0..WIDTH {
+            let counts = (capacity[i] > 0.0) & ((i <= MEMORY) | (need[i] > 0.0));
+            let left = free[i] - need[i];
+            sum += if counts & (left > 0.0) { left / capacity[i] } else { 0.0 };
+            counted += if counts { 1.0 } else { 0.0 };
+        }
+        100.0 * (sum / if counted > 1.0 { counted } else { 1.0 })
+    })
 }
 
 fn idleness(shape: &Shape, node: Node) -> f64 {
@@ -68,6 +94,47 @@ impl Packing {
     #[inline]
     pub fn score(&self, cost: impl Fn(usize, f64) -> f64) -> f64 {
         let sum: f64 = self.axes.iter().map(|&(resource, largest)| cost(resource, largest)).sum();
+        self.score_of_sum(sum)
+    }
+
+    /// The [`score`](Self::score) of each node, several times as fast. `cost` gets what the shape
+    /// needs of a resource, what the node has free of it, and the largest node's capacity.
+    #[inline]
+    pub fn score_each(
+        &self,
+        shape: &Shape,
+        nodes: Nodes,
+        cost: impl Fn(f64, f64, f64) -> f64,
+    ) -> Vec<f64> {
+        let one = |node: Node| {
+            self.score(|i, largest| cost(shape.resources[i] as f64, node.free[i] as f64, largest))
+        };
+        (self.score_rows::<2>(shape, nodes, &cost))
+            .or_else(|| self.score_rows::<3>(shape, nodes, &cost))
+            .unwrap_or_else(|| nodes.map(one))
+    }
+
+    /// With at most three resources there are at most two axes, so the order of the sum is moot.
+    #[inline]
+    fn score_rows<const WIDTH: usize>(
+        &self,
+        shape: &Shape,
+        nodes: Nodes,
+        cost: impl Fn(f64, f64, f64) -> f64,
+    ) -> Option<Vec<f64>> {
+        let need = shape.resources.first_chunk::<WIDTH>()?.map(|amount| amount as f64);
+        let largest: [f64; WIDTH] = std::array::from_fn(|i| {
+            self.axes.iter().find(|axis| axis.0 == i).map_or(0.0, |axis| axis.1)
+        });
+        nodes.map_amounts::<WIDTH>(|_, free| {
+            let cost =
+                |i: usize| if largest[i] > 0.0 { cost(need[i], free[i], largest[i]) } else { 0.0 };
+            self.score_of_sum((0..WIDTH).map(cost).sum())
+        })
+    }
+
+    #[inline]
+    fn score_of_sum(&self, sum: f64) -> f64 {
         let score = 100.0 * (1.0 - sum / self.axes.len().max(1) as f64);
         if self.has_devices { score.floor() } else { score }
     }
