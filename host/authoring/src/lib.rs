@@ -12,7 +12,7 @@ mod wit;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use project::{Export, Language, Project};
+pub use project::{Language, Project};
 
 /// Why a project could not be made or built. Each message ends with what to do.
 #[derive(Debug, thiserror::Error)]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use loomyard_core::policy::Export;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, languages};
@@ -24,25 +25,7 @@ pub enum Language {
     C,
 }
 
-/// An interface that a policy may export beside its manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "wit/hooks.wit documents each")]
-pub enum Export {
-    Placement,
-    DeviceChoice,
-    LocalityDelay,
-    Reuse,
-    Promotion,
-}
-
 impl fmt::Display for Language {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Export {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

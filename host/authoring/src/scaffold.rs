@@ -6,7 +6,9 @@ use heck::ToKebabCase;
 use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::project::{MANIFEST, VERSION};
-use crate::{Error, Export, Language, Project, languages, write};
+use loomyard_core::policy::{Export, Hook};
+
+use crate::{Error, Language, Project, languages, write};
 
 static CARRIED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried");
 /// What the templates call themselves.
@@ -14,7 +16,7 @@ const PLACEHOLDER: &str = "my-policy";
 
 impl Project {
     /// Writes a small working policy for a hook into a new or empty folder.
-    pub fn create(folder: &Path, language: Language, hook: Export) -> Result<Self, Error> {
+    pub fn create(folder: &Path, language: Language, hook: Hook) -> Result<Self, Error> {
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(Error::NotEmpty(folder.into()));
         }
@@ -41,9 +43,7 @@ impl Project {
         )?;
         let hooks = match language {
             Language::Rust => String::new(),
-            _ => format!(
-                "# Any of placement, device-choice, locality-delay, reuse and promotion.\nhooks = [\"{hook}\"]\n"
-            ),
+            _ => format!("# Any of: {}.\nhooks = [\"{hook}\"]\n", Export::NAMES.join(", ")),
         };
         write(
             &folder.join(MANIFEST),

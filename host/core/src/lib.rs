@@ -11,6 +11,7 @@
 
 mod agent;
 mod catalog;
+mod change_log;
 mod class;
 mod config;
 mod event;
@@ -34,7 +35,7 @@ pub use class::*;
 pub use config::*;
 pub use event::Event;
 pub use ids::*;
-pub use ledger::{Ledger, Violation};
+pub use ledger::{Ledger, Rule, Violation};
 pub use lifecycle::Adoption;
 pub use observation::{Asked, Observation, Run};
 pub use protocol::*;
@@ -42,7 +43,7 @@ pub use refusal::{Refusal, rule_name};
 pub use resources::*;
 pub use scheduler::{
     Arm, CandidateHealth, Decision, DecisionSampler, Explainer, Explanation, FaultTally,
-    PendingReason, Policies, Rule, Sample, Scheduler,
+    PendingReason, Policies, Sample, Scheduler,
 };
 pub use shape::*;
 pub use token::*;

@@ -26,7 +26,7 @@ fn ask(ledger: &mut Ledger, queue: &str, demand: Demand) -> AppId {
 }
 
 fn cpu_of(scheduler: &Scheduler, app: AppId) -> u64 {
-    scheduler.ledger().app(app).unwrap().books.charge.get(CPU)
+    scheduler.ledger().app(app).unwrap().account().charge.get(CPU)
 }
 
 fn decide(scheduler: &mut Scheduler, mut steps: u32) {

@@ -39,6 +39,20 @@ impl PlacementFilter for Shared {
     fn admits(&self, ledger: &Ledger, ask: AskKey, node: &Node) -> bool {
         self.lock().objection(ledger, ask, node).is_none()
     }
+
+    fn assume(&self, ask: AskKey, node: &Node) {
+        let mut world = self.lock();
+        if let Some((pod, _)) = world.asking.get(&ask).cloned() {
+            world.place(&node.name, &pod);
+        }
+    }
+
+    fn forget(&self, ask: AskKey, node: &Node) {
+        let mut world = self.lock();
+        if let Some((pod, _)) = world.asking.get(&ask).cloned() {
+            world.remove(&node.name, &pod.metadata.uid);
+        }
+    }
 }
 
 /// Values of topology labels, by key.

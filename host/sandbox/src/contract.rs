@@ -1,5 +1,6 @@
 //! Checks what a component imports and exports, before any of its code runs.
 
+use loomyard_core::policy::Export;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Engine, component::HasSelf};
@@ -10,8 +11,6 @@ use crate::{Problem, wasi};
 
 const PACKAGE: &str = "loomyard:policy/";
 const IMPORTS: [&str; 4] = ["types", "cluster", "asks", "log"];
-const EXPORTS: [&str; 6] =
-    ["manifest", "placement", "device-choice", "locality-delay", "reuse", "promotion"];
 const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
 /// The full name of one of the package's interfaces. A later 1.x matches it too.
@@ -40,7 +39,7 @@ pub fn link(component: &Component) -> Result<InstancePre<State>, Problem> {
     FullPolicy::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(mistyped)?;
     let ty = component.component_type();
     for (name, _) in ty.exports(engine) {
-        is_ours(name, &EXPORTS)?;
+        is_ours(name, &[Export::NAMES, &["manifest"]].concat())?;
     }
     for (name, import) in ty.imports(engine) {
         match import.ty {

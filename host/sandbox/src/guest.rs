@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loomyard_core::policy::{Context, Fault, FaultKind};
+use loomyard_core::policy::{Context, Export, Fault, FaultKind};
 use wasmtime::component::{ComponentNamedList, Instance, InstancePre, Lift, Lower, TypedFunc};
 use wasmtime::{OutOfMemory, Store, Trap, UpdateDeadline, WasmBacktrace};
 
@@ -43,6 +43,18 @@ pub struct Hooks<'a> {
     pub promotion: Hook<(u32, Vec<u64>, Vec<promotion::Candidate>), Vec<f64>>,
 }
 
+impl Hooks<'_> {
+    pub fn has(&self, export: Export) -> bool {
+        match export {
+            Export::Placement => self.score.is_some(),
+            Export::DeviceChoice => self.device.is_some(),
+            Export::LocalityDelay => self.delay.is_some(),
+            Export::Reuse => self.reuse.is_some(),
+            Export::Promotion => self.promotion.is_some(),
+        }
+    }
+}
+
 pub struct Guest {
     pub store: Store<State>,
     pub hooks: Hooks<'static>,
@@ -68,11 +80,11 @@ impl Guest {
         let describe =
             probe(&mut store, instance, "manifest", "describe")?.ok_or_else(no_manifest)?;
         let hooks = Hooks {
-            score: probe(&mut store, instance, "placement", "score")?,
-            device: probe(&mut store, instance, "device-choice", "choose")?,
-            delay: probe(&mut store, instance, "locality-delay", "decide")?,
-            reuse: probe(&mut store, instance, "reuse", "choose")?,
-            promotion: probe(&mut store, instance, "promotion", "rank")?,
+            score: probe_hook(&mut store, instance, Export::Placement)?,
+            device: probe_hook(&mut store, instance, Export::DeviceChoice)?,
+            delay: probe_hook(&mut store, instance, Export::LocalityDelay)?,
+            reuse: probe_hook(&mut store, instance, Export::Reuse)?,
+            promotion: probe_hook(&mut store, instance, Export::Promotion)?,
         };
         let (configured,): (Result<(), String>,) =
             metered(&mut store, None, None, limits, |store| {
@@ -87,6 +99,18 @@ impl Guest {
         let described = metered(&mut self.store, None, None, budget.for_start(), describe);
         Ok(described?.0)
     }
+}
+
+fn probe_hook<Params, Results>(
+    store: &mut Store<State>,
+    instance: Instance,
+    export: Export,
+) -> Result<Option<TypedFunc<Params, Results>>, Problem>
+where
+    Params: ComponentNamedList + Lower,
+    Results: ComponentNamedList + Lift,
+{
+    probe(store, instance, export.name(), export.function())
 }
 
 /// An absent interface is `None`. One that is present must be whole and rightly typed.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use loomyard_core::policy::native::Native;
-use loomyard_core::policy::{Hook, Info, Policy};
+use loomyard_core::policy::{Export, Hook, Info, Policy};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
@@ -205,12 +205,10 @@ fn native(settings: &Map<String, Value>, budget: Budget) -> Result<Loaded, Probl
 }
 
 fn exported(hooks: &Hooks<'_>) -> Result<Vec<Hook>, Problem> {
-    let Hooks { score, device, delay, reuse, promotion } = hooks;
-    if device.is_some() && score.is_none() {
+    if hooks.has(Export::DeviceChoice) && !hooks.has(Export::Placement) {
         return Err(Problem::MissingExport("`placement` beside `device-choice`"));
     }
-    let present = [score.is_some(), delay.is_some(), reuse.is_some(), promotion.is_some()];
-    let hooks: Vec<_> = Hook::ALL.into_iter().zip(present).filter(|h| h.1).map(|h| h.0).collect();
+    let hooks = Vec::from_iter(Hook::ALL.into_iter().filter(|hook| hooks.has(hook.export())));
     if hooks.is_empty() { Err(Problem::MissingExport("any hook")) } else { Ok(hooks) }
 }
 

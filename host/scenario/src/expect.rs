@@ -128,19 +128,16 @@ fn of_node(harness: &mut Harness<'_>, name: &str, facts: &mut Facts) -> Done {
     facts.text("queued", queued).text("running", agent.containers().count() - queued);
     let node = harness.ledger()?.find_node(name);
     facts.text("live", node.is_some_and(|node| node.live));
-    if let Some(books) = node.map(|node| &node.books) {
-        let reserved = books.reservation.as_ref().map(|kept| kept.size.clone());
+    if let Some(node) = node {
+        let load = node.load();
         facts
-            .size("charge", &books.charge)
-            .size("free", &books.free)
-            .size("reserved", &reserved.unwrap_or_default())
-            .size("usage", &books.usage.clone().unwrap_or_default())
-            .text("containers", books.load.containers)
-            .text(
-                "opportunistic",
-                books.load.opportunistic_queued + books.load.opportunistic_running,
-            )
-            .text("overdrawn", books.overdrawn);
+            .size("charge", &node.account().charge)
+            .size("free", node.free())
+            .size("reserved", &node.account().reserved)
+            .size("usage", &node.books.usage.clone().unwrap_or_default())
+            .text("containers", load.containers)
+            .text("opportunistic", load.opportunistic_queued + load.opportunistic_running)
+            .text("overdrawn", node.is_overdrawn());
     }
     Ok(())
 }
@@ -149,9 +146,9 @@ fn of_queue(ledger: &Ledger, name: &str, facts: &mut Facts) -> Done {
     let queue = ledger.queues().iter().find(|queue| *queue.name == *name);
     let queue = queue.ok_or_else(|| Stop::mismatch("a queue that exists", name))?;
     facts
-        .size("charge", &queue.charge)
-        .size("reserved", &queue.reserved)
-        .size("used", &queue.used());
+        .size("charge", &queue.account().charge)
+        .size("reserved", &queue.account().reserved)
+        .size("used", &queue.account().used());
     Ok(())
 }
 
@@ -161,10 +158,10 @@ fn of_app(harness: &mut Harness<'_>, name: &str, facts: &mut Facts) -> Done {
     facts.text("running", app.is_some());
     if let Some(app) = app {
         facts
-            .size("charge", &app.books.charge)
-            .size("reserved", &app.books.reserved)
+            .size("charge", &app.account().charge)
+            .size("reserved", &app.account().reserved)
             .size("headroom", &ledger.headroom(app.id).unwrap_or_default())
-            .text("containers", app.books.nodes.values().sum::<u32>());
+            .text("containers", app.live_containers());
     }
     Ok(())
 }
@@ -174,7 +171,7 @@ fn of_ask(harness: &mut Harness<'_>, app: &str, name: &str, facts: &mut Facts) -
     let ledger = harness.ledger()?;
     let ask = ledger.ask(app, key);
     facts.text("pending", ask.map_or(0, |ask| ask.pending));
-    facts.text("uncollected", ask.map_or(0, |ask| ask.books.undelivered));
+    facts.text("uncollected", ask.map_or(0, |ask| ask.books.undelivered().len()));
     if let Some(ask) = ask {
         facts
             .size("size", &ask.spec.size)

@@ -1,13 +1,15 @@
 //! One ask: how many containers it wants, where, and how long it has waited.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{InternedShape, Lane, Node};
-use crate::{AppId, AskId, AskKey, AskSpec, Execution, Locality, Millis, Name, NodeId, Reuse};
+use crate::{
+    AppId, AskId, AskKey, AskSpec, ContainerId, Execution, Locality, Millis, Name, NodeId, Reuse,
+};
 
 /// How an ask's wait for locality stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,19 +60,40 @@ pub struct Ask {
 #[derive(Clone, Debug, Default)]
 pub struct AskBooks {
     /// Its containers, idle ones included.
-    pub containers: u32,
-    /// Those that are granted and not yet handed over.
-    pub undelivered: u32,
+    pub(super) containers: u32,
+    /// Those that are granted and not yet handed over, oldest first.
+    undelivered: VecDeque<ContainerId>,
     pub(crate) shape: Option<Arc<InternedShape>>,
     /// Those of its hosts that are nodes, so that a search hashes no names.
     pub(crate) hosts: FxHashSet<NodeId>,
+    /// Those under which it is listed as waiting for a node of that name to join.
+    pub(super) unknown_hosts: Vec<Name>,
     /// Rises whenever it may have gained a host or a rack.
     pub(crate) widenings: u64,
     /// The policy is not asked again about this level, or a worse one, until this time.
     pub(crate) deferred: Option<(Locality, Millis)>,
 }
 
+impl AskBooks {
+    /// Its containers that are granted and not yet handed over, oldest first.
+    pub fn undelivered(&self) -> &VecDeque<ContainerId> {
+        &self.undelivered
+    }
+
+    pub(super) fn set_undelivered(&mut self, id: ContainerId, undelivered: bool) {
+        let place = self.undelivered.partition_point(|other| *other < id);
+        if undelivered {
+            self.undelivered.insert(place, id);
+        } else if self.undelivered.len() > 1 {
+            self.undelivered.remove(place);
+        } else {
+            self.undelivered = VecDeque::new();
+        }
+    }
+}
+
 /// A node, by each of the names that an ask can know it by.
+#[derive(Clone, Debug)]
 pub(crate) struct Site {
     node: NodeId,
     host: Name,
@@ -81,6 +104,15 @@ impl Node {
     pub(crate) fn site(&self) -> Site {
         Site { node: self.id, host: self.name.clone(), rack: self.spec.rack.clone() }
     }
+}
+
+/// What an ask wanted of one node's host and rack, as it stood before a grant there.
+#[derive(Clone, Debug)]
+pub(super) struct SiteCounts {
+    site: Site,
+    host: Option<u32>,
+    rack: Option<u32>,
+    listed: bool,
 }
 
 impl Ask {
@@ -131,9 +163,10 @@ impl Ask {
         };
     }
 
-    /// Counts off one grant.
-    pub(crate) fn consume(&mut self, site: &Site) {
+    /// Counts off one grant. The site may be left out if it wants neither that host nor its rack.
+    pub(crate) fn consume(&mut self, site: Option<&Site>) {
         self.pending -= 1;
+        let Some(site) = site else { return };
         if count_off(&mut self.racks, &site.rack) {
             self.listed_racks.remove(&site.rack);
         }
@@ -142,7 +175,25 @@ impl Ask {
         }
     }
 
-    /// Undoes [`consume`](Self::consume), and takes up the wait where it was.
+    /// As [`consume`](Self::consume), in a what-if. Returns what it takes to undo that exactly.
+    pub(super) fn consume_for_now(&mut self, site: Site) -> SiteCounts {
+        let (host, rack) =
+            (self.hosts.get(&site.host).copied(), self.racks.get(&site.rack).copied());
+        let listed = self.listed_racks.contains(&site.rack);
+        self.consume(Some(&site));
+        SiteCounts { site, host, rack, listed }
+    }
+
+    pub(super) fn unconsume(&mut self, SiteCounts { site, host, rack, listed }: SiteCounts) {
+        self.pending += 1;
+        self.books.widenings += 1;
+        self.books.hosts.extend(host.map(|_| site.node));
+        self.hosts.extend(host.map(|count| (site.host, count)));
+        self.listed_racks.extend(listed.then(|| site.rack.clone()));
+        self.racks.extend(rack.map(|count| (site.rack, count)));
+    }
+
+    /// Wants a container again that it was granted, and takes up the wait where it was.
     pub(crate) fn restore(&mut self, site: Site, locality: Locality, wait: Wait) {
         self.pending += 1;
         self.books.widenings += 1;

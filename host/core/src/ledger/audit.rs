@@ -5,9 +5,9 @@ use std::fmt::{self, Debug};
 
 use rustc_hash::FxHashMap;
 
-use super::{Backlog, Claim, Container, ContainerState, Lane, Ledger, Node, Timer};
+use super::{Account, Claim, Container, ContainerState, Lane, Ledger, Node};
 use crate::policy::Load;
-use crate::{Device, NodeAgent, Resources, WHOLE_DEVICE};
+use crate::{Device, NodeAgent, WHOLE_DEVICE};
 
 /// A broken invariant, which is always a bug in Loomyard.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,8 +39,14 @@ impl Findings {
     }
 }
 
-/// A charge, and the reservations beside it.
-type Totals = (Resources, Resources);
+impl Account {
+    fn count(&mut self, container: &Container) {
+        self.charge.add(&container.charge());
+        if matches!(container.state, ContainerState::Ending(_)) {
+            self.releasing.add(&container.charge());
+        }
+    }
+}
 
 impl Ledger {
     /// Every violation that the host can see alone. It takes time in proportion to the books.
@@ -54,6 +60,8 @@ impl Ledger {
         self.containers().for_each(|container| self.audit_container(container, &mut found));
         self.audit_apps_and_queues(&mut found);
         self.audit_asks(&mut found);
+        found.check(1, self.domains_agree(), format_args!("the counts by domain are wrong"));
+        found.check(1, self.undo_log.is_empty(), format_args!("a what-if has not been undone"));
         found.0
     }
 
@@ -77,11 +85,11 @@ impl Ledger {
 
     fn audit_node(&self, node: &Node, found: &mut Findings) {
         let (name, books) = (&node.name, &node.books);
-        let (mut charge, mut load) = (Resources::ZERO, Load::default());
+        let (mut account, mut load) = (Account::default(), Load::default());
         let mut devices = BTreeMap::<Device, u64>::new();
         let containers = books.containers.iter().filter_map(|id| self.containers.get(id));
         for container in containers.filter(|container| container.node == node.id) {
-            charge.add(&container.charge());
+            account.count(container);
             load.containers += u32::from(!container.is_idle());
             if !container.is_charged() {
                 load.opportunistic.add(&container.status.size);
@@ -100,17 +108,20 @@ impl Ledger {
             (0..).zip(booked).map(move |(index, amount)| (Device { resource, index }, *amount))
         });
         let booked = booked.filter(|(_, amount)| *amount > 0).collect();
-        found.agree(format_args!("the charge of node {name}"), &books.charge, &charge);
+        books.reservations.iter().for_each(|kept| account.reserved.add(&kept.size));
+        found.agree(format_args!("the use of node {name}"), &books.account, &account);
+        let copied = self.nodes.columns().agree_with(node);
+        found.check(1, copied, format_args!("the columns of node {name} are out of date"));
         found.agree(format_args!("the load of node {name}"), &books.load, &load);
         found.agree(format_args!("the devices of node {name}"), booked, devices);
-        let free = node.spec.capacity.saturating_sub(&charge);
+        let free = node.spec.capacity.saturating_sub(&account.charge);
         found.agree(format_args!("the room on node {name}"), &books.free, &free);
         let empty = books.containers.is_empty();
         found.check(1, node.live || empty, format_args!("lost node {name} has containers"));
         let noted = books.overdrawn == node.is_past_capacity();
         found.check(2, noted, format_args!("node {name} is charged past its capacity"));
-        if let Some(kept) = &books.reservation {
-            let owned = self.reserved_for(kept.claim) == Some(node.id);
+        for kept in &books.reservations {
+            let owned = self.reservations.nodes_of(kept.claim).contains(&node.id);
             let needed = owned && self.could_use(kept.claim, node);
             found.check(1, needed, format_args!("node {name} is reserved for nothing"));
         }
@@ -133,37 +144,33 @@ impl Ledger {
             ContainerState::Idle { .. } => !self.agenda.finished.contains(id),
             ContainerState::Proposed | ContainerState::Ending(_) => false,
         };
-        let armed = |at| at > self.now && self.timers.contains(&(at, Timer::Container(*id)));
+        let armed = |at| at > self.now && self.timers.is_set_for(at, *id);
         let detail = format_args!("container {id} is {state} with the deadline {deadline:?}");
         found.check(5, deadline.map_or(!timed, armed), detail);
     }
 
     fn audit_apps_and_queues(&self, found: &mut Findings) {
-        let mut apps = FxHashMap::<_, Totals>::default();
-        for container in self.containers() {
-            apps.entry(container.app).or_default().0.add(&container.charge());
+        let mut apps = FxHashMap::<_, Account>::default();
+        self.containers()
+            .for_each(|container| apps.entry(container.app).or_default().count(container));
+        for kept in self.nodes().iter().flat_map(Node::reservations) {
+            apps.entry(kept.app).or_default().reserved.add(&kept.size);
         }
-        for kept in self.nodes().iter().filter_map(|node| node.books.reservation.as_ref()) {
-            apps.entry(kept.app).or_default().1.add(&kept.size);
-        }
-        let mut queues = vec![Totals::default(); self.queues().len()];
+        let mut queues = vec![Account::default(); self.queues().len()];
         for app in self.apps() {
-            let (charge, reserved) = apps.remove(&app.id).unwrap_or_default();
-            let kept = (&app.books.charge, &app.books.reserved);
-            found.agree(
-                format_args!("the use of app {}", app.spec.name),
-                kept,
-                (&charge, &reserved),
-            );
+            let account = apps.remove(&app.id).unwrap_or_default();
+            found.agree(format_args!("the use of app {}", app.spec.name), app.account(), &account);
             for queue in &self.queues[app.books.queue].path {
-                queues[queue.index()].0.add(&charge);
-                queues[queue.index()].1.add(&reserved);
+                let total = &mut queues[queue.index()];
+                total.charge.add(&account.charge);
+                total.releasing.add(&account.releasing);
+                total.reserved.add(&account.reserved);
             }
         }
         found.check(1, apps.is_empty(), format_args!("apps that are gone are charged: {apps:?}"));
-        for (queue, (charge, reserved)) in self.queues().iter().zip(&queues) {
-            let (name, kept) = (&queue.name, (&queue.charge, &queue.reserved));
-            found.agree(format_args!("the use of queue `{name}`"), kept, (charge, reserved));
+        for (queue, account) in self.queues().iter().zip(&queues) {
+            let name = &queue.name;
+            found.agree(format_args!("the use of queue `{name}`"), queue.account(), account);
             let noted = queue.overdrawn == queue.is_past_limit(self.capacity());
             found.check(2, noted, format_args!("queue `{name}` is past its maximum"));
         }
@@ -171,7 +178,7 @@ impl Ledger {
 
     fn audit_asks(&self, found: &mut Findings) {
         let mut counts = FxHashMap::<_, (u32, u32)>::default();
-        let mut backlog = Backlog::default();
+        let mut backlog = self.backlog.emptied();
         for container in self.containers() {
             let (all, undelivered) = counts.entry(container.ask).or_default();
             *all += 1;
@@ -184,7 +191,7 @@ impl Ledger {
         for ask in self.asks() {
             let (id, owed, pending) = (ask.id, ask.owed, ask.pending);
             let (all, granted) = counts.remove(&id).unwrap_or_default();
-            let kept = (ask.books.containers, ask.books.undelivered);
+            let kept = (ask.books.containers, ask.books.undelivered().len() as u32);
             found.agree(format_args!("the containers of ask {id}"), kept, (all, granted));
             let hosts = self.nodes.ids_of(ask.hosts.keys()).collect();
             found.agree(format_args!("the hosts of ask {id}"), &ask.books.hosts, &hosts);
@@ -195,6 +202,10 @@ impl Ledger {
             }
         }
         found.check(1, counts.is_empty(), format_args!("asks that are gone have containers"));
-        found.check(6, backlog == self.backlog, format_args!("the backlog is not what waits"));
+        found.check(
+            6,
+            backlog.has_same_claims(&self.backlog),
+            format_args!("the backlog is not what waits"),
+        );
     }
 }

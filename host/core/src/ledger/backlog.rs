@@ -1,14 +1,18 @@
 //! Everything that waits for room, in the order in which it is served.
 //!
-//! Claims wait in lanes. When a shape fits nowhere, a pass skips its whole lane, so a pass costs
-//! as much as there are distinct shapes, however long the backlog is.
+//! Claims of one shape wait in one lane, and those of one queue in a lane form a line. When a shape
+//! fits nowhere, a pass skips its whole line, however long that is.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::ops::RangeInclusive;
 
+use rustc_hash::FxHashMap;
+
 use super::{App, ShapeId};
+use crate::change_log::ChangeLog;
 use crate::{AppId, AskId, ContainerId, NodeId, QueueId};
 
 /// Something that competes for room. At equal priority, a change goes before an ask.
@@ -20,7 +24,7 @@ pub enum Claim {
     Ask(AskId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Lane {
     Guaranteed(ShapeId),
     Opportunistic(ShapeId),
@@ -35,29 +39,58 @@ impl Lane {
         Self::Opportunistic(ShapeId(0))..=Self::Opportunistic(ShapeId(u64::MAX));
 }
 
+/// The claims of one queue in one lane.
+pub(crate) type Line = (Lane, QueueId);
+
 /// A claim's place in its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
-    rank: u64,
+    /// Its app's place in the queue. Lower goes first.
+    pub rank: u64,
     pub app: AppId,
     pub priority: i32,
     pub claim: Claim,
 }
 
 impl Turn {
-    pub fn of(app: &App, priority: i32, claim: Claim) -> Self {
-        Self { rank: app.books.rank, app: app.id, priority, claim }
-    }
+    /// No turn comes before this one.
+    pub const FIRST: Self = Self { rank: 0, app: AppId(0), priority: FIRST.0, claim: FIRST.1 };
 }
 
 const FIRST: (i32, Claim) = (i32::MIN, Claim::Change(ContainerId(0)));
 const LAST: (i32, Claim) = (i32::MAX, Claim::Ask(AskId(u64::MAX)));
 
+/// What a reader of the backlog has to look at again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BacklogChange {
+    /// The first turn of this line may have changed.
+    Line(Line),
+    /// This app has a new rank, which moves the lines that it has to itself.
+    Rank(AppId),
+}
+
+/// The apps that wait in one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Waiters {
+    /// An app's rank is not kept where it waits alone. A new rank then costs nothing for the
+    /// shapes that only this app wants.
+    One(AppId),
+    /// Two or more, by rank.
+    Many(BTreeSet<(u64, AppId)>),
+}
+
 /// In two levels, so that an app's rank can change without moving each of its claims.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Backlog {
-    lines: BTreeSet<(Lane, QueueId, u64, AppId)>,
+    lines: BTreeMap<Line, Waiters>,
     claims: BTreeSet<(AppId, Lane, (i32, Claim))>,
+    /// The lanes in which each app waits beside others.
+    shared: BTreeSet<(AppId, Lane)>,
+    /// An app that is not here has the rank 0.
+    ranks: FxHashMap<AppId, u64>,
+    log: ChangeLog<BacklogChange>,
+    /// The asks that have come, gone, or gained a host or a rack.
+    ask_log: ChangeLog<AskId>,
 }
 
 impl Backlog {
@@ -65,81 +98,165 @@ impl Backlog {
         self.claims.is_empty()
     }
 
+    pub fn log(&self) -> &ChangeLog<BacklogChange> {
+        &self.log
+    }
+
+    pub fn ask_log(&self) -> &ChangeLog<AskId> {
+        &self.ask_log
+    }
+
     pub fn has_claims(&self, app: AppId) -> bool {
-        let first = self.claims.range((app, *Lane::GUARANTEED.start(), FIRST)..).next();
-        first.is_some_and(|claim| claim.0 == app)
+        self.lanes_of(app).next().is_some()
     }
 
-    pub fn insert(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
-        self.claims.insert((app.id, lane, (priority, claim)));
-        self.lines.insert((lane, app.books.queue, app.books.rank, app.id));
+    /// Whether any other app has a claim.
+    pub fn has_others_than(&self, app: AppId) -> bool {
+        self.claims.first().into_iter().chain(self.claims.last()).any(|claim| claim.0 != app)
     }
 
-    pub fn remove(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
-        self.claims.remove(&(app.id, lane, (priority, claim)));
-        if self.first_claim(app.id, lane, Included(FIRST)).is_none() {
-            self.lines.remove(&(lane, app.books.queue, app.books.rank, app.id));
-        }
+    /// Whether only one app waits in this line.
+    pub fn is_private(&self, line: Line) -> bool {
+        matches!(self.lines.get(&line), Some(Waiters::One(_)))
     }
 
-    pub fn rerank(&mut self, app: &mut App, rank: u64) {
-        let mut from = Included((app.id, *Lane::GUARANTEED.start(), FIRST));
-        while let Some(&(_, lane, _)) =
-            self.claims.range((from, Unbounded)).next().filter(|entry| entry.0 == app.id)
-        {
-            self.lines.remove(&(lane, app.books.queue, app.books.rank, app.id));
-            self.lines.insert((lane, app.books.queue, rank, app.id));
-            from = Excluded((app.id, lane, LAST));
-        }
-        app.books.rank = rank;
-    }
-
-    /// The first turn of each queue in each of these lanes.
-    pub fn heads(
-        &self,
-        lanes: RangeInclusive<Lane>,
-    ) -> impl Iterator<Item = (Lane, QueueId, Turn)> {
-        let (first, last) = lanes.into_inner();
-        let head = move |from| self.lines.range((from, Unbounded)).next().filter(|l| l.0 <= last);
-        let lines = successors(head(Included((first, QueueId(0), 0, AppId(0)))), move |line| {
-            head(Excluded((line.0, line.1, u64::MAX, AppId(u64::MAX))))
-        });
-        lines.filter_map(|&(lane, queue, rank, app)| {
-            Some((lane, queue, self.turn(lane, rank, app, Included(FIRST))?))
+    /// Every ask that waits.
+    pub fn asks(&self) -> impl Iterator<Item = AskId> {
+        self.claims.iter().filter_map(|(.., (_, claim))| match claim {
+            Claim::Ask(id) => Some(*id),
+            Claim::Change(_) => None,
         })
     }
 
-    /// This turn if it still stands, or else the next one in its lane and queue.
-    pub fn at_or_after(&self, lane: Lane, queue: QueueId, turn: Turn) -> Option<Turn> {
-        self.next(lane, queue, turn, Included((turn.priority, turn.claim)))
+    #[inline]
+    pub fn rank(&self, app: AppId) -> u64 {
+        self.ranks.get(&app).copied().unwrap_or(0)
     }
 
-    pub fn after(&self, lane: Lane, queue: QueueId, turn: Turn) -> Option<Turn> {
-        self.next(lane, queue, turn, Excluded((turn.priority, turn.claim)))
+    pub fn turn_of(&self, app: AppId, priority: i32, claim: Claim) -> Turn {
+        Turn { rank: self.rank(app), app, priority, claim }
+    }
+
+    pub(super) fn insert(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
+        let (line, app) = ((lane, app.books.queue), app.id);
+        self.claims.insert((app, lane, (priority, claim)));
+        self.note(line, claim);
+        let ranked = |app| (self.ranks.get(&app).copied().unwrap_or(0), app);
+        match self.lines.entry(line).or_insert(Waiters::One(app)) {
+            Waiters::One(other) if *other == app => return,
+            Waiters::Many(waiters) => drop(waiters.insert(ranked(app))),
+            waiters @ &mut Waiters::One(other) => {
+                *waiters = Waiters::Many([ranked(other), ranked(app)].into());
+                self.shared.insert((other, lane));
+            }
+        }
+        self.shared.insert((app, lane));
+    }
+
+    pub(super) fn remove(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
+        let (line, app) = ((lane, app.books.queue), app.id);
+        self.claims.remove(&(app, lane, (priority, claim)));
+        self.note(line, claim);
+        if self.first_claim(app, lane, Included(FIRST)).is_some() {
+            return;
+        }
+        let rank = self.rank(app);
+        let Entry::Occupied(mut entry) = self.lines.entry(line) else { return };
+        let Waiters::Many(waiters) = entry.get_mut() else { return drop(entry.remove()) };
+        waiters.remove(&(rank, app));
+        self.shared.remove(&(app, lane));
+        if let Some(&(_, last)) = waiters.first().filter(|_| waiters.len() == 1) {
+            entry.insert(Waiters::One(last));
+            self.shared.remove(&(last, lane));
+        }
+    }
+
+    fn note(&mut self, line: Line, claim: Claim) {
+        self.log.push(BacklogChange::Line(line), self.lines.len());
+        if let Claim::Ask(id) = claim {
+            self.note_widened(id);
+        }
+    }
+
+    pub fn note_widened(&mut self, ask: AskId) {
+        self.ask_log.push(ask, self.claims.len());
+    }
+
+    pub fn rerank(&mut self, app: &App, rank: u64) {
+        let (queue, app) = (app.books.queue, app.id);
+        let before = self.ranks.insert(app, rank).unwrap_or(0);
+        let first = (app, *Lane::GUARANTEED.start());
+        for &(_, lane) in self.shared.range(first..).take_while(|shared| shared.0 == app) {
+            if let Some(Waiters::Many(waiters)) = self.lines.get_mut(&(lane, queue)) {
+                waiters.remove(&(before, app));
+                waiters.insert((rank, app));
+            }
+            self.log.push(BacklogChange::Line((lane, queue)), self.lines.len());
+        }
+        self.log.push(BacklogChange::Rank(app), self.lines.len());
+    }
+
+    /// For an app that has no claim.
+    pub fn forget_rank(&mut self, app: AppId) {
+        self.ranks.remove(&app);
+    }
+
+    /// The same ranks, and no claims.
+    pub(super) fn emptied(&self) -> Self {
+        Self { ranks: self.ranks.clone(), ..Self::default() }
+    }
+
+    pub(super) fn has_same_claims(&self, other: &Self) -> bool {
+        (&self.lines, &self.claims, &self.shared) == (&other.lines, &other.claims, &other.shared)
+    }
+
+    /// The lanes in which an app waits.
+    pub fn lanes_of(&self, app: AppId) -> impl Iterator<Item = Lane> {
+        let next = move |from| {
+            let found = self.claims.range((from, Unbounded)).next();
+            found.filter(|claim| claim.0 == app).map(|claim| claim.1)
+        };
+        let first = next(Included((app, *Lane::GUARANTEED.start(), FIRST)));
+        successors(first, move |lane| next(Excluded((app, *lane, LAST))))
+    }
+
+    /// The lines of these lanes.
+    pub fn lines(&self, lanes: RangeInclusive<Lane>) -> impl Iterator<Item = Line> {
+        let (first, last) = lanes.into_inner();
+        let lines = self.lines.range((first, QueueId(0))..).map(|(line, _)| *line);
+        lines.take_while(move |line| line.0 <= last)
+    }
+
+    /// The first turn of a line.
+    pub fn head(&self, line: Line) -> Option<Turn> {
+        self.at_or_after(line, Turn::FIRST)
+    }
+
+    /// This turn if it still stands, or else the next one in its line.
+    pub fn at_or_after(&self, line: Line, turn: Turn) -> Option<Turn> {
+        self.next(line, turn, Included((turn.priority, turn.claim)))
+    }
+
+    pub fn after(&self, line: Line, turn: Turn) -> Option<Turn> {
+        self.next(line, turn, Excluded((turn.priority, turn.claim)))
     }
 
     /// The first turn of the next app.
-    pub fn after_app(&self, lane: Lane, queue: QueueId, turn: Turn) -> Option<Turn> {
-        self.next(lane, queue, turn, Excluded(LAST))
+    pub fn after_app(&self, line: Line, turn: Turn) -> Option<Turn> {
+        self.next(line, turn, Excluded(LAST))
     }
 
-    fn next(
-        &self,
-        lane: Lane,
-        queue: QueueId,
-        turn: Turn,
-        from: Bound<(i32, Claim)>,
-    ) -> Option<Turn> {
-        let lines = self.lines.range((lane, queue, turn.rank, turn.app)..);
-        lines.take_while(|line| (line.0, line.1) == (lane, queue)).find_map(|&(.., rank, app)| {
-            let same = (rank, app) == (turn.rank, turn.app);
-            self.turn(lane, rank, app, if same { from } else { Included(FIRST) })
-        })
-    }
-
-    fn turn(&self, lane: Lane, rank: u64, app: AppId, from: Bound<(i32, Claim)>) -> Option<Turn> {
-        let (priority, claim) = self.first_claim(app, lane, from)?;
-        Some(Turn { rank, app, priority, claim })
+    fn next(&self, line: Line, turn: Turn, from: Bound<(i32, Claim)>) -> Option<Turn> {
+        let start = (turn.rank, turn.app);
+        let turn_of = |&(rank, app): &(u64, AppId)| {
+            let from = if (rank, app) == start { from } else { Included(FIRST) };
+            let (priority, claim) = self.first_claim(app, line.0, from)?;
+            Some(Turn { rank, app, priority, claim })
+        };
+        match self.lines.get(&line)? {
+            Waiters::One(app) => turn_of(&Some((self.rank(*app), *app)).filter(|at| *at >= start)?),
+            Waiters::Many(waiters) => waiters.range(start..).find_map(turn_of),
+        }
     }
 
     fn first_claim(

@@ -45,7 +45,7 @@ impl Ledger {
         let facts = FactSnapshot {
             resources: self.resource_names(),
             devices: self.device_resources(),
-            largest_node: self.nodes.largest.clone(),
+            largest_node: self.nodes.largest().clone(),
             demand_mix: self.shapes.mix.clone(),
             demand_mix_revision: self.shapes.mix_revision,
             now_ms: self.now,

@@ -42,7 +42,7 @@ impl Facts for Ledger {
     }
 
     fn largest_node(&self) -> &Resources {
-        &self.nodes.largest
+        self.nodes.largest()
     }
 
     fn node_name(&self, node: NodeId) -> Option<&str> {
@@ -96,7 +96,7 @@ impl Facts for Ledger {
     }
 
     fn ask_queue_share(&self, ask: AskId) -> Option<f64> {
-        Some(self.queues[self.app_of(ask)?.books.queue].fill(&self.nodes.total).0)
+        Some(self.queues.fill(self.app_of(ask)?.books.queue, self.capacity()))
     }
 
     fn ask_app(&self, ask: AskId) -> Option<&str> {
@@ -128,15 +128,7 @@ impl Facts for Ledger {
     }
 
     fn app_containers_near(&self, ask: AskId, node: NodeId, label: &str) -> Option<u32> {
-        let (counts, node) = (&self.app_of(ask)?.books.nodes, self.any_node(node)?);
-        if label == "rack" {
-            let rack = self.nodes.in_rack(&node.spec.rack);
-            return Some(rack.filter_map(|node| counts.get(&node)).sum());
-        }
-        let Some(value) = node.spec.label(label) else { return Some(0) };
-        let near =
-            counts.iter().filter(|(id, _)| self.nodes[**id].spec.label(label) == Some(value));
-        Some(near.map(|(_, count)| count).sum())
+        Some(self.containers_in_domain(self.app_of(ask)?, self.any_node(node)?.id, label))
     }
 
     fn progress(&self, container: ContainerId) -> Option<Option<f64>> {

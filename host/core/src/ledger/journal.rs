@@ -44,10 +44,12 @@ impl Ledger {
         self.journal.get_or_insert_default().records.insert(Key::Head);
     }
 
+    #[inline]
     pub(crate) fn mark(&mut self, key: Key) {
         // YARN and Kubernetes send their whole state after a restart, so only apps are stored.
-        let kept = self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_));
-        if let Some(journal) = self.journal.as_mut().filter(|_| kept) {
+        if let Some(journal) = &mut self.journal
+            && (self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_)))
+        {
             journal.records.insert(key);
         }
     }

@@ -125,20 +125,22 @@ impl Ledger {
             Record::Node(node)
                 if (self.nodes().len()..limits::NODES).contains(&node.id.index()) =>
             {
-                self.timers.extend(node.forget_at.map(|at| (at, Timer::Forget(node.id))));
-                self.nodes.add(node.into_owned(), self.config.seed);
+                node.forget_at
+                    .into_iter()
+                    .for_each(|at| self.timers.set(at, Timer::Forget(node.id)));
+                self.nodes.add(node.into_owned());
             }
             Record::App(app) => self.insert_app(app.into_owned()),
             Record::Ask(ask) if self.apps.contains_key(&ask.app) => {
-                self.timers.extend(ask.avoided.values().map(|until| (*until, Timer::Pass)));
-                self.insert_ask(ask.into_owned());
+                ask.avoided.values().for_each(|until| self.timers.set(*until, Timer::Pass));
+                self.insert_ask(Box::new(ask.into_owned()));
             }
             Record::Container(container)
                 if self.asks.contains_key(&container.ask)
                     && self.nodes().get(container.node.index()).is_some_and(|node| node.live) =>
             {
                 self.agenda.finished.extend(container.is_idle().then_some(container.id));
-                self.insert_container(container.into_owned());
+                self.insert_container(Box::new(container.into_owned()));
             }
             _ => return Err(RestoreError::Incomplete),
         }
@@ -182,10 +184,10 @@ impl Restorer {
         let Self { mut ledger, census, whole } = self;
         require!(whole && ledger.census() == census, RestoreError::Incomplete);
         for node in (0..ledger.nodes().len() as u32).map(NodeId) {
-            ledger.nodes[node].books.overdrawn = ledger.nodes[node].is_past_capacity();
+            ledger.nodes.edit(node, |node| node.books.overdrawn = node.is_past_capacity());
             ledger.hear_node(node);
         }
-        ledger.queues.note_overdrafts(&ledger.nodes.total);
+        ledger.queues.note_overdrafts(ledger.nodes.total());
         ledger.agenda.changed = true;
         ledger.events.clear();
         Ok(ledger)

@@ -1,13 +1,17 @@
-//! Claims that are kept waiting: by smaller ones, which leads to a reservation, or by a policy,
-//! which is overruled in the end.
+//! Room that is kept for a claim until it can be granted.
+//!
+//! A plan whose evictions are still under way reserves amounts, and the rest of each node stays in
+//! use. A claim that has been overtaken too often reserves a whole node, which then drains.
 
-use super::{Claim, Ledger, Node, Timer};
-use crate::{AppId, Event, Locality, Millis, Mode, NodeId, Resources};
+use std::collections::BTreeMap;
 
-/// Withheld time is sampled this many times within the starvation limit.
-const SAMPLES: Millis = 20;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-/// A node that is kept for one claim.
+use super::{Claim, Ledger};
+use crate::{AppId, Event, Millis, NodeId, QueueId, Resources};
+
+/// Room on one node for one container or change. It counts toward its app's and queues' limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reservation {
     /// The claim.
@@ -16,144 +20,138 @@ pub struct Reservation {
     pub app: AppId,
     /// What it needs.
     pub size: Resources,
+    /// Whether nothing else may be charged to the node meanwhile, however little it needs.
+    pub whole_node: bool,
+    /// When its room is expected to be free, if that is known.
+    pub expected_start: Option<Millis>,
 }
 
-/// What a claim has put up with since its last grant. It is not durable.
+/// Finds reservations, which are themselves kept on their nodes.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Patience {
-    overtaken: u32,
-    pub reserved: Option<NodeId>,
-    withheld_ms: Millis,
-    withheld_at: Option<Millis>,
-    recheck_at: Millis,
-    /// Stays set until the claim is met in full, so that one episode is one fault.
-    overruled: bool,
+pub(crate) struct Reservations {
+    /// A node stands here once for each of the claim's reservations on it, in order of id.
+    by_claim: FxHashMap<Claim, SmallVec<[NodeId; 2]>>,
+    /// How many reservations each app has on each node.
+    by_owner: BTreeMap<(QueueId, AppId, NodeId), u32>,
+    whole_nodes: usize,
+}
+
+impl Reservations {
+    #[inline]
+    pub fn nodes_of(&self, claim: Claim) -> &[NodeId] {
+        self.by_claim.get(&claim).map_or(&[], |nodes| nodes)
+    }
+
+    /// The nodes where the apps of this queue have reservations.
+    pub fn nodes_of_queue(&self, queue: QueueId) -> impl Iterator<Item = NodeId> {
+        let owners = self.by_owner.range((queue, AppId(0), NodeId(0))..).map(|(owner, _)| owner);
+        owners.take_while(move |owner| owner.0 == queue).map(|owner| owner.2)
+    }
+
+    /// How many nodes are reserved whole.
+    pub fn whole_nodes(&self) -> usize {
+        self.whole_nodes
+    }
+
+    pub(super) fn add(&mut self, queue: QueueId, node: NodeId, kept: &Reservation) {
+        let nodes = self.by_claim.entry(kept.claim).or_default();
+        nodes.insert(nodes.partition_point(|other| *other <= node), node);
+        *self.by_owner.entry((queue, kept.app, node)).or_default() += 1;
+        self.whole_nodes += usize::from(kept.whole_node);
+    }
+
+    pub(super) fn remove(&mut self, queue: QueueId, node: NodeId, kept: &Reservation) {
+        let nodes = self.by_claim.entry(kept.claim).or_default();
+        nodes.remove(nodes.partition_point(|other| *other < node));
+        if nodes.is_empty() {
+            self.by_claim.remove(&kept.claim);
+        }
+        let count = self.by_owner.entry((queue, kept.app, node)).or_default();
+        *count -= 1;
+        if *count == 0 {
+            self.by_owner.remove(&(queue, kept.app, node));
+        }
+        self.whole_nodes -= usize::from(kept.whole_node);
+    }
 }
 
 impl Ledger {
-    pub(crate) fn reserved_for(&self, claim: Claim) -> Option<NodeId> {
-        self.patience.get(&claim)?.reserved
-    }
-
-    pub(crate) fn note_overtaken(&mut self, claim: Claim, node: NodeId) {
-        if self.could_use(claim, &self.nodes[node]) {
-            let patience = self.patience.entry(claim).or_default();
-            patience.overtaken = patience.overtaken.saturating_add(1);
-        }
-    }
-
-    /// For a claim that found no room and is within its limits: reserves the node that is nearest
-    /// to having room, if the claim has been overtaken often enough.
-    pub(crate) fn reserve_if_due(&mut self, claim: Claim, only: Option<NodeId>) {
-        let (overtaken, reserved) =
-            self.patience.get(&claim).map_or((0, None), |p| (p.overtaken, p.reserved));
-        let most = (f64::from(self.nodes.live) * self.config.reserved_share).ceil() as usize;
-        if reserved.is_some()
-            || overtaken < self.config.reserve_after
-            || self.reserved.len() >= most
-        {
-            return;
-        }
-        let (app, size, ask) = match claim {
-            Claim::Ask(id) => (self.asks[&id].app, self.asks[&id].spec.size.clone(), Some(id)),
-            Claim::Change(id) => (self.containers[&id].app, self.containers[&id].need(), None),
-        };
-        let distance = |node: &&Node| {
-            let short = size.saturating_sub(&node.books.free).dominant_share(&node.spec.capacity);
-            let locality = ask.map_or(Locality::Any, |id| self.asks[&id].locality(node));
-            (locality, short.to_bits(), node.books.tiebreak)
-        };
-        let nodes = only.map_or(self.nodes.all(), |id| std::slice::from_ref(&self.nodes[id]));
-        let usable = |node: &&Node| {
-            node.is_open() && node.books.reservation.is_none() && self.could_use(claim, node)
-        };
-        let Some(node) = nodes.iter().filter(usable).min_by_key(distance).map(|node| node.id)
-        else {
-            // Counting afresh keeps a hopeless claim from scanning the cluster in every pass.
-            self.patience.entry(claim).and_modify(|p| p.overtaken *= u32::from(only.is_some()));
-            return;
-        };
-        self.post_reserved(app, |total| total.add(&size));
-        self.nodes[node].books.reservation = Some(Reservation { claim, app, size });
-        self.nodes.touch(node);
-        self.reserved.insert(node);
-        self.patience.entry(claim).or_default().reserved = Some(node);
+    pub(super) fn reserve(&mut self, node: NodeId, kept: Reservation) {
+        let app = kept.app;
+        self.enter_reservation(node, self.nodes[node].reservations().len(), kept);
+        // A reservation for room that its own queue is releasing counts twice until then.
+        self.note_overdrafts(app, node);
         self.events.push(Event::Reserved(node));
     }
 
-    pub(crate) fn unreserve(&mut self, node: NodeId) {
-        let Some(Reservation { claim, app, size }) = self.nodes[node].books.reservation.take()
-        else {
-            return;
+    /// Ends the claim's latest reservation on this node, if it has one there.
+    pub(crate) fn unreserve(&mut self, claim: Claim, node: NodeId) {
+        let kept = self.nodes[node].reservations();
+        if let Some(place) = kept.iter().rposition(|kept| kept.claim == claim) {
+            self.strike_reservation(node, place);
+            self.reset_overtaken(claim);
+            self.wake_node(node);
+        }
+    }
+
+    /// The node of the reservation that a grant on this node uses up, if the claim has any.
+    #[inline]
+    pub(super) fn reservation_used(&self, claim: Claim, node: NodeId) -> Option<NodeId> {
+        let nodes = self.reservations.nodes_of(claim);
+        nodes.iter().find(|reserved| **reserved == node).or(nodes.first()).copied()
+    }
+
+    /// Ends each of a node's reservations whose claim can no longer use it, or is past a limit.
+    pub(crate) fn review_reservations_on(&mut self, id: NodeId) {
+        let is_void = |ledger: &Self, kept: &Reservation| {
+            let app = &ledger.apps[&kept.app];
+            let within = match kept.whole_node {
+                true => ledger.check_limits(app, &Resources::ZERO),
+                false => ledger.check_limits_after_releases(app),
+            };
+            let wanted = match kept.claim {
+                Claim::Ask(ask) => ledger.asks[&ask].pending as usize,
+                Claim::Change(_) => 1,
+            };
+            within.is_err()
+                || ledger.reservations.nodes_of(kept.claim).len() > wanted
+                || !ledger.could_use(kept.claim, &ledger.nodes[id])
         };
-        self.post_reserved(app, |total| total.remove(&size));
-        self.reserved.remove(&node);
-        self.patience.entry(claim).and_modify(|p| (p.reserved, p.overtaken) = (None, 0));
-        self.nodes.touch(node);
-        self.wake_node(node);
-    }
-
-    fn post_reserved(&mut self, app: AppId, edit: impl Fn(&mut Resources)) {
-        edit(&mut self.app_books(app).reserved);
-        self.queues.post(self.queue_of(app), &self.nodes.total, |queue| edit(&mut queue.reserved));
-    }
-
-    /// Ends a node's reservation if its claim can no longer use the node, or is past a limit.
-    pub(crate) fn review_reservation(&mut self, id: NodeId) {
-        let node = &self.nodes[id];
-        let stands = |kept: &Reservation| {
-            let within = self.check_limits(&self.apps[&kept.app], &Resources::ZERO).is_ok();
-            within && self.could_use(kept.claim, node)
-        };
-        if !node.books.reservation.as_ref().is_none_or(stands) {
-            self.unreserve(id);
+        while let Some(kept) = self.nodes[id].reservations().iter().rfind(|own| is_void(self, own))
+        {
+            self.unreserve(kept.claim, id);
         }
     }
 
-    /// After a change to the nodes, a limit or a blacklist.
-    pub(crate) fn review_reservations(&mut self) {
-        self.reserved.clone().into_iter().for_each(|node| self.review_reservation(node));
+    #[inline]
+    pub(crate) fn review_reservations_of(&mut self, claim: Claim) {
+        let nodes = SmallVec::<[NodeId; 2]>::from_slice(self.reservations.nodes_of(claim));
+        nodes.into_iter().for_each(|node| self.review_reservations_on(node));
     }
 
-    /// For a claim that has been met, withdrawn or replaced.
-    pub(crate) fn forget_claim(&mut self, claim: Claim) {
-        if let Some(node) = self.patience.remove(&claim).and_then(|patience| patience.reserved) {
-            self.unreserve(node);
+    /// After a change to an app's limit or its blacklist.
+    pub(crate) fn review_reservations_of_app(&mut self, app: AppId) {
+        let queue = self.queue_of(app);
+        let owned = (queue, app, NodeId(0))..=(queue, app, NodeId(u32::MAX));
+        let nodes = Vec::from_iter(self.reservations.by_owner.range(owned).map(|(own, _)| own.2));
+        nodes.into_iter().for_each(|node| self.review_reservations_on(node));
+    }
+
+    /// After a change to a node, or a container there that came from outside. That can affect
+    /// other nodes only by taking a queue past its maximum, or through a placement filter.
+    pub(crate) fn review_reservations_around(&mut self, node: NodeId) {
+        if !self.queues.any_is_overdrawn() && self.filter.is_none() {
+            return self.review_reservations_on(node);
         }
+        let mut nodes = Vec::from_iter(self.reservations.by_owner.keys().map(|owner| owner.2));
+        nodes.sort_unstable();
+        nodes.into_iter().for_each(|node| self.review_reservations_on(node));
     }
 
-    /// For a claim that is granted one container and may want more.
-    pub(crate) fn note_served(&mut self, claim: Claim) {
-        let overruled = self.is_overruled(claim);
-        self.forget_claim(claim);
-        if overruled {
-            self.patience.entry(claim).or_default().overruled = true;
-        }
-    }
-
-    pub(crate) fn is_overruled(&self, claim: Claim) -> bool {
-        self.patience.get(&claim).is_some_and(|patience| patience.overruled)
-    }
-
-    /// Notes that a policy keeps a claim from room, and says whether it is now overruled.
-    ///
-    /// A pass never reaches a claim that has no room, so nothing marks when a cluster fills up.
-    /// Time is therefore counted only between sightings that are close together.
-    pub(crate) fn note_withheld(&mut self, claim: Claim, node: NodeId) -> bool {
-        let (now, limit) = (self.now, self.config.starvation_ms);
-        let sample = (limit / SAMPLES).max(1);
-        let close = match self.config.mode {
-            Mode::Continuous => 2 * sample,
-            Mode::Heartbeat => self.nodes[node].books.report_gap.max(2 * sample),
-        };
-        let patience = self.patience.entry(claim).or_default();
-        let gap = patience.withheld_at.replace(now).map(|last| now - last);
-        patience.withheld_ms += gap.filter(|gap| *gap <= close).unwrap_or(0);
-        patience.overruled = patience.withheld_ms >= limit;
-        if !patience.overruled && patience.recheck_at <= now {
-            patience.recheck_at = now + sample;
-            self.timers.insert((patience.recheck_at, Timer::Pass));
-        }
-        patience.overruled
+    /// Follows a container that was adopted or restated, which may have passed any limit.
+    pub(crate) fn take_as_fact(&mut self, app: AppId, node: NodeId) {
+        self.note_overdrafts(app, node);
+        self.review_reservations_around(node);
+        self.review_reservations_of_app(app);
     }
 }

@@ -16,7 +16,7 @@ impl Ledger {
             let queue = self.apps[&id].spec.queue.clone();
             require!(queue == spec.queue, Refusal::NameTaken { name: spec.name, queue });
             self.app_mut(id).spec.limit = spec.limit;
-            self.review_reservations();
+            self.review_reservations_of_app(id);
             self.agenda.changed = true;
             self.hear_app(id);
             return Ok(id);
@@ -91,7 +91,7 @@ impl Ledger {
         app.finished = true;
         app.notices.clear();
         let (name, check_at) = (app.spec.name.clone(), app.books.check_at.take());
-        check_at.map(|at| self.timers.remove(&(at, Timer::App(id))));
+        check_at.into_iter().for_each(|at| self.timers.cancel(at, Timer::App(id)));
         self.app_ids.remove(&name);
         self.observe(|_| Observation::AppEnded { app: id });
         self.remove_app_if_spent(id);
@@ -160,7 +160,7 @@ impl Ledger {
             self.app_mut(id).acknowledge(seen);
         }
         self.hear_app(id);
-        while let Some(&container) = self.apps[&id].books.uncollected.first()
+        while let Some(container) = self.apps[&id].first_uncollected()
             && self.apps[&id].notices.len() < most
         {
             let notice = self.hand_over(container);
@@ -188,17 +188,31 @@ impl Ledger {
     fn set_blacklist(&mut self, id: AppId, places: Vec<Name>) -> Result<(), Refusal> {
         limits::check_count("places in a blacklist", places.len(), limits::PLACES)?;
         places.iter().try_for_each(|place| limits::check_name("a host or rack", place))?;
-        self.app_mut(id).blacklist = places.into_iter().collect();
+        let app = self.app_mut(id);
+        app.blacklist = places.into_iter().collect();
+        app.books.blacklist_revision += 1;
         self.journal.iter_mut().for_each(|journal| _ = journal.blacklists.insert(id));
-        self.review_reservations();
+        self.review_reservations_of_app(id);
         self.agenda.changed = true;
         Ok(())
     }
 
+    /// In a first-in-first-out queue, apps of a higher priority then go first.
+    pub fn prioritise(&mut self, id: AppId, priority: i32) {
+        let Some(app) = self.apps.get(&id) else { return };
+        if self.queues[app.books.queue].app_order == AppOrder::Fifo {
+            self.backlog.rerank(app, i32::MAX.abs_diff(priority).into());
+        }
+    }
+
+    /// Follows a change of the cluster's size, which changes every app's share.
     pub(crate) fn rerank_fair_apps(&mut self) {
-        let is_fair = |app: &&App| self.queues[app.books.queue].app_order == AppOrder::Fair;
-        let fair: Vec<_> = self.apps().filter(is_fair).map(|app| app.id).collect();
-        fair.into_iter().for_each(|app| self.rerank(app));
+        if self.queues.any_is_fair() {
+            let charged = self.apps().filter(|app| !app.account().charge.is_zero());
+            Vec::from_iter(charged.map(|app| app.id))
+                .into_iter()
+                .for_each(|app| self.rerank_if_fair(app));
+        }
     }
 
     fn running_app(&self, id: AppId) -> Result<&App, Refusal> {

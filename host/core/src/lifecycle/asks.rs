@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::ledger::{Ask, Node, Wait};
 use crate::refusal::require;
 use crate::{
-    AppId, AskId, AskKey, AskSpec, Asked, ContainerId, Demand, Execution, Exit, Ledger, Locality,
-    Name, NodeId, Notice, Observation, Refusal, Reuse, limits,
+    AppId, AskId, AskKey, AskSpec, Asked, Demand, Execution, Exit, Ledger, Locality, Name, NodeId,
+    Observation, Refusal, Reuse, limits,
 };
 
 impl Ledger {
@@ -31,8 +31,8 @@ impl Ledger {
         self.add_racks_of_hosts(&mut demand, None);
         self.net_off_unseen(app, seen, key, &mut demand);
         let id = known.unwrap_or_else(|| self.open_ask(app, key, spec.clone()));
-        let alike = self.asks[&id].spec == spec;
-        for old in self.uncollected(id) {
+        let alike = known.is_none() || self.asks[&id].spec == spec;
+        for old in self.asks[&id].books.undelivered().clone() {
             match level_in(&demand, &self.nodes[self.containers[&old].node]) {
                 level if alike && level <= spec.widest => {
                     // An edit is stored even if it changes nothing, and there can be very many.
@@ -44,11 +44,13 @@ impl Ledger {
             }
         }
         let respecified = (!alike).then(|| (self.shapes.intern(&spec), spec));
+        known.into_iter().for_each(|id| self.stop_awaiting_hosts(id));
         self.set_demand(id, demand, |ask| {
             ask.hosts.clear();
             ask.books.hosts.clear();
             ask.racks.clear();
             ask.listed_racks = listed_racks;
+            ask.books.widenings += u64::from(respecified.is_some());
             if let Some((shape, spec)) = respecified {
                 (ask.books.shape, ask.spec) = (Some(shape), spec);
             }
@@ -84,7 +86,7 @@ impl Ledger {
     pub(crate) fn open_ask(&mut self, app: AppId, key: AskKey, spec: AskSpec) -> AskId {
         self.counters.asks += 1;
         let id = AskId(self.counters.asks);
-        self.insert_ask(Ask {
+        self.insert_ask(Box::new(Ask {
             id,
             app,
             key,
@@ -100,7 +102,7 @@ impl Ledger {
             declines: 0,
             avoided: FxHashMap::default(),
             books: Default::default(),
-        });
+        }));
         id
     }
 
@@ -134,6 +136,9 @@ impl Ledger {
 
     /// A rack that the demand lists, or that `kept` has a count for, keeps that count.
     fn add_racks_of_hosts(&self, demand: &mut Demand, kept: Option<&Ask>) {
+        if demand.hosts.is_empty() {
+            return;
+        }
         let mut racks = BTreeMap::<Name, u32>::new();
         for (host, count) in &demand.hosts {
             if let Some(node) = self.nodes.find(host) {
@@ -149,58 +154,63 @@ impl Ledger {
     /// A host has joined, changed racks or been forgotten. Asks that name it follow, so that they
     /// want the same racks in whatever order their hosts turn up.
     pub(crate) fn move_host(&mut self, id: NodeId, from: Option<&Name>, to: Option<&Name>) {
-        let host = &self.nodes[id].name;
-        let naming = self.asks().filter_map(|ask| Some((ask.id, *ask.hosts.get(host)?)));
-        for (ask, count) in naming.collect::<Vec<_>>() {
-            let ask = self.ask_mut(ask);
-            if let Some(rack) = from {
-                ask.recount_rack(rack, |total| total.saturating_sub(count));
-                ask.books.hosts.remove(&id);
-            }
-            if let Some(rack) = to {
-                ask.recount_rack(rack, |total| total.saturating_add(count));
-                ask.books.hosts.insert(id);
-                ask.books.widenings += 1;
+        let host = self.nodes[id].name.clone();
+        let naming = if from.is_some() { self.asks_naming(id) } else { self.asks_awaiting(&host) };
+        for ask in naming {
+            let Some(&count) = self.asks[&ask].hosts.get(&host) else { continue };
+            self.edit_ask(ask, |ask| {
+                if let Some(rack) = from {
+                    ask.recount_rack(rack, |total| total.saturating_sub(count));
+                    ask.books.hosts.remove(&id);
+                }
+                if let Some(rack) = to {
+                    ask.recount_rack(rack, |total| total.saturating_add(count));
+                    ask.books.hosts.insert(id);
+                    ask.books.widenings += 1;
+                }
+            });
+            match to {
+                Some(_) => self.note_hosts(ask, [id]),
+                None => self.await_hosts(ask, [host.clone()]),
             }
         }
     }
 
     /// Takes off the grants that were handed over after the app made its count.
-    fn net_off_unseen(&self, app: AppId, seen: u64, key: AskKey, demand: &mut Demand) {
-        let app = &self.apps[&app];
-        for notice in app.notices.iter().skip(seen.saturating_sub(app.seen) as usize) {
-            let node = match notice {
-                Notice::Granted(ask, _, permit) if *ask == key => &permit.node,
-                Notice::Recovered(ask, _, node) if *ask == key => node,
-                _ => continue,
-            };
-            demand.count = demand.count.saturating_sub(1);
-            self.nodes.find(node).into_iter().for_each(|node| net_off_place(demand, node));
+    fn net_off_unseen(&mut self, app: AppId, seen: u64, key: AskKey, demand: &mut Demand) {
+        let app = self.apps.get_mut(&app).expect("the caller has found the app");
+        app.index_grants(seen);
+        let (count, nodes) = app.grants_after(seen, key);
+        demand.count = demand.count.saturating_sub(count as u32);
+        if demand.names_places() {
+            nodes
+                .filter_map(|node| self.nodes.find(node))
+                .for_each(|node| net_off_place(demand, node));
         }
-    }
-
-    /// Oldest first.
-    fn uncollected(&self, id: AskId) -> Vec<ContainerId> {
-        let ask = &self.asks[&id];
-        let of_app = self.apps[&ask.app].books.uncollected.iter().map(|id| &self.containers[id]);
-        let of_ask = of_app.filter(|own| own.ask == id && own.is_undelivered());
-        of_ask.take(ask.books.undelivered as usize).map(|container| container.id).collect()
     }
 
     /// `demand` is net of what the app has been handed, but not of what it has yet to collect.
     fn set_demand(&mut self, id: AskId, mut demand: Demand, prepare: impl FnOnce(&mut Ask)) {
-        let uncollected = self.uncollected(id);
-        for container in &uncollected {
-            net_off_place(&mut demand, &self.nodes[self.containers[container].node]);
+        let uncollected = self.asks[&id].books.undelivered();
+        if demand.names_places() {
+            let nodes = uncollected.iter().map(|id| &self.nodes[self.containers[id].node]);
+            nodes.for_each(|node| net_off_place(&mut demand, node));
         }
-        let Ask { app, owed: owed_before, ref books, .. } = *self.asks[&id];
-        let (now, granted) = (self.now, books.undelivered);
+        let surplus = uncollected.len().saturating_sub(demand.count as usize);
+        let surplus = Vec::from_iter(uncollected.iter().rev().take(surplus).copied());
+        let Ask { app, owed: owed_before, .. } = *self.asks[&id];
+        let (now, granted) = (self.now, uncollected.len() as u32);
         let pending = demand.count.saturating_sub(granted);
         let more = if pending > 0 { (pending + granted).saturating_sub(owed_before) } else { 0 };
         let listed = (more > 0 && self.observations.is_some()).then(|| demand.clone());
-        let nodes =
-            demand.hosts.iter().map(|(host, count)| Some((self.nodes.id_of(host)?, *count)));
-        let nodes: Vec<_> = nodes.flatten().collect();
+        let (mut nodes, mut unknown) = (Vec::new(), Vec::new());
+        for (host, count) in &demand.hosts {
+            match self.nodes.id_of(host) {
+                Some(node) => nodes.push((node, *count)),
+                None => unknown.extend((*count > 0).then(|| host.clone())),
+            }
+        }
+        self.note_hosts(id, nodes.iter().map(|(node, _)| *node));
         self.edit_ask(id, |ask| {
             prepare(ask);
             for (node, count) in nodes {
@@ -229,10 +239,10 @@ impl Ledger {
                 }
             }
         });
-        for surplus in uncollected.iter().rev().take(granted.saturating_sub(demand.count) as usize)
-        {
-            self.withdraw(*surplus);
+        if self.asks.contains_key(&id) {
+            self.await_hosts(id, unknown);
         }
+        surplus.into_iter().for_each(|container| self.withdraw(container));
         if let Some(listed) = listed {
             self.observe(|ledger| {
                 Observation::Asked(Box::new(Asked {
@@ -246,11 +256,17 @@ impl Ledger {
         }
         if pending > 0 {
             self.shapes.record(self.asks[&id].shape(), more.into());
-            self.agenda.finished.extend(&self.apps[&app].books.idle);
+            self.offer_idle_room_again(app);
             // A mere correction of places may free the ask to go, but is no new offer.
             self.agenda.changed |= more > 0;
             self.agenda.woken = true;
         }
+    }
+}
+
+impl Demand {
+    fn names_places(&self) -> bool {
+        !self.hosts.is_empty() || !self.racks.is_empty()
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-use crate::ledger::{Container, ContainerState, Node};
+use crate::ledger::{Container, ContainerState, Node, Wish};
 use crate::refusal::require;
 use crate::{
     AppSpec, AskSpec, ContainerId, Custody, Device, Devices, Execution, Exit, Ledger, Name, NodeId,
@@ -61,7 +61,7 @@ impl Ledger {
         let id = earlier.unwrap_or(ContainerId(self.counters.containers + 1));
         let status = Status { version: Version(0), size, execution };
         self.check_stranger(id, &status, &origin)?;
-        let load = host.books.charge.saturating_add(&host.books.load.opportunistic);
+        let load = host.account().charge.saturating_add(&host.load().opportunistic);
         self.check_amounts(&load.saturating_add(&status.size))?;
 
         let node = host.id;
@@ -75,7 +75,43 @@ impl Ledger {
         Ok(id)
     }
 
-    pub(crate) fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
+    /// Takes what a container now is as a fact, which answers any change proposed for it. `wish`
+    /// is the guaranteed size that its app wants for it: an increase or a promotion.
+    pub fn restate(
+        &mut self,
+        id: ContainerId,
+        size: Resources,
+        execution: Execution,
+        wish: Option<Resources>,
+    ) -> Result<(), Refusal> {
+        let container = self.in_custody(id)?;
+        require!(
+            container.state != ContainerState::Proposed,
+            Refusal::UnknownContainer { container: id }
+        );
+        for size in wish.iter().chain([&size]) {
+            self.check_size(size, WHOLE_DEVICE)?;
+            require!(self.same_devices(size, &container.status.size), Refusal::DevicesFixed);
+        }
+        let wish =
+            wish.filter(|_| container.state == ContainerState::Running).map(|wanted| {
+                match (execution, &container.wish) {
+                    (Execution::Guaranteed, _) => Wish::Increase(wanted),
+                    (_, Some(Wish::Promote(since))) => Wish::Promote(*since),
+                    _ => Wish::Promote(self.now),
+                }
+            });
+        let (app, node) = (container.app, container.node);
+        self.edit_container(id, |container| {
+            container.status = Status { version: container.version, size, execution };
+            (container.execution, container.wish) = (execution, wish);
+            (container.hold, container.update) = (None, None);
+        });
+        self.take_as_fact(app, node);
+        Ok(())
+    }
+
+    fn in_custody(&self, id: ContainerId) -> Result<&Container, Refusal> {
         require!(self.config.custody == Custody::Cluster, Refusal::WrongCustody);
         let container = self.container(id).filter(|container| !container.is_idle());
         container.ok_or(Refusal::UnknownContainer { container: id })
@@ -179,15 +215,8 @@ impl Ledger {
             ..Container::new(id, &self.asks[&ask], node, self.now)
         };
         adjust(&mut container);
-        self.insert_container(container);
-        self.note_overdrafts(node);
-    }
-
-    /// A fact may take a node or a queue past its limit, which no grant may.
-    pub(crate) fn note_overdrafts(&mut self, node: NodeId) {
-        self.nodes[node].books.overdrawn = self.nodes[node].is_past_capacity();
-        self.queues.note_overdrafts(&self.nodes.total);
-        self.review_reservations();
+        self.insert_container(Box::new(container));
+        self.take_as_fact(app, node);
     }
 
     fn emptiest_devices(&self, node: &Node, size: &Resources) -> Devices {

@@ -112,7 +112,7 @@ impl Ledger {
     fn is_reusable(&self, container: &Container, exit: Exit) -> bool {
         let app = &self.apps[&container.app];
         let wanted = container.successor.is_some()
-            || !app.books.reusers.is_empty()
+            || app.reusers().next().is_some()
             || self.asks[&container.ask].spec.reuse == Reuse::Allowed;
         wanted
             && !app.finished
@@ -150,9 +150,17 @@ impl Ledger {
     pub(crate) fn restore_ask(&mut self, id: ContainerId) {
         let Container { app, ask, node, locality, wait_before, .. } = *self.containers[&id];
         let site = self.nodes[node].site();
+        self.note_hosts(ask, [node]);
         self.edit_ask(ask, |ask| ask.restore(site, locality, wait_before));
-        self.agenda.finished.extend(&self.apps[&app].books.idle);
+        self.offer_idle_room_again(app);
         self.agenda.changed = true;
+    }
+
+    /// The app wants something new, so the reuse hook is asked again about its idle room.
+    pub(crate) fn offer_idle_room_again(&mut self, app: AppId) {
+        if !self.apps[&app].idle().is_empty() {
+            self.agenda.asked_again.insert(app);
+        }
     }
 
     /// Keeps a container's node from its ask for a while.
@@ -160,9 +168,12 @@ impl Ledger {
         let Container { ask, node, .. } = *self.containers[&id];
         let (now, until) = (self.now, self.now.saturating_add(self.config.backoff_ms));
         self.edit_ask(ask, |ask| {
-            ask.avoided.retain(|_, until| *until > now);
+            // Only now and then, so that many declines in a row do not each read all the others.
+            if ask.avoided.len() < 32 || ask.avoided.len().is_power_of_two() {
+                ask.avoided.retain(|_, until| *until > now);
+            }
             ask.avoided.insert(node, until);
         });
-        self.timers.insert((until, Timer::Pass));
+        self.timers.set(until, Timer::Pass);
     }
 }

@@ -1,32 +1,22 @@
-//! Committing the scheduler's decisions, and handing them to apps.
+//! What a checked plan does to the books, and handing its grants to apps.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::ledger::{Claim, Container, ContainerState, Hold, Wait, Wish};
+use crate::ledger::{Claim, Container, ContainerState, Hold, Placement, Wait, Wish};
 use crate::{
-    AskId, ContainerId, Custody, Devices, Event, Execution, Ledger, Locality, NodeId, Notice,
-    Observation, Origin, Permit, Purpose,
+    ContainerId, Custody, Event, Execution, Ledger, Locality, Notice, Observation, Origin, Permit,
+    Purpose,
 };
 
-/// Where an ask's next container goes.
-pub(crate) struct Placement {
-    pub node: NodeId,
-    pub devices: Devices,
-    /// Whether the locality wait starts afresh even if this is less local than was wanted.
-    pub resets_wait: bool,
-    /// 1, unless it inherits room.
-    pub generation: u32,
-}
-
 impl Ledger {
-    pub(crate) fn grant(&mut self, id: AskId, placement: Placement) {
-        let Placement { node, devices, resets_wait, generation } = placement;
-        self.note_served(Claim::Ask(id));
+    pub(crate) fn grant(&mut self, placement: &Placement) {
+        let Placement { ask: id, node, ref devices, resets_wait, generation } = *placement;
+        self.note_served(Claim::Ask(id), node);
         self.counters.containers += 1;
         self.counters.grants += 1;
         let (now, ask, host) = (self.now, &self.asks[&id], &self.nodes[node]);
         let (app, key, locality) = (ask.app, ask.key, ask.locality(host));
-        let site = host.site();
+        let site = (locality != Locality::Any).then(|| host.site());
         let wanted_host = ask.wanted() == Locality::Node;
         let (state, deadline) = match self.config.custody {
             Custody::Host => {
@@ -35,21 +25,16 @@ impl Ledger {
             Custody::Cluster => (ContainerState::Proposed, None),
         };
         let container = ContainerId(self.counters.containers);
-        let fresh = Container::new(container, ask, node, now);
-        self.insert_container(Container {
-            state,
-            deadline,
-            locality,
-            devices,
-            generation,
-            revision: self.revision,
-            ..fresh
-        });
+        let mut fresh = Box::new(Container::new(container, ask, node, now));
+        (fresh.state, fresh.deadline, fresh.locality) = (state, deadline, locality);
+        (fresh.devices, fresh.generation, fresh.revision) =
+            (devices.clone(), generation, self.revision);
+        self.insert_container(fresh);
         self.edit_ask(id, |ask| {
             if resets_wait || locality <= ask.wanted() {
                 ask.wait = Wait { since: now, offers: 0 };
             }
-            ask.consume(&site);
+            ask.consume(site.as_ref());
             ask.last_granted = Some(locality);
             ask.books.deferred = None;
         });

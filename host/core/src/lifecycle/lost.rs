@@ -33,7 +33,7 @@ impl Ledger {
     }
 
     pub(crate) fn remember_lost_node(&mut self, id: NodeId, was_empty: bool) {
-        let crowded = self.nodes.known() - self.nodes.live as usize > LOST_NODES_KEPT;
+        let crowded = self.nodes.known() - self.nodes.live() as usize > LOST_NODES_KEPT;
         let memory =
             self.usual_memory(id).map(|usual| if was_empty && crowded { 0 } else { usual });
         self.plan_to_forget(id, memory);
@@ -41,11 +41,11 @@ impl Ledger {
 
     /// Replaces any earlier plan. A live node is never forgotten.
     pub(crate) fn plan_to_forget(&mut self, id: NodeId, after: Option<Millis>) {
-        let node = &mut self.nodes[id];
-        let due = after.filter(|_| !node.live).map(|after| self.now.saturating_add(after));
-        let earlier = std::mem::replace(&mut node.forget_at, due);
-        earlier.map(|at| self.timers.remove(&(at, Timer::Forget(id))));
-        self.timers.extend(due.map(|at| (at, Timer::Forget(id))));
+        let due =
+            after.filter(|_| !self.nodes[id].live).map(|after| self.now.saturating_add(after));
+        let earlier = self.nodes.set_forget_at(id, due);
+        earlier.into_iter().for_each(|at| self.timers.cancel(at, Timer::Forget(id)));
+        due.into_iter().for_each(|at| self.timers.set(at, Timer::Forget(id)));
         self.mark(Key::Node(id));
     }
 
@@ -53,6 +53,7 @@ impl Ledger {
         let rack = self.nodes[id].spec.rack.clone();
         self.move_host(id, Some(&rack), None);
         self.nodes.forget(id);
+        self.locate_in_domains(id);
         self.mark(Key::Node(id));
     }
 }

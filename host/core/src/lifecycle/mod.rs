@@ -5,15 +5,15 @@
 mod apps;
 mod asks;
 mod changes;
+mod clock;
+mod cluster_nodes;
 mod custody;
 mod endings;
 mod grants;
 mod lost;
-mod mirror;
 mod nodes;
 mod reports;
+mod resync;
 mod sizes;
-mod timers;
 
 pub use custody::Adoption;
-pub(crate) use grants::Placement;

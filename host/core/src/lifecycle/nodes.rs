@@ -56,8 +56,9 @@ impl Ledger {
         };
         if known.is_none() {
             self.agenda.node_id_reused |= id.index() < self.nodes().len();
-            self.nodes.add(joined(false), self.config.seed);
-            self.node_changed(id);
+            let capacity = self.capacity().clone();
+            self.nodes.add(joined(false));
+            self.node_changed(id, &capacity);
             self.move_host(id, None, Some(&spec.rack));
         } else {
             self.lose_node(id);
@@ -79,8 +80,8 @@ impl Ledger {
             name: ledger.nodes[id].name.clone(),
             live: false,
         });
-        let was_empty = self.nodes[id].books.containers.is_empty();
-        for container in self.nodes[id].books.containers.clone() {
+        let was_empty = self.nodes[id].containers().is_empty();
+        for container in self.nodes[id].containers().to_vec() {
             self.complete(container, Exit::Lost);
         }
         self.redescribe(id, |node| (node.live, node.books.usage) = (false, None));
@@ -90,33 +91,36 @@ impl Ledger {
     }
 
     pub(crate) fn redescribe(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
-        let before = self.nodes[id].spec.rack.clone();
+        let (before, capacity) = (self.nodes[id].spec.rack.clone(), self.capacity().clone());
         self.nodes.redescribe(id, edit);
         let after = self.nodes[id].spec.rack.clone();
         if before != after {
             self.move_host(id, Some(&before), Some(&after));
         }
-        self.node_changed(id);
+        self.node_changed(id, &capacity);
     }
 
-    fn node_changed(&mut self, id: NodeId) {
+    /// `capacity` is what the cluster had before the change.
+    fn node_changed(&mut self, id: NodeId, capacity: &Resources) {
         self.mark(Key::Node(id));
-        self.queues.note_overdrafts(&self.nodes.total);
-        self.review_reservations();
-        self.agenda.reranked = true;
+        self.locate_in_domains(id);
+        if capacity != self.capacity() {
+            self.queues.resize_cluster(capacity, self.nodes.total());
+            self.agenda.reranked = true;
+        }
+        self.review_reservations_around(id);
         self.wake_node(id);
     }
 
     pub(crate) fn set_usage(&mut self, id: NodeId, usage: &Resources) {
-        let node = &mut self.nodes[id];
+        let node = &self.nodes[id];
         let stepped = node.spec.capacity.amounts().iter().enumerate().map(|(i, &capacity)| {
             let steps = (usage.get(i).min(capacity) * USAGE_STEPS + capacity / 2) / capacity.max(1);
             capacity * steps / USAGE_STEPS
         });
         let stepped = Some(stepped.collect());
         if node.books.usage != stepped {
-            node.books.usage = stepped;
-            self.nodes.touch(id);
+            self.nodes.set_usage(id, stepped);
             self.agenda.woken = true;
         }
     }

@@ -37,7 +37,7 @@ impl Ledger {
         self.hear_node(id);
         report.usage.iter().for_each(|usage| self.set_usage(id, usage));
         self.offer_node(id);
-        let ordered = self.nodes[id].books.ordered.iter();
+        let ordered = self.nodes[id].ordered().iter();
         orders.extend(ordered.filter_map(|container| self.containers[container].order()));
         Ok(Reply { epoch, incarnation, sequence, orders })
     }
@@ -45,7 +45,7 @@ impl Ledger {
     /// The incarnation for which a report with no news would be answered with no orders, if any.
     pub fn quiet_incarnation(&self, node: NodeId) -> Option<u64> {
         let node = &self.nodes[node];
-        (node.live && node.books.ordered.is_empty()).then_some(node.incarnation)
+        (node.live && node.ordered().is_empty()).then_some(node.incarnation)
     }
 
     fn register(&mut self, report: &Report) -> Result<NodeId, Refusal> {
@@ -66,7 +66,7 @@ impl Ledger {
     }
 
     fn offer_node(&mut self, id: NodeId) {
-        let waiting = &mut self.nodes[id].books.offers_waiting;
+        let waiting = &mut self.nodes.contact_mut(id).offers_waiting;
         if self.config.mode == Mode::Heartbeat && *waiting < OFFERS_WAITING {
             *waiting += 1;
             self.agenda.reported.push_back(id);
@@ -81,7 +81,7 @@ impl Ledger {
         if let Some(spec) = &report.spec
             && report.sequence > self.nodes[id].spec_sequence
         {
-            self.nodes[id].spec_sequence = report.sequence;
+            self.nodes.set_spec_sequence(id, report.sequence);
             self.mark(Key::Node(id));
             if *spec != self.nodes[id].spec {
                 self.redescribe(id, |node| node.spec = spec.clone());
@@ -108,7 +108,7 @@ impl Ledger {
     /// A container that an earlier report listed, and a complete one does not, is gone.
     fn complete_the_absent(&mut self, id: NodeId, report: &Report) {
         let listed: FxHashSet<_> = report.rows.iter().map(|row| row.container).collect();
-        for container in self.nodes[id].books.containers.clone() {
+        for container in self.nodes[id].containers().to_vec() {
             let earlier = self.on_node(id, container).and_then(|known| known.listed_in);
             if earlier.is_some_and(|at| at < report.sequence) && !listed.contains(&container) {
                 self.complete(container, Exit::Lost);

@@ -12,7 +12,9 @@ fn invalid(message: String) -> Fault {
 pub fn scores(scores: &[f64], rows: usize) -> Result<(), Fault> {
     let count = scores.len();
     require!(count == rows, invalid(format!("it returned {count} numbers for {rows} rows")));
-    match scores.iter().position(|score| score.is_nan()) {
+    // Without an early exit, this first look compiles to vector instructions.
+    let has_nan = scores.iter().fold(false, |any, score| any | score.is_nan());
+    match scores.iter().take_while(|_| has_nan).position(|score| score.is_nan()) {
         Some(row) => Err(invalid(format!("it returned NaN for row {row}"))),
         None => Ok(()),
     }

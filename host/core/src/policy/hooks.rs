@@ -1,10 +1,9 @@
 //! The arguments and answers of the hooks.
 #![expect(missing_docs, reason = "wit/hooks.wit documents each field")]
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
+use super::Hook;
 use crate::{AskId, ContainerId, Locality, Millis, NodeId, Resources};
 
 /// The most rows in one [`NodeTable`].
@@ -13,26 +12,6 @@ pub const MAX_ROWS: usize = 4096;
 pub const MAX_SUCCESSORS: usize = 64;
 /// The most candidates offered to the promotion hook.
 pub const MAX_CANDIDATES: usize = 1024;
-
-/// A question that a policy can answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Hook {
-    Placement,
-    LocalityDelay,
-    Reuse,
-    Promotion,
-}
-
-impl Hook {
-    pub const ALL: [Self; 4] = [Self::Placement, Self::LocalityDelay, Self::Reuse, Self::Promotion];
-}
-
-impl fmt::Display for Hook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 /// What a placement score depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //! every field.
 
 pub(crate) mod check;
+mod exports;
 mod facts;
 mod fault;
 mod hooks;
@@ -10,6 +11,7 @@ mod replay;
 
 use std::sync::Arc;
 
+pub use exports::{Export, Hook};
 pub use facts::{Facts, Load};
 pub use fault::{Fault, FaultKind, FaultRecord, Question};
 pub use hooks::*;

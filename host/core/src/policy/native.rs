@@ -37,6 +37,16 @@ impl Policy for Native {
 /// Prefers the node with the largest share left free or, for opportunistic work, the least load.
 pub fn score(facts: &dyn Facts, shape: &Shape, nodes: &NodeTable, scores: &mut Vec<f64>) {
     let width = facts.width();
+    if shape.execution == Execution::Guaranteed && shape.class == ClassId(0) {
+        let scored = match width {
+            2 => score_rows::<2>(shape, nodes, scores),
+            3 => score_rows::<3>(shape, nodes, scores),
+            _ => false,
+        };
+        if scored {
+            return;
+        }
+    }
     let need: Vec<u64> = shape.resources.padded(width).collect();
     let rows = nodes.capacity.chunks_exact(width).zip(nodes.free.chunks_exact(width));
     scores.extend(nodes.ids.iter().zip(rows).map(|(&id, (capacity, free))| {
@@ -57,6 +67,31 @@ pub fn score(facts: &dyn Facts, shape: &Shape, nodes: &NodeTable, scores: &mut V
         }
         (fit + f64::from(facts.class_preference(shape.class, node).unwrap_or(0))) / 2.0
     }));
+}
+
+/// The same scores for a plain shape, in a loop that compiles to vector instructions. It says
+/// whether it could, which it cannot if an amount is too large to be a float exactly.
+fn score_rows<const WIDTH: usize>(shape: &Shape, nodes: &NodeTable, scores: &mut Vec<f64>) -> bool {
+    /// Below this, an integer's bits can be laid into a float's.
+    const EXACT: f64 = (1u64 << 52) as f64;
+    if nodes.capacity.iter().fold(0, |all, amount| all | amount) >= EXACT as u64 {
+        return false;
+    }
+    let float = |amount: u64| f64::from_bits(amount | EXACT.to_bits()) - EXACT;
+    let need: [f64; WIDTH] = std::array::from_fn(|i| shape.resources.get(i) as f64);
+    let (capacities, frees) =
+        (nodes.capacity.as_chunks::<WIDTH>().0, nodes.free.as_chunks::<WIDTH>().0);
+    scores.extend(capacities.iter().zip(frees).map(|(capacity, free)| {
+        let (mut sum, mut counted) = (0.0, 0.0);
+        for i in 0..WIDTH {
+            let (capacity, left) = (float(capacity[i]), float(free[i]) - need[i]);
+            let counts = (capacity > 0.0) & ((i <= MEMORY) | (need[i] > 0.0));
+            sum += if counts & (left > 0.0) { left / capacity } else { 0.0 };
+            counted += if counts { 1.0 } else { 0.0 };
+        }
+        100.0 * (sum / if counted > 1.0 { counted } else { 1.0 })
+    }));
+    true
 }
 
 /// The mean of `amount / capacity` over CPU, memory and whatever else is needed.

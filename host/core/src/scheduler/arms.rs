@@ -59,7 +59,7 @@ impl Scheduler {
     fn enter(&mut self, arm: Arm) {
         let ledger = self.ledger_mut();
         ledger.arm = arm;
-        ledger.timers.insert((ledger.now, Timer::Pass));
+        ledger.timers.set(ledger.now, Timer::Pass);
         self.reconsider();
     }
 }

@@ -15,7 +15,7 @@ impl Scheduler {
         offered: Locality,
         fresh: bool,
     ) -> Result<bool, Outcome> {
-        let (now, cluster_nodes) = (self.ledger.now, self.ledger.nodes.live);
+        let (now, cluster_nodes) = (self.ledger.now, self.ledger.nodes.live());
         let ask = self.ledger_mut().ask_mut(id);
         ask.wait.offers = ask.wait.offers.saturating_add(fresh.into()).max(1);
         let deferred =
@@ -42,7 +42,7 @@ impl Scheduler {
                 // By then it is overruled, and a timer further off would never be taken down.
                 let until = now.saturating_add(wait.min(ledger.config.starvation_ms).max(1));
                 ledger.ask_mut(id).books.deferred = Some((offered, until));
-                ledger.timers.insert((until, Timer::Pass));
+                ledger.timers.set(until, Timer::Pass);
                 Outcome::Passed
             }
             Some(skip @ (DelayVerdict::Skip | DelayVerdict::SkipApp)) => {

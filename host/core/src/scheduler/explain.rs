@@ -5,28 +5,12 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::scores::{Buffers, Scorer};
+use super::scorer::{Batch, Scorer};
+use super::tree::Rank;
 use super::{Policies, Scheduler};
-use crate::ledger::{Ask, Claim, Limit, Node};
-use crate::policy::{Fault, Hook};
-use crate::{AppId, Arm, AskId, Execution, Ledger, Locality, NodeId, Reuse};
-
-/// The first rule that keeps an ask off a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "docs/operating.md explains each")]
-pub enum Rule {
-    Lost,
-    Cordoned,
-    TooSmall,
-    LabelsOrTaints,
-    Blacklisted,
-    Locality,
-    OtherWork,
-    Declined,
-    Reserved,
-    NoRoom,
-}
+use crate::ledger::{Claim, Limit, Rule};
+use crate::policy::{Fault, Hook, MAX_ROWS, NodeTable};
+use crate::{AppId, Arm, AskId, Execution, Locality, NodeId, Reuse};
 
 /// What stands between an ask and its next container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -40,12 +24,6 @@ pub enum PendingReason {
     RefusedByPolicy,
     LocalityDelay,
     NextHeartbeat,
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl fmt::Display for PendingReason {
@@ -76,30 +54,6 @@ impl Explainer {
     }
 }
 
-impl Ledger {
-    /// Why an ask cannot have a node now, if it cannot.
-    pub fn rule_against(&self, ask: &Ask, node: &Node) -> Option<Rule> {
-        let (app, claim) = (&self.apps[&ask.app], Claim::Ask(ask.id));
-        let kept = node.books.reservation.as_ref().is_some_and(|kept| kept.claim != claim);
-        let rules = [
-            (Rule::Lost, !node.live),
-            (Rule::Cordoned, node.cordoned),
-            (Rule::TooSmall, !ask.spec.size.fits_in(&node.spec.capacity)),
-            (Rule::LabelsOrTaints, !ask.spec.class.allows(&node.spec)),
-            (Rule::Blacklisted, app.bars(node)),
-            (Rule::Locality, ask.locality(node) > ask.spec.widest),
-            (
-                Rule::OtherWork,
-                self.filter.as_ref().is_some_and(|filter| !filter.admits(self, ask.key, node)),
-            ),
-            (Rule::Declined, !self.accepts(ask, app, node)),
-            (Rule::Reserved, kept && ask.spec.execution == Execution::Guaranteed),
-            (Rule::NoRoom, !self.has_room(node, ask.shape(), Some(claim))),
-        ];
-        rules.into_iter().find(|(_, applies)| *applies).map(|(rule, _)| rule)
-    }
-}
-
 impl Scheduler {
     /// For the asks of this app.
     pub fn explainer(&self, app: AppId) -> Explainer {
@@ -111,17 +65,24 @@ impl Scheduler {
         let (ledger, ask) = (&self.ledger, self.ledger.asks.get(&id)?);
         let (mut ruled_out, mut nodes, mut usable) = (BTreeMap::new(), Vec::new(), Vec::new());
         for node in ledger.known_nodes() {
-            match ledger.rule_against(ask, node) {
+            match ledger.fit(ask, node).rule() {
                 Some(rule) => *ruled_out.entry(rule).or_default() += 1,
-                None => nodes.push(node),
+                None => nodes.push(node.id),
             }
         }
         let policies = explainer.fault().is_none().then_some(&mut explainer.0);
-        let buffers = &mut Buffers::default();
-        let mut scorer =
-            Scorer { ledger, arm: Arm::Control, ask: id, shape: ask.shape(), policies, buffers };
-        while scorer.score(nodes.iter().copied(), |rank| usable.push(rank)).is_err() {
-            (scorer.policies, usable) = (None, Vec::new());
+        let (batch, shape) = (&mut Batch::default(), ask.shape());
+        let mut scorer = Scorer { ledger, arm: Arm::Control, ask: id, shape, policies, batch };
+        let mut score_all = |scorer: &mut Scorer<'_>| {
+            usable.clear();
+            nodes.chunks(MAX_ROWS).try_for_each(|nodes| {
+                scorer.batch.table = NodeTable::of(ledger, nodes.iter().copied());
+                let rank = |(node, score)| Rank::new(score, node, &ledger.nodes.columns().tiebreak);
+                scorer.score_table().map(|_| usable.extend(scorer.batch.rows().map(rank)))
+            })
+        };
+        while score_all(&mut scorer).is_err() {
+            scorer.policies = None;
         }
         let level = |node| ask.locality(&ledger.nodes[node]);
         usable.sort_by_cached_key(|rank| {
@@ -132,7 +93,7 @@ impl Scheduler {
         let limit = ledger.check_claim(Claim::Ask(id), &ledger.apps[&ask.app], &ask.spec.size);
         let cause = match (limit.err().filter(|_| guaranteed), usable.first()) {
             _ if ask.spec.reuse == Reuse::Only => PendingReason::OnlyReuse,
-            (Some(Limit::Queue), _) => PendingReason::QueueMaximum,
+            (Some(Limit::Queue(_)), _) => PendingReason::QueueMaximum,
             (Some(Limit::App), _) => PendingReason::AppLimit,
             (_, None) => PendingReason::NoNode,
             (_, Some(best)) if best.is_refusal() => PendingReason::RefusedByPolicy,

@@ -1,32 +1,38 @@
 //! The decisions: who is served next, and what the policies say about it.
 
 mod arms;
+mod cursors;
 mod delay;
 mod explain;
 mod offer;
 mod pass;
 mod policies;
 mod promotion;
+mod prospects;
+mod queue_order;
 mod reuse;
 mod sampler;
-mod scores;
+mod scan;
+mod score_cache;
+mod scorer;
 mod search;
 mod shortlist;
 mod tree;
-mod turns;
+mod walk;
 
 use std::mem::take;
 use std::sync::Arc;
 
 pub use arms::Arm;
-pub use explain::{Explainer, Explanation, PendingReason, Rule};
+pub use explain::{Explainer, Explanation, PendingReason};
 pub use policies::{CandidateHealth, FaultTally, Policies};
 pub use sampler::{Decision, DecisionSampler, Sample};
 
 use crate::Ledger;
 use crate::policy::Policy;
 use pass::Pass;
-use scores::ScoreCache;
+use search::SearchCache;
+use walk::WalkIndex;
 
 type Between<'a> = &'a mut dyn FnMut(&mut Ledger);
 
@@ -35,7 +41,8 @@ pub struct Scheduler {
     /// Shared with a policy for the length of one call, and otherwise unshared.
     ledger: Arc<Ledger>,
     policies: Policies,
-    scores: ScoreCache,
+    searches: SearchCache,
+    walks: [WalkIndex; 2],
     sampler: Option<Box<dyn DecisionSampler>>,
     paused: Option<Pass>,
 }
@@ -43,16 +50,18 @@ pub struct Scheduler {
 impl Scheduler {
     /// A scheduler over these books, with the native policy for every hook.
     pub fn new(ledger: Ledger) -> Self {
-        let (policies, scores) = Default::default();
-        Self { ledger: Arc::new(ledger), policies, scores, sampler: None, paused: None }
+        let ((policies, searches), walks) = (Default::default(), WalkIndex::both());
+        Self { ledger: Arc::new(ledger), policies, searches, walks, sampler: None, paused: None }
     }
 
     /// The books.
+    #[inline]
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
 
     /// The books, to apply commands to.
+    #[inline]
     pub fn ledger_mut(&mut self) -> &mut Ledger {
         Arc::make_mut(&mut self.ledger)
     }
@@ -100,6 +109,10 @@ impl Scheduler {
             if agenda.reranked {
                 self.ledger_mut().agenda.reranked = false;
                 self.ledger_mut().rerank_fair_apps();
+            } else if let Some(&app) = agenda.asked_again.first() {
+                let Ledger { agenda, apps, .. } = self.ledger_mut();
+                agenda.asked_again.remove(&app);
+                agenda.finished.extend(apps.get(&app).into_iter().flat_map(|app| app.idle()));
             } else if let Some(&container) = agenda.finished.first() {
                 self.decide_reuse(container);
                 between(self.ledger_mut());
@@ -126,6 +139,7 @@ impl Scheduler {
             || agenda.changed
             || agenda.woken
             || !agenda.finished.is_empty()
+            || !agenda.asked_again.is_empty()
             || !agenda.reported.is_empty()
     }
 }

@@ -2,10 +2,11 @@
 
 use super::Scheduler;
 use super::search::{Found, Search};
-use crate::ledger::{Claim, Limit, Wish};
-use crate::lifecycle::Placement;
+use crate::ledger::{Claim, Fit, Limit, Move, Placement, Wish};
 use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, check, native};
-use crate::{AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, WHOLE_DEVICE};
+use crate::{
+    AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, QueueId, WHOLE_DEVICE,
+};
 
 /// What is on offer.
 #[derive(Clone, Copy)]
@@ -26,8 +27,8 @@ pub(super) enum Outcome {
         /// No other claim of that shape would find any.
         for_anyone: bool,
     },
-    /// No claim of that shape in that queue may be granted.
-    QueueFull,
+    /// No claim of that shape in that queue may be granted, because of this queue's maximum.
+    QueueFull(QueueId),
     /// It waits, and so do its app's less urgent claims.
     HoldsApp,
     Passed,
@@ -46,12 +47,12 @@ impl Scheduler {
         let (app, wanted, guaranteed) =
             (ask.app, ask.wanted(), ask.spec.execution == Execution::Guaranteed);
         match self.ledger.check_claim(claim, &self.ledger.apps[&ask.app], &ask.spec.size) {
-            Err(Limit::Queue) if guaranteed => return Outcome::QueueFull,
+            Err(Limit::Queue(full)) if guaranteed => return Outcome::QueueFull(full),
             Err(Limit::App) if guaranteed => return Outcome::Passed,
             _ => {}
         }
         let search = Search::new(&self.ledger, ask, terms.only);
-        let (node, locality, refused) = match search.run(&mut self.policies, &mut self.scores) {
+        let (node, locality, refused) = match search.run(&mut self.policies, &mut self.searches) {
             Found::Node { node, locality, refused } => (node, locality, refused),
             Found::Nothing { for_anyone } => return Outcome::NoRoom { for_anyone },
         };
@@ -69,7 +70,10 @@ impl Scheduler {
             self.copy_placement(id, node, locality, terms.only);
         }
         let devices = self.choose_devices(id, node);
-        self.ledger_mut().grant(id, Placement { node, devices, resets_wait, generation: 1 });
+        if !self.apply(Move::Place(Placement { resets_wait, ..Placement::new(id, node, devices) }))
+        {
+            return Outcome::Passed;
+        }
         Outcome::Granted { node, remote: locality == Locality::Any && wanted < Locality::Any }
     }
 
@@ -82,15 +86,34 @@ impl Scheduler {
             self.ledger_mut().agenda.woken_nodes.insert(node);
             return Outcome::Passed;
         }
-        if !self.ledger.can_charge(&self.ledger.nodes[node], &need, Some(claim)) {
+        if self.ledger.fit_change(container) != Fit::Now {
             return Outcome::NoRoom { for_anyone: false };
         }
-        if let Some(Wish::Increase(_)) = container.wish {
-            self.ledger_mut().grant_increase(id);
-        } else if !self.promote_requested(node, app.books.queue) {
-            return Outcome::Passed;
-        }
-        Outcome::Granted { node, remote: false }
+        let granted = match container.wish {
+            Some(Wish::Increase(_)) => self.apply(Move::Increase(id)),
+            _ => self.promote_requested(node, app.books.queue),
+        };
+        if granted { Outcome::Granted { node, remote: false } } else { Outcome::Passed }
+    }
+
+    /// Applies a decision that has been found to fit, and says whether the ledger agreed. If it did
+    /// not, that is a bug in the scheduler: the books are unharmed, and the claim goes on waiting.
+    pub(super) fn apply(&mut self, step: Move) -> bool {
+        let applied = self.ledger_mut().apply_plan(std::slice::from_ref(&step), None);
+        debug_assert!(applied.is_ok(), "{step:?} was refused: {applied:?}");
+        applied.is_ok()
+    }
+
+    /// Where the placement policy would put an ask's next container, unless it refuses every node
+    /// that has room. It sees whatever has been assumed, so a plan can be made step by step.
+    pub fn propose(&mut self, ask: AskId) -> Option<Placement> {
+        let search = Search::new(&self.ledger, self.ledger.asks.get(&ask)?, None);
+        let Found::Node { node, refused: false, .. } =
+            search.run(&mut self.policies, &mut self.searches)
+        else {
+            return None;
+        };
+        Some(Placement::new(ask, node, self.choose_devices(ask, node)))
     }
 
     /// For a claim that a policy keeps from room: whether it has been kept long enough.
@@ -123,8 +146,7 @@ impl Scheduler {
     }
 
     fn score_question(&self, ask: AskId, node: NodeId) -> Question {
-        let mut nodes = NodeTable::default();
-        nodes.push(&self.ledger.nodes[node], self.ledger.names.width());
+        let nodes = NodeTable::of(&self.ledger, [node]);
         Question::Score { shape: self.ledger.asks[&ask].shape().plain.clone(), nodes }
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::offer::{Outcome, Terms};
-use super::turns::Turns;
+use super::walk::{Walk, WalkIndex};
 use super::{Between, Scheduler};
-use crate::ledger::Lane;
-use crate::{Mode, NodeId, QueueId};
+use crate::ledger::Claim;
+use crate::{Execution, Mode, NodeId, QueueId};
 
 pub(super) struct Pass {
     terms: Terms,
@@ -25,11 +25,12 @@ pub(super) struct Pass {
 
 /// In order. A number is an index into `woken_nodes`.
 enum Phase {
-    Reservations(usize),
-    Guaranteed(Turns),
+    /// With the claims that have yet to try their reservation on the node before that index.
+    Reservations(usize, Vec<Claim>),
+    Guaranteed(Walk),
     /// With the queues that may still have a candidate on the node before that index.
     Promotions(usize, BTreeSet<QueueId>),
-    Opportunistic(Turns),
+    Opportunistic(Walk),
 }
 
 impl Pass {
@@ -46,9 +47,9 @@ impl Scheduler {
         let agenda = &mut ledger.agenda;
         if let Some(node) = agenda.reported.pop_front() {
             agenda.woken_nodes.remove(&node);
-            ledger.nodes[node].books.offers_waiting -= 1;
+            ledger.nodes.contact_mut(node).offers_waiting -= 1;
             let terms = Terms { only: Some(node), fresh: true };
-            return Some(Pass::new(terms, vec![node], Phase::Reservations(0)));
+            return Some(Pass::new(terms, vec![node], Phase::Reservations(0, Vec::new())));
         }
         if !agenda.changed && !agenda.woken {
             return None;
@@ -59,32 +60,41 @@ impl Scheduler {
             Mode::Continuous => Pass::new(
                 terms,
                 Vec::from_iter(take(&mut agenda.woken_nodes)),
-                Phase::Reservations(0),
+                Phase::Reservations(0, Vec::new()),
             ),
             // Placing by load needs a view of all nodes, in either mode.
             Mode::Heartbeat => Pass::new(terms, Vec::new(), self.opportunistic_phase(terms)),
         })
     }
 
-    fn opportunistic_phase(&self, terms: Terms) -> Phase {
-        Phase::Opportunistic(Turns::new(&self.ledger, terms, [Lane::OPPORTUNISTIC]))
+    fn opportunistic_phase(&mut self, terms: Terms) -> Phase {
+        Phase::Opportunistic(self.start_walk(terms, Execution::Opportunistic, &[]))
     }
 
     /// Makes the pass's next decision. Returns false if it has none left.
     pub(super) fn step(&mut self, pass: &mut Pass, between: Between<'_>) -> bool {
         let granted = loop {
             pass.phase = match &mut pass.phase {
-                Phase::Reservations(next) => {
-                    if let Some(&node) = pass.woken_nodes.get(*next) {
-                        *next += 1;
-                        break self.fill_reservation(node);
+                Phase::Reservations(next, claims) => {
+                    match (claims.pop(), pass.woken_nodes.get(*next)) {
+                        (Some(claim), _) => {
+                            break self.fill_reservation(claim, pass.woken_nodes[*next - 1]);
+                        }
+                        (None, Some(&node)) => {
+                            let newest_first = self.ledger.node(node).reservations().iter().rev();
+                            Phase::Reservations(
+                                *next + 1,
+                                newest_first.map(|kept| kept.claim).collect(),
+                            )
+                        }
+                        (None, None) => Phase::Guaranteed(self.start_walk(
+                            pass.terms,
+                            Execution::Guaranteed,
+                            &pass.woken_nodes,
+                        )),
                     }
-                    let pinned =
-                        pass.woken_nodes.iter().map(|id| Lane::Node(*id)..=Lane::Node(*id));
-                    let lanes = pinned.chain([Lane::GUARANTEED]);
-                    Phase::Guaranteed(Turns::new(&self.ledger, pass.terms, lanes))
                 }
-                Phase::Guaranteed(turns) => match self.next_turn(turns, between) {
+                Phase::Guaranteed(walk) => match self.next_turn(walk, between) {
                     Some(granted) => break granted,
                     None => Phase::Promotions(0, BTreeSet::new()),
                 },
@@ -96,7 +106,7 @@ impl Scheduler {
                     None if pass.terms.only.is_some() => return false,
                     None => self.opportunistic_phase(pass.terms),
                 },
-                Phase::Opportunistic(turns) => match self.next_turn(turns, between) {
+                Phase::Opportunistic(walk) => match self.next_turn(walk, between) {
                     Some(granted) => break granted,
                     None => return false,
                 },
@@ -107,14 +117,21 @@ impl Scheduler {
         true
     }
 
-    /// A reservation becomes a charge in one step, or ends if its claim cannot take the room.
-    fn fill_reservation(&mut self, node: NodeId) -> bool {
-        let Some(kept) = &self.ledger.nodes[node].books.reservation else { return false };
-        let outcome = self.offer(kept.claim, Terms { only: Some(node), fresh: true });
-        if !matches!(outcome, Outcome::NoRoom { .. }) {
-            self.ledger_mut().unreserve(node);
+    /// A reservation becomes a charge in one step, or ends if its claim will not take the room.
+    fn fill_reservation(&mut self, claim: Claim, node: NodeId) -> bool {
+        let kept = self.ledger.node(node).reservations().iter().find(|kept| kept.claim == claim);
+        let Some(kept) = kept else { return false };
+        if !kept.whole_node && self.ledger.awaits_release(kept.app) {
+            // What its queue is releasing may be on another node, so every pass looks again.
+            self.ledger_mut().agenda.woken_nodes.insert(node);
+            return false;
         }
-        matches!(outcome, Outcome::Granted { .. })
+        match self.offer(claim, Terms { only: Some(node), fresh: true }) {
+            Outcome::Granted { .. } => return true,
+            Outcome::NoRoom { .. } => {}
+            _ => self.ledger_mut().unreserve(claim, node),
+        }
+        false
     }
 
     pub(super) fn pause_pass(&mut self, mut pass: Pass) {
@@ -135,6 +152,9 @@ impl Scheduler {
     /// commands could keep every pass among the blocked claims at the front of the backlog.
     pub(super) fn review_paused_pass(&mut self) {
         let void = take(&mut self.ledger_mut().agenda.queues_replaced);
+        if void {
+            self.walks = WalkIndex::both();
+        }
         let Some(mut pass) = self.paused.take() else { return };
         let agenda = &mut self.ledger_mut().agenda;
         pass.outdated |= agenda.changed || agenda.woken;

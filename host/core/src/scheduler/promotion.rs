@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::queue_order::QueueOrder;
 use super::{Decision, Scheduler};
-
-use crate::ledger::{Claim, Container, Wish};
+use crate::ledger::{Claim, Container, Fit, Move, Wish};
 use crate::policy::{Candidate, Hook, MAX_CANDIDATES, Question, check, native};
 use crate::{Ledger, NodeId, QueueId};
 
@@ -31,7 +31,8 @@ impl Scheduler {
         node: NodeId,
         queues: &mut BTreeSet<QueueId>,
     ) -> bool {
-        let neediest = self.ledger.queues.neediest(queues.iter().copied(), self.ledger.capacity());
+        let neediest =
+            QueueOrder::of(&self.ledger, queues.iter().copied()).neediest(&self.ledger.queues);
         let Some(queue) = neediest else { return false };
         let promoted = self.promote_best(node, self.ledger.candidates(node, queue, true));
         if !promoted && queues.remove(&queue) && queues.is_empty() {
@@ -51,7 +52,7 @@ impl Scheduler {
         if candidates.is_empty() {
             return false;
         }
-        let free = self.ledger.nodes[node].books.free.clone();
+        let free = self.ledger.nodes[node].free().clone();
         let question =
             || Question::Promotion { node, free: free.clone(), candidates: candidates.clone() };
         let ranks = self.policies.consult(
@@ -75,11 +76,10 @@ impl Scheduler {
             let mut requested = candidates.iter().filter(|c| c.requested).map(|c| c.container);
             requested.find(|id| self.overrule(Claim::Change(*id), node, |_| question()))
         });
-        match chosen {
-            Some(container) => self.ledger_mut().promote(container),
-            None => drop(self.ledger_mut().agenda.put_off.insert(node)),
+        if chosen.is_none() {
+            self.ledger_mut().agenda.put_off.insert(node);
         }
-        chosen.is_some()
+        chosen.is_some_and(|container| self.apply(Move::Promote(container)))
     }
 }
 
@@ -94,11 +94,11 @@ impl Ledger {
     /// Oldest first.
     fn with_room_to_promote(&self, node: NodeId) -> impl Iterator<Item = &Container> {
         let node = &self.nodes[node];
-        let containers = node.books.containers.iter().map(|id| &*self.containers[id]);
+        let containers = node.containers().iter().map(|id| &*self.containers[id]);
         containers
-            .take_while(|_| node.books.changes_waiting > 0)
+            .take_while(|_| node.has_changes_waiting())
             .filter(|own| requested_since(own).is_some() || own.awaits_leftovers())
-            .filter(|own| self.can_charge(node, &own.status.size, Some(Claim::Change(own.id))))
+            .filter(|own| self.fit_change(own) == Fit::Now)
     }
 
     fn is_within_limits(&self, container: &Container) -> bool {

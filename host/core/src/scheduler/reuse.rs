@@ -1,8 +1,7 @@
 //! The reuse hook, and the bounds that the host puts on it.
 
 use super::{Decision, Scheduler};
-use crate::ledger::{Ask, Container, ContainerState, Lane};
-use crate::lifecycle::Placement;
+use crate::ledger::{Ask, Claim, Container, ContainerState, Lane, Move, Placement};
 use crate::policy::{
     Finished, Hook, MAX_SUCCESSORS, Question, ReuseVerdict, Successor, check, native,
 };
@@ -27,8 +26,10 @@ impl Scheduler {
                 self.ledger_mut().remove_container(id);
                 let (devices, generation) =
                     (self.choose_devices(ask, node), finished.generation.saturating_add(1));
-                let placement = Placement { node, devices, resets_wait: false, generation };
-                self.ledger_mut().grant(ask, placement);
+                self.apply(Move::Place(Placement {
+                    generation,
+                    ..Placement::new(ask, node, devices)
+                }));
             }
             ReuseVerdict::HoldMs(hold) if finished.idle_ms < limit => {
                 // Another app may start to wait at any time, so look again that often.
@@ -71,7 +72,8 @@ impl Ledger {
         let ContainerState::Idle { exit, since } = container.state else { return None };
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
         let contended = self.is_contended(container);
-        let allowed = self.can_charge(node, &Resources::ZERO, None)
+        let allowed = node.is_open()
+            && node.reservations().is_empty()
             && self.check_limits(app, &Resources::ZERO).is_ok()
             && !(contended && container.generation >= self.config.reuse_chain);
         allowed.then(|| Finished {
@@ -87,27 +89,31 @@ impl Ledger {
         })
     }
 
-    /// Goes by the first other app in each lane, so that it costs no more than a pass.
+    /// Whether another app waits for the room. It goes by the first other app in each line.
     fn is_contended(&self, container: &Container) -> bool {
-        let pinned = Lane::Node(container.node);
-        let heads = self.backlog.heads(Lane::GUARANTEED).chain(self.backlog.heads(pinned..=pinned));
-        let mut others = heads.filter_map(|(lane, queue, turn)| match turn.app == container.app {
-            true => self.backlog.after_app(lane, queue, turn),
-            false => Some(turn),
+        let (backlog, pinned) = (&self.backlog, Lane::Node(container.node));
+        let lines = backlog.lines(Lane::GUARANTEED).chain(backlog.lines(pinned..=pinned));
+        let mut others = lines.filter_map(|line| match backlog.head(line)? {
+            own if own.app == container.app => backlog.after_app(line, own),
+            other => Some(other),
         });
-        others.any(|turn| self.could_use(turn.claim, &self.nodes[container.node]))
+        backlog.has_others_than(container.app)
+            && others.any(|turn| self.could_use(turn.claim, &self.nodes[container.node]))
     }
 
     fn successors(&self, container: &Container) -> Vec<Successor> {
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
         let named = container.successor.and_then(|key| self.ask(app.id, key));
         let is_named = |ask: &Ask| named.is_some_and(|named| named.id == ask.id);
-        let allowed = app.books.reusers.iter().take(ASKS_EXAMINED).map(|(_, id)| &*self.asks[id]);
+        let allowed = app.reusers().take(ASKS_EXAMINED).map(|id| &*self.asks[&id]);
+        // Without wishes for places, they come in their final order, and the first few will do.
+        let most = if app.wants_places() { usize::MAX } else { MAX_SUCCESSORS };
         let mut successors: Vec<_> =
             (named.into_iter().chain(allowed.filter(|ask| !is_named(ask))))
-                .filter(|ask| ask.pending > 0 && ask.spec.execution == Execution::Guaranteed)
+                .filter(|ask| ask.spec.execution == Execution::Guaranteed)
                 .filter(|ask| ask.spec.size.fits_in(&container.status.size))
-                .filter(|ask| ask.spec.class.allows(&node.spec) && self.accepts(ask, app, node))
+                .filter(|ask| self.could_use(Claim::Ask(ask.id), node))
+                .take(most)
                 .map(|ask| Successor {
                     ask: ask.id,
                     resources: ask.spec.size.clone(),

@@ -68,12 +68,9 @@ impl Scheduler {
         only: Option<NodeId>,
     ) {
         let (ledger, Some(sampler)) = (&self.ledger, &mut self.sampler) else { return };
-        let (ask, mut nodes) = (&ledger.asks[&id], NodeTable::default());
-        let others = Search::new(ledger, ask, only).usable(level, ROWS);
-        let others = others.into_iter().filter(|other| other.id != node).take(ROWS - 1);
-        for row in [&ledger.nodes[node]].into_iter().chain(others) {
-            nodes.push(row, ledger.names.width());
-        }
+        let (ask, search) = (&ledger.asks[&id], Search::new(ledger, &ledger.asks[&id], only));
+        let others = search.sample_at(level).filter(|other| *other != node).take(ROWS - 1);
+        let nodes = NodeTable::of(ledger, [node].into_iter().chain(others));
         let question = Question::Score { shape: ask.shape().plain.clone(), nodes };
         let input = match sampler.scores_by_shape() {
             true => ledger.capture_with(question, Some(id), 0),

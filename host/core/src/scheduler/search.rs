@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::policies::Policies;
-use super::scores::{Faulted, ScoreCache, Scorer};
-use super::shortlist::Shortlists;
-use super::tree::{Rank, Tree};
-use crate::ledger::{App, Ask, Claim, Node};
-use crate::policy::{Hook, ScoreScope};
+use super::scan::{Misfits, Probe};
+use super::score_cache::{ScoreCache, TreeKey};
+use super::scorer::{Batch, Faulted, Scorer};
+use super::tree::Rank;
+use crate::ledger::{App, Ask, Claim, Fit};
+use crate::policy::{Hook, NodeTable, ScoreScope};
 use crate::{Arm, Ledger, Locality, NodeId};
 
 /// How many nodes of a level are scored for a policy whose scores cannot be cached.
@@ -28,6 +29,14 @@ pub(super) enum Found {
     },
 }
 
+/// What searches keep from one to the next.
+#[derive(Default)]
+pub(super) struct SearchCache {
+    scores: ScoreCache,
+    misfits: Misfits,
+    batch: Batch,
+}
+
 pub(super) struct Search<'a> {
     ledger: &'a Arc<Ledger>,
     ask: &'a Ask,
@@ -40,22 +49,28 @@ impl<'a> Search<'a> {
         Self { ledger, ask, app: &ledger.apps[&ask.app], only }
     }
 
-    pub fn run(&self, policies: &mut Policies, cache: &mut ScoreCache) -> Found {
+    pub fn run(&self, policies: &mut Policies, cache: &mut SearchCache) -> Found {
         let arm = self.ledger.arm_of(self.app.id);
         let scope = policies.info_at((arm, Hook::Placement)).score_scope;
         let serials =
             [Arm::Control, Arm::Candidate].map(|arm| policies.serial_at((arm, Hook::Placement)));
         let (ledger, ask, shape) = (self.ledger, self.ask.id, &**self.ask.shape());
-        let buffers = &mut cache.buffers;
-        let mut scorer = Scorer { ledger, arm, ask, shape, policies: Some(policies), buffers };
+        let SearchCache { scores, misfits, batch } = cache;
+        let mut scorer = Scorer { ledger, arm, ask, shape, policies: Some(policies), batch };
+        scores.revalidate(ledger, serials);
+        scores.sweep(ledger);
+        let key = scores.key(ledger, serials[arm as usize], self.ask, self.app);
+        let has_tree = scores.has(key);
         let found = match scope {
             _ if self.only.is_some() => self.scan(&mut scorer),
+            _ if !(has_tree && key.covers_all_nodes()) && misfits.fits_nowhere(ledger, shape) => {
+                return Found::Nothing { for_anyone: true };
+            }
             ScoreScope::Ask => self.sample(&mut scorer),
-            ScoreScope::Shape if !cache.trees.would_pay(ledger, self.ask) => self.scan(&mut scorer),
-            ScoreScope::Shape => cache
-                .trees
-                .refresh(&mut scorer, serials)
-                .and_then(|(tree, lists)| self.descend(tree, lists)),
+            ScoreScope::Shape if has_tree || scores.admits(ledger, self.ask) => {
+                self.descend(&mut scorer, scores, key)
+            }
+            ScoreScope::Shape => self.scan(&mut scorer),
         };
         found.unwrap_or_else(|Faulted| {
             scorer.policies = None;
@@ -65,77 +80,112 @@ impl<'a> Search<'a> {
 
     /// Scores every node. The other two ways must pick what this picks, or sample from it.
     fn scan(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
-        let Some(only) = self.only else {
-            let best = |level| self.best_of(scorer, self.at_level(level), usize::MAX);
-            return self.closest(best, || self.fits_nowhere());
-        };
-        let node = &self.ledger.nodes[only];
-        let best = self.best_of(scorer, std::iter::once(node), 1)?;
-        Ok(best
-            .map_or_else(|| Found::Nothing { for_anyone: !self.has_room(node) }, |b| self.found(b)))
+        if let Some(only) = self.only {
+            return self.try_only(scorer, only);
+        }
+        self.closest(|level| {
+            if level != Locality::Any || !self.ledger.accepts_all(self.ask, self.app) {
+                return self.best_of(scorer, self.ids_at(level), usize::MAX);
+            }
+            let mut best = None;
+            scorer.score_all(|batch| batch.raise(self.ledger, &mut best)).map(|_| best)
+        })
+    }
+
+    /// Only here may the ask use room that is reserved for it.
+    fn try_only(&self, scorer: &mut Scorer<'_>, only: NodeId) -> Result<Found, Faulted> {
+        let (node, claim) = (self.ledger.node(only), Some(Claim::Ask(self.ask.id)));
+        if self.ledger.fit(self.ask, node) != Fit::Now {
+            return Ok(Found::Nothing {
+                for_anyone: !self.ledger.fits_shape(node, scorer.shape, claim),
+            });
+        }
+        scorer.batch.table = NodeTable::of(self.ledger, [only]);
+        scorer.score_table()?;
+        Ok(self.found(Rank::new(
+            scorer.batch.scores[0],
+            only,
+            &self.ledger.nodes.columns().tiebreak,
+        )))
     }
 
     fn sample(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
-        let best = |level| match self.best_of(scorer, self.shuffled(level), SAMPLE)? {
+        self.closest(|level| match self.best_of(scorer, self.shuffled(level), SAMPLE)? {
             // A policy that takes only a few nodes must get to see them.
             Some(best) if best.is_refusal() => {
                 self.best_of(scorer, self.shuffled(level), usize::MAX)
             }
             best => Ok(best),
-        };
-        self.closest(best, || self.fits_nowhere())
+        })
     }
 
     /// A level's nodes, in an order that the seed fixes.
-    fn shuffled(&self, level: Locality) -> impl Iterator<Item = &'a Node> + use<'a> {
+    fn shuffled(&self, level: Locality) -> impl Iterator<Item = NodeId> + use<> {
         let mut pool: Vec<_> = match level {
-            Locality::Node | Locality::Rack => self.at_level(level).collect(),
+            Locality::Node | Locality::Rack => self.ids_at(level).collect(),
             Locality::Any => Vec::new(),
         };
-        pool.sort_unstable_by_key(|node| node.id);
-        let all = self.ledger.nodes();
-        let count = if level == Locality::Any { all.len() } else { pool.len() };
-        scatter(count, self.ledger.seed_for(self.ask))
-            .map(move |i| pool.get(i).copied().unwrap_or(&all[i]))
+        pool.sort_unstable();
+        let count = if level == Locality::Any { self.ledger.nodes().len() } else { pool.len() };
+        let indexes = scatter(count, self.ledger.seed_for(self.ask));
+        indexes.map(move |index| pool.get(index).copied().unwrap_or(NodeId(index as u32)))
     }
 
     /// A sample of the nodes that the search chose among at a level.
-    pub fn usable(&self, level: Locality, most: usize) -> Vec<&'a Node> {
-        let nodes = self.shuffled(level).take_while(|_| self.only.is_none());
-        nodes.filter(|node| self.has_room(node) && self.accepts(node)).take(most).collect()
+    pub fn sample_at(&self, level: Locality) -> impl Iterator<Item = NodeId> {
+        self.usable(self.shuffled(level).take_while(|_| self.only.is_none()))
+    }
+
+    fn usable(&self, nodes: impl Iterator<Item = NodeId>) -> impl Iterator<Item = NodeId> {
+        let probe = Probe::new(self.ledger, self.ask.shape());
+        nodes.filter(move |node| probe.fits(*node) && self.accepts(*node))
     }
 
     /// Walks down from the best node while that is cheaper than listing the wanted nodes.
-    fn descend(&self, tree: &Tree, shortlists: &mut Shortlists) -> Result<Found, Faulted> {
-        let best = |level| {
+    fn descend(
+        &self,
+        scorer: &mut Scorer<'_>,
+        cache: &mut ScoreCache,
+        key: TreeKey,
+    ) -> Result<Found, Faulted> {
+        let (tree, shortlists) = cache.refresh(scorer, key)?;
+        if tree.is_empty() {
+            return Ok(Found::Nothing { for_anyone: key.covers_all_nodes() });
+        }
+        let (tiebreaks, mut barred) = (&self.ledger.nodes.columns().tiebreak[..], 0);
+        let (rank_of, usable) = (|node| tree.get(node, tiebreaks), |node| self.accepts(node));
+        let found = self.closest(|level| {
             let wanted = |node| self.is_at_level(node, level);
-            let usable = |node| self.accepts(self.node(node));
             let steps = match level {
                 _ if shortlists.has(level) => {
-                    return Ok(shortlists.best(level, tree, wanted, usable));
+                    return Ok(shortlists.best(level, rank_of, wanted, usable));
                 }
                 Locality::Node => self.ask.books.hosts.len() / STEP_COST,
                 Locality::Rack => self.ask.racks.len(),
                 Locality::Any => usize::MAX,
             };
-            for (rank, step) in tree.descending().zip(0..) {
+            for (rank, step) in tree.descending(tiebreaks).zip(0..) {
                 if step == steps {
-                    shortlists.make(level, tree, self.ids_at(level));
-                    return Ok(shortlists.best(level, tree, wanted, usable));
+                    shortlists.make(level, self.ids_at(level).map(rank_of));
+                    return Ok(shortlists.best(level, rank_of, wanted, usable));
                 }
                 if wanted(rank.node()) && usable(rank.node()) {
                     return Ok(Some(rank));
                 }
+                barred += usize::from(self.app.bars(self.ledger.node(rank.node())));
             }
             Ok(None)
-        };
-        self.closest(best, || tree.is_empty())
+        });
+        if barred > 0 {
+            cache.note_stepped_over(key, self.app, barred);
+        }
+        found
     }
 
+    /// For a shape that has room on some node, though the ask may not be able to use it.
     fn closest(
         &self,
         mut best_at: impl FnMut(Locality) -> Result<Option<Rank>, Faulted>,
-        fits_nowhere: impl FnOnce() -> bool,
     ) -> Result<Found, Faulted> {
         let mut refused = None;
         let levels = [Locality::Node, Locality::Rack, Locality::Any].into_iter();
@@ -147,23 +197,18 @@ impl<'a> Search<'a> {
                 best => refused = refused.or(best),
             }
         }
-        Ok(refused.map_or_else(|| Found::Nothing { for_anyone: fits_nowhere() }, |r| self.found(r)))
+        Ok(refused.map_or(Found::Nothing { for_anyone: false }, |rank| self.found(rank)))
     }
 
     fn best_of(
         &self,
         scorer: &mut Scorer<'_>,
-        nodes: impl Iterator<Item = &'a Node>,
+        nodes: impl Iterator<Item = NodeId>,
         most: usize,
     ) -> Result<Option<Rank>, Faulted> {
-        let mut best = None;
-        let usable = nodes.filter(|node| self.has_room(node) && self.accepts(node));
-        scorer.score(usable.take(most), |rank| best = best.max(Some(rank)))?;
+        let (usable, mut best) = (self.usable(nodes).take(most).map(|node| node.0), None);
+        scorer.score(&Vec::from_iter(usable), |batch| batch.raise(self.ledger, &mut best))?;
         Ok(best)
-    }
-
-    fn node(&self, id: NodeId) -> &'a Node {
-        &self.ledger.nodes[id]
     }
 
     fn ids_at(&self, level: Locality) -> Box<dyn Iterator<Item = NodeId> + 'a> {
@@ -175,30 +220,16 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn at_level(&self, level: Locality) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let nodes = &self.ledger.nodes;
-        self.ids_at(level).map(|id| &nodes[id])
-    }
-
     fn is_at_level(&self, id: NodeId, level: Locality) -> bool {
         match level {
             Locality::Node => self.ask.books.hosts.contains(&id),
-            Locality::Rack => self.ask.racks.contains_key(&self.node(id).spec.rack),
+            Locality::Rack => self.ask.racks.contains_key(&self.ledger.node(id).spec.rack),
             Locality::Any => true,
         }
     }
 
-    /// A reserved node is offered to its claim alone, and by itself.
-    fn has_room(&self, node: &Node) -> bool {
-        self.ledger.has_room(node, self.ask.shape(), self.only.map(|_| Claim::Ask(self.ask.id)))
-    }
-
-    fn accepts(&self, node: &Node) -> bool {
-        self.ledger.accepts(self.ask, self.app, node)
-    }
-
-    fn fits_nowhere(&self) -> bool {
-        !self.ledger.nodes().iter().any(|node| self.has_room(node))
+    fn accepts(&self, node: NodeId) -> bool {
+        self.ledger.accepts(self.ask, self.app, self.ledger.node(node))
     }
 
     fn found(&self, rank: Rank) -> Found {
@@ -214,7 +245,9 @@ fn scatter(count: usize, seed: u64) -> impl Iterator<Item = usize> {
     }
     let [start, first] = [seed >> 32, seed & 0xffff_ffff].map(|bits| bits as usize % count.max(1));
     let stride = (first..=count).find(|stride| coprime(*stride, count)).unwrap_or(1);
-    (0..count).map(move |step| (start + step * stride) % count)
+    let next =
+        move |index: &usize| Some(index + stride - if index + stride < count { 0 } else { count });
+    std::iter::successors(Some(start), next).take(count)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::tree::{Rank, Tree};
+use super::tree::Rank;
 use crate::{AskId, Locality, NodeId};
 
 /// What the lists were made for. They stand only while all of it stays the same.
@@ -31,8 +31,9 @@ impl Shortlists {
     }
 
     /// Notes a node's new rank. A list that has grown past `most` is mostly stale, and is dropped.
+    #[inline]
     pub fn note(&mut self, rank: Rank, most: usize) {
-        for list in &mut self.lists {
+        for list in self.lists.iter_mut().filter(|list| list.is_some()) {
             list.take_if(|list| list.len() > most);
             list.iter_mut().for_each(|list| list.push(rank));
         }
@@ -42,8 +43,8 @@ impl Shortlists {
         self.lists.get(level as usize).is_some_and(Option::is_some)
     }
 
-    pub fn make(&mut self, level: Locality, tree: &Tree, wanted: impl Iterator<Item = NodeId>) {
-        let ranks = wanted.map(|node| tree.get(node)).filter(|rank| *rank != Rank::NO_ROOM);
+    pub fn make(&mut self, level: Locality, ranks: impl Iterator<Item = Rank>) {
+        let ranks = ranks.filter(|rank| *rank != Rank::NO_ROOM);
         self.lists[level as usize] = Some(ranks.collect());
     }
 
@@ -51,7 +52,7 @@ impl Shortlists {
     pub fn best(
         &mut self,
         level: Locality,
-        tree: &Tree,
+        rank_of: impl Fn(NodeId) -> Rank,
         wanted: impl Fn(NodeId) -> bool,
         usable: impl Fn(NodeId) -> bool,
     ) -> Option<Rank> {
@@ -59,7 +60,7 @@ impl Shortlists {
         let (mut best, mut passed) = (None, Vec::new());
         while let Some(&rank) = list.peek() {
             let node = rank.node();
-            if tree.get(node) == rank && wanted(node) {
+            if rank_of(node) == rank && wanted(node) {
                 if usable(node) {
                     best = Some(rank);
                     break;

@@ -1,12 +1,17 @@
 //! A tournament tree of nodes' scores.
+//!
+//! A cluster has one for each shape, and every change to a node is written to each of them, so it
+//! is kept small. A leaf is only a score. Whatever needs a whole rank is given the column of
+//! tiebreaks, which all trees share.
 
 use std::collections::BinaryHeap;
 use std::iter::from_fn;
 
 use crate::NodeId;
-use crate::ledger::Node;
 
-/// Four entries fill a cache line.
+/// How many leaves have one winner. They fill two cache lines.
+const BLOCK: usize = 16;
+/// How many winners have one above them. They fill one cache line.
 const FAN: usize = 4;
 
 /// A node's score, then its tiebreak, then its id, packed so that one comparison decides.
@@ -18,17 +23,31 @@ impl Rank {
     pub const NO_ROOM: Self = Self(0);
 
     /// The score is not NaN.
-    pub fn new(score: f64, node: &Node) -> Self {
-        let tie = u64::from(node.books.tiebreak) << 32 | u64::from(node.id.0);
-        Self(u128::from(sortable(score)) << 64 | u128::from(tie))
+    #[inline]
+    pub fn new(score: f64, node: NodeId, tiebreaks: &[u32]) -> Self {
+        Self::of_leaf(sortable(score), node.index(), tiebreaks)
     }
 
+    #[inline]
+    fn of_leaf(leaf: u64, node: usize, tiebreaks: &[u32]) -> Self {
+        if leaf == 0 {
+            return Self::NO_ROOM;
+        }
+        Self(u128::from(leaf) << 64 | u128::from(u64::from(tiebreaks[node]) << 32 | node as u64))
+    }
+
+    #[inline]
+    fn leaf(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
+    #[inline]
     pub fn node(self) -> NodeId {
         NodeId(self.0 as u32)
     }
 
     pub fn score(self) -> f64 {
-        let bits = (self.0 >> 64) as u64;
+        let bits = self.leaf();
         f64::from_bits(if bits >> 63 == 1 { bits & !(1 << 63) } else { !bits })
     }
 
@@ -37,91 +56,151 @@ impl Rank {
     }
 }
 
-/// Bits that sort as the float does. Adding zero makes the two zeros one.
+/// Bits that sort as the float does, and are never 0. Adding zero makes the two zeros one.
+#[inline]
 fn sortable(score: f64) -> u64 {
     let bits = (score + 0.0).to_bits();
     if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
-/// Each entry is the best of its children. The leaves come last, by node id.
 pub(super) struct Tree {
-    entries: Vec<Rank>,
-    first_leaf: usize,
+    /// By node id. A node with no room has 0.
+    leaves: Box<[u64]>,
+    /// Each is the best of its children. The winners of the blocks of leaves come last.
+    winners: Box<[Rank]>,
+    first_block: usize,
+}
+
+/// A part of the tree that a descent has not opened yet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Winner(usize),
+    Leaf,
 }
 
 impl Tree {
-    /// Leaves room to grow, so that nodes that join one by one do not each rebuild it.
-    fn inner_entries(nodes: usize) -> usize {
-        (nodes + nodes / 8).div_ceil(FAN - 1).max(1)
+    /// It leaves room to grow, so that nodes that join one by one do not each rebuild it.
+    fn inner_winners(nodes: usize) -> usize {
+        (nodes + nodes / 8).div_ceil(BLOCK * (FAN - 1)).max(1)
+    }
+
+    fn blocks(nodes: usize) -> usize {
+        Self::inner_winners(nodes) * (FAN - 1) + 1
     }
 
     pub fn bytes_for(nodes: usize) -> usize {
-        (Self::inner_entries(nodes) * FAN + 1) * size_of::<Rank>()
+        let winners = Self::inner_winners(nodes) + Self::blocks(nodes);
+        Self::blocks(nodes) * BLOCK * size_of::<u64>() + winners * size_of::<Rank>()
     }
 
+    /// A tree in which no node has room.
     pub fn new(nodes: usize) -> Self {
-        let first_leaf = Self::inner_entries(nodes);
-        Self { entries: vec![Rank::NO_ROOM; first_leaf * FAN + 1], first_leaf }
+        let (first_block, blocks) = (Self::inner_winners(nodes), Self::blocks(nodes));
+        let (leaves, winners) =
+            (vec![0; blocks * BLOCK], vec![Rank::NO_ROOM; first_block + blocks]);
+        Self { leaves: leaves.into(), winners: winners.into(), first_block }
+    }
+
+    /// Writes a score alone. Call [`find_winners`](Self::find_winners) after the last.
+    #[inline]
+    pub fn set_leaf(&mut self, node: NodeId, score: f64) {
+        self.leaves[node.index()] = sortable(score);
+    }
+
+    pub fn find_winners(&mut self, tiebreaks: &[u32]) {
+        for index in (0..self.winners.len()).rev() {
+            self.winners[index] = match index.checked_sub(self.first_block) {
+                Some(block) => self.best_of_block(block, tiebreaks),
+                None => self.best_of_children(index),
+            };
+        }
     }
 
     pub fn leaves(&self) -> usize {
-        self.entries.len() - self.first_leaf
+        self.leaves.len()
     }
 
-    pub fn get(&self, node: NodeId) -> Rank {
-        self.entries[self.first_leaf + node.index()]
+    #[inline]
+    pub fn get(&self, node: NodeId, tiebreaks: &[u32]) -> Rank {
+        Rank::of_leaf(self.leaves[node.index()], node.index(), tiebreaks)
     }
 
-    pub fn set(&mut self, node: NodeId, mut rank: Rank) {
-        let mut index = self.first_leaf + node.index();
+    #[inline]
+    pub fn set(&mut self, node: NodeId, rank: Rank, tiebreaks: &[u32]) {
+        self.leaves[node.index()] = rank.leaf();
+        let block = node.index() / BLOCK;
+        let winner = self.winners[self.first_block + block];
+        if rank > winner {
+            self.set_winner(self.first_block + block, rank);
+        } else if winner.node() == node && rank != winner {
+            self.set_winner(self.first_block + block, self.best_of_block(block, tiebreaks));
+        }
+    }
+
+    fn set_winner(&mut self, mut index: usize, mut rank: Rank) {
         loop {
-            let was = std::mem::replace(&mut self.entries[index], rank);
-            let Some(parent) = parent(index).filter(|_| was != rank) else { return };
-            let winner = self.entries[parent];
+            let was = std::mem::replace(&mut self.winners[index], rank);
+            let Some(parent) = index.checked_sub(1).map(|index| index / FAN) else { return };
+            let winner = self.winners[parent];
             if rank < winner {
                 if was != winner {
                     return;
                 }
-                let siblings = self.entries[children(parent)].iter().copied();
-                rank = siblings.fold(Rank::NO_ROOM, Rank::max);
+                rank = self.best_of_children(parent);
             }
             index = parent;
         }
     }
 
+    fn best_of_block(&self, block: usize, tiebreaks: &[u32]) -> Rank {
+        let (first, mut best) = (block * BLOCK, Rank::NO_ROOM);
+        let leaves = &self.leaves[first..][..BLOCK];
+        let top = leaves.iter().copied().fold(0, u64::max);
+        let mut tied =
+            leaves.iter().rev().fold(0u32, |tied, leaf| tied << 1 | u32::from(*leaf == top));
+        while tied != 0 && top != 0 {
+            best = best.max(Rank::of_leaf(top, first + tied.trailing_zeros() as usize, tiebreaks));
+            tied &= tied - 1;
+        }
+        best
+    }
+
+    #[inline]
+    fn best_of_children(&self, index: usize) -> Rank {
+        self.winners[index * FAN + 1..][..FAN].iter().copied().fold(Rank::NO_ROOM, Rank::max)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.entries[0] == Rank::NO_ROOM
+        self.winners[0] == Rank::NO_ROOM
     }
 
     /// The nodes that have room, best first. The first costs nothing.
-    pub fn descending(&self) -> impl Iterator<Item = Rank> {
-        let mut subtrees = BinaryHeap::new();
-        let mut last: Option<(Rank, usize)> = None;
-        from_fn(move || {
-            last = match last {
-                None => Some((self.entries[0], 0)),
-                Some((winner, top)) => {
-                    // Only those that the winner beat on its way up can come second.
-                    let mut index = self.first_leaf + winner.node().index();
-                    while let Some(above) = parent(index).filter(|_| index != top) {
-                        let beaten = children(above).filter(|sibling| *sibling != index);
-                        let ranked = beaten.map(|sibling| (self.entries[sibling], sibling));
-                        subtrees.extend(ranked.filter(|(rank, _)| *rank != Rank::NO_ROOM));
-                        index = above;
+    pub fn descending(&self, tiebreaks: &[u32]) -> impl Iterator<Item = Rank> {
+        let (mut unopened, mut started) = (BinaryHeap::new(), false);
+        let rest = from_fn(move || {
+            if !std::mem::replace(&mut started, true) {
+                unopened.push((self.winners[0], Part::Winner(0)));
+            }
+            loop {
+                match unopened.pop().filter(|(rank, _)| *rank != Rank::NO_ROOM)? {
+                    (rank, Part::Leaf) if rank == self.winners[0] => {}
+                    (rank, Part::Leaf) => return Some(rank),
+                    (_, Part::Winner(index)) if index < self.first_block => {
+                        let children = index * FAN + 1..=index * FAN + FAN;
+                        unopened.extend(
+                            children.map(|child| (self.winners[child], Part::Winner(child))),
+                        );
                     }
-                    subtrees.pop()
+                    (_, Part::Winner(index)) => {
+                        let nodes = ((index - self.first_block) * BLOCK..).take(BLOCK);
+                        unopened
+                            .extend(nodes.map(|node| {
+                                (self.get(NodeId(node as u32), tiebreaks), Part::Leaf)
+                            }));
+                    }
                 }
-            };
-            last.map(|(rank, _)| rank).filter(|rank| *rank != Rank::NO_ROOM)
-        })
-        .fuse()
+            }
+        });
+        (!self.is_empty()).then_some(self.winners[0]).into_iter().chain(rest)
     }
-}
-
-fn parent(index: usize) -> Option<usize> {
-    Some(index.checked_sub(1)? / FAN)
-}
-
-fn children(index: usize) -> std::ops::Range<usize> {
-    index * FAN + 1..(index + 1) * FAN + 1
 }

@@ -233,13 +233,10 @@ impl Placer {
     }
 }
 
+/// What the fit rule says of a node's room, in kube-scheduler's words.
 fn shortage(ledger: &Ledger, size: &Resources, node: &Node) -> Option<String> {
-    let short = ledger
-        .names()
-        .names()
-        .enumerate()
-        .find(|(index, _)| size.get(*index) > node.books.free.get(*index));
-    short
-        .map(|(_, name)| format!("with insufficient {name}"))
-        .or_else(|| (!node.is_open()).then(|| "overcommitted".into()))
+    let lacks_room = node.lacks_room_for(size, None).is_some() || !node.is_open();
+    let scarce = size.first_excess(node.free()).and_then(|index| ledger.names().names().nth(index));
+    lacks_room
+        .then(|| scarce.map_or("overcommitted".into(), |name| format!("with insufficient {name}")))
 }

@@ -120,8 +120,9 @@ impl State {
         };
         scrape.gauge("capacity", "What live nodes have", amounts(Labels::new(), ledger.capacity()));
         let queues = ledger.named_queues();
-        let charges = queues
-            .flat_map(|queue| amounts(vec![("queue", queue.name.to_string())], &queue.charge));
+        let charges = queues.flat_map(|queue| {
+            amounts(vec![("queue", queue.name.to_string())], &queue.account().charge)
+        });
         scrape.gauge("queue_charge", "What each queue is charged", charges);
 
         let serving = BTreeSet::from(Hook::ALL.map(|hook| self.scheduler.policies().serial(hook)));

@@ -92,10 +92,10 @@ impl State {
         let changing = least(changing, ROWS_SHOWN, |container| container.id);
         let queue = |queue: &loomyard_core::ledger::Queue| QueueView {
             name: queue.name.clone(),
-            share: queue.charge.dominant_share(ledger.capacity()),
-            guaranteed: queue.guaranteed,
+            share: queue.account().charge.dominant_share(ledger.capacity()),
+            guaranteed: ledger.guarantee(queue),
             max: queue.max,
-            charge: Amounts::of(&queue.charge, ledger.names()),
+            charge: Amounts::of(&queue.account().charge, ledger.names()),
         };
         let lost = ledger.known_nodes().filter(|node| !node.live);
         Overview {
@@ -143,7 +143,7 @@ impl State {
             Verdict {
                 node: node.name.clone(),
                 locality: ask.locality(node).to_string(),
-                rule: ledger.rule_against(ask, node).map(|rule| rule.to_string()),
+                rule: ledger.fit(ask, node).rule().map(|rule| rule.to_string()),
                 score: score.filter(|score| score.is_finite()),
             }
         };
@@ -162,15 +162,15 @@ fn node(node: &Node) -> NodeView {
     let states = [
         ("lost", !node.live),
         ("cordoned", node.cordoned),
-        ("overdrawn", node.books.overdrawn),
-        ("reserved", node.books.reservation.is_some()),
+        ("overdrawn", node.is_overdrawn()),
+        ("reserved", !node.reservations().is_empty()),
     ];
     NodeView {
         name: node.name.clone(),
         rack: node.spec.rack.clone(),
         state: states.into_iter().find(|(_, is)| *is).map_or("open", |(state, _)| state).into(),
-        share: node.books.charge.dominant_share(&node.spec.capacity),
-        containers: node.books.load.containers,
+        share: node.account().charge.dominant_share(&node.spec.capacity),
+        containers: node.load().containers,
     }
 }
 

@@ -191,9 +191,9 @@ impl StreamState {
     pub fn differences(&self, ledger: &Ledger, totals: &Totals) -> u64 {
         let node_differs = |total: &&super::wire::NodeTotal| {
             let ours = ledger.find_node(&total.name).filter(|node| node.live).map(|node| {
-                let all = node.books.containers.iter().filter_map(|id| ledger.container(*id));
+                let all = node.containers().iter().filter_map(|id| ledger.container(*id));
                 let idle = all.filter(|own| own.is_idle()).map(|own| &own.status.size).sum();
-                (node.books.load.containers, node.books.charge.saturating_sub(&idle))
+                (node.load().containers, node.account().charge.saturating_sub(&idle))
             });
             let theirs = Some((total.containers, self.size(&total.charge)));
             if ours != theirs {

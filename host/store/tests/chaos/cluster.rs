@@ -67,7 +67,8 @@ impl Cluster {
             780..800 => self.adopt_stranger(app),
             800..830 => self.describe(node),
             830..836 => self.remove(&node_name(node)),
-            836..900 => drop(self.host.ledger().hear_of_node(&node_name(node), None)),
+            836..850 => self.host.try_a_plan(),
+            850..900 => drop(self.host.ledger().hear_of_node(&node_name(node), None)),
             900..985 => {
                 let span = self.random.random_range(..200);
                 self.pass_time(span);
@@ -269,7 +270,7 @@ impl Cluster {
             .into_iter()
             .for_each(|app| ledger.finish_app(app).unwrap());
         assert_eq!([ledger.apps().len(), ledger.asks().len(), ledger.containers().len()], [0; 3]);
-        assert!(ledger.queues().iter().all(|queue| queue.used().is_zero()));
+        assert!(ledger.queues().iter().all(|queue| queue.account().used().is_zero()));
         let digest = ledger.decision_digest();
         self.host.digests.push(digest);
     }

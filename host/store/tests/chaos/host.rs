@@ -11,12 +11,16 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
+use crate::plans::try_a_plan;
 use crate::policy::Erratic;
 
 pub type Random = Xoshiro256PlusPlus;
 pub type Seen = BTreeMap<&'static str, u64>;
 
-pub const MILESTONES: [&str; 10] = [
+pub const MILESTONES: [&str; 13] = [
+    "plan undone",
+    "plan granted",
+    "plan reserved",
     "granted",
     "reused",
     "promoted",
@@ -168,6 +172,11 @@ impl Host {
         }
     }
 
+    pub fn try_a_plan(&mut self) {
+        let outcome = try_a_plan(self.scheduler.ledger_mut(), &mut self.random);
+        self.note(outcome);
+    }
+
     /// Commits only what has changed, and all the commits so far must add up to the books.
     pub fn commit(&mut self) -> Ledger {
         let mut changes = Vec::new();
@@ -247,13 +256,16 @@ impl Host {
 fn uses(ledger: &Ledger) -> BTreeMap<(&'static str, u64), (Resources, Resources)> {
     let plenty = Resources::from(vec![u64::MAX; 3]);
     let nodes = ledger.nodes().iter().map(|node| {
-        (("node", node.id.0.into()), (node.books.charge.clone(), node.spec.capacity.clone()))
+        (("node", node.id.0.into()), (node.account().charge.clone(), node.spec.capacity.clone()))
     });
     let queues = ledger.queues().iter().zip(0..).map(|(queue, id)| {
-        (("queue", id), (queue.used(), queue.limit(ledger.capacity()).unwrap_or(plenty.clone())))
+        (
+            ("queue", id),
+            (queue.account().used(), queue.limit(ledger.capacity()).unwrap_or(plenty.clone())),
+        )
     });
     let apps = ledger.apps().filter(|app| !app.spec.limit.is_zero()).map(|app| {
-        let used = app.books.charge.saturating_add(&app.books.reserved);
+        let used = app.account().used();
         (("app", app.id.0), (used, plenty.with(CPU, app.spec.limit.get(CPU))))
     });
     nodes.chain(queues).chain(apps).collect()

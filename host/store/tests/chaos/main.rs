@@ -14,6 +14,7 @@ mod app;
 mod checks;
 mod cluster;
 mod host;
+mod plans;
 mod policy;
 mod world;
 

@@ -77,7 +77,8 @@ impl World {
         let (node, app) =
             (self.random.random_range(..NODES), self.random.random_range(..self.apps.len()));
         match self.random.random_range(..1000u32) {
-            ..540 => self.deliver_any(),
+            ..535 => self.deliver_any(),
+            535..540 => self.host.try_a_plan(),
             540..620 => self.send_report(node),
             620..690 => self.send_batch(app),
             690..770 => self.send_collect(app),
@@ -310,7 +311,7 @@ impl World {
         self.run_until("the books never emptied", false, |world| {
             let ledger = world.host.scheduler.ledger();
             ledger.apps().len() + ledger.asks().len() + ledger.containers().len() == 0
-                && ledger.queues().iter().all(|queue| queue.used().is_zero())
+                && ledger.queues().iter().all(|queue| queue.account().used().is_zero())
                 && world.machines.iter().all(|machine| machine.agent.containers().count() == 0)
         });
     }

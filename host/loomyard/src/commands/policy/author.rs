@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use loomyard_authoring::{Export, Language, Project};
+use loomyard_authoring::{Language, Project};
+use loomyard_core::policy::Hook;
 use serde_json::{Map, json};
 
 use crate::commands::{Common, one_of};
@@ -18,8 +19,8 @@ pub enum Command {
         folder: PathBuf,
         #[arg(long, value_parser = one_of::<Language>(&["rust", "go", "python", "js", "c"]))]
         lang: Language,
-        #[arg(long, default_value = "placement", value_parser = one_of::<Export>(&["placement", "locality-delay", "reuse", "promotion"]))]
-        hook: Export,
+        #[arg(long, default_value = "placement", value_parser = one_of::<Hook>(Hook::NAMES))]
+        hook: Hook,
     },
     /// Compile a policy's folder to a component
     Build {

@@ -1,4 +1,4 @@
-//! The clock. Timers wait in one ordered set, so those that are not due cost nothing.
+//! The clock, and what happens when a timer fires. Timers that are not due cost nothing.
 
 use crate::ledger::{ContainerState, Key, Timer};
 use crate::{AppId, ContainerId, Custody, Event, Exit, Ledger, Millis, NodeId, Notice};
@@ -9,13 +9,13 @@ const CATCH_UP_MS: Millis = 60_000;
 impl Ledger {
     /// When [`advance`](Self::advance) next has something to do.
     pub fn next_deadline(&self) -> Option<Millis> {
-        self.timers.first().map(|(at, _)| *at)
+        self.timers.first().map(|(at, _)| at)
     }
 
     /// Moves the clock forward, never back, and fires the timers that are due, in order.
     pub fn advance(&mut self, now: Millis) {
-        while let Some(&(at, timer)) = self.timers.first().filter(|(at, _)| *at <= now) {
-            self.timers.pop_first();
+        while let Some((at, timer)) = self.timers.first().filter(|(at, _)| *at <= now) {
+            self.timers.cancel(at, timer);
             self.now = self.now.max(at);
             match timer {
                 Timer::Container(id) => self.expire_grant(id),
@@ -40,8 +40,7 @@ impl Ledger {
         if deaf_ms > 0 {
             self.deaf_ms += deaf_ms;
             let horizon = now + deaf_ms.min(CATCH_UP_MS);
-            let due = self.timers.iter().take_while(|(at, _)| *at <= horizon);
-            for (at, timer) in Vec::from_iter(due.copied()) {
+            for (at, timer) in self.timers.due_by(horizon) {
                 let later = at + deaf_ms;
                 match timer {
                     Timer::Container(id)
@@ -100,21 +99,21 @@ impl Ledger {
     /// A heartbeat only notes the time. The timer is moved when it fires.
     pub(crate) fn hear_node(&mut self, id: NodeId) {
         let (now, expiry) = (self.now, self.expiry(self.config.node_expiry_ms));
-        let node = &mut self.nodes[id];
-        node.books.report_gap = now - std::mem::replace(&mut node.books.heard_at, now);
-        node.books.silent_since = now - self.deaf_ms;
-        if let Some(expiry) = expiry.filter(|_| node.live && !node.books.watched) {
-            node.books.watched = true;
-            self.timers.insert((now.saturating_add(expiry), Timer::Node(id)));
+        let (live, contact) = (self.nodes[id].live, self.nodes.contact_mut(id));
+        contact.report_gap = now - std::mem::replace(&mut contact.heard_at, now);
+        contact.silent_since = now - self.deaf_ms;
+        if let Some(expiry) = expiry.filter(|_| live && !contact.watched) {
+            contact.watched = true;
+            self.timers.set(now.saturating_add(expiry), Timer::Node(id));
         }
     }
 
     fn check_node(&mut self, id: NodeId) {
-        let node = &mut self.nodes[id];
-        let due = node.books.silent_since + self.deaf_ms + self.config.node_expiry_ms;
-        node.books.watched = node.live && due > self.now;
-        if node.books.watched {
-            self.timers.insert((due, Timer::Node(id)));
+        let (live, contact) = (self.nodes[id].live, self.nodes.contact_mut(id));
+        let due = contact.silent_since + self.deaf_ms + self.config.node_expiry_ms;
+        contact.watched = live && due > self.now;
+        if contact.watched {
+            self.timers.set(due, Timer::Node(id));
         } else {
             self.lose_node(id);
         }
@@ -142,7 +141,7 @@ impl Ledger {
 
     fn watch_app(&mut self, id: AppId, due: Millis) {
         self.app_books(id).check_at = Some(due);
-        self.timers.insert((due, Timer::App(id)));
+        self.timers.set(due, Timer::App(id));
     }
 
     fn expiry(&self, setting: Millis) -> Option<Millis> {

@@ -1,4 +1,4 @@
-//! The score cache must pick exactly what scoring every node for every decision would.
+//! A cluster that takes random steps.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -9,7 +9,6 @@ use loomyard_core::policy::{Context, Fault, Info, NodeTable, Policy, Reads};
 use loomyard_core::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::{Config as Runs, RngSeed};
 use rustc_hash::FxBuildHasher;
 
 /// A hash of everything that a cached score may read, with many ties and some refusals.
@@ -52,10 +51,23 @@ impl Policy for Fussy {
 }
 
 #[derive(Clone, Debug)]
-enum Step {
-    Describe { node: usize, cpu: u64, zone: u8 },
-    Ask { shape: u64, count: u32, hosts: Vec<usize>, widest: Locality },
-    Recount { shape: u64, count: u32, hosts: Vec<(usize, u32)> },
+pub enum Step {
+    Describe {
+        node: usize,
+        cpu: u64,
+        zone: u8,
+    },
+    Ask {
+        shape: u64,
+        count: u32,
+        hosts: Vec<usize>,
+        widest: Locality,
+    },
+    Recount {
+        shape: u64,
+        count: u32,
+        hosts: Vec<(usize, u32)>,
+    },
     Run(usize),
     End(usize),
     Usage(usize, u64),
@@ -63,9 +75,11 @@ enum Step {
     Lose(usize),
     Blacklist(Vec<usize>),
     Wait(u64),
+    /// Later steps are taken by this app.
+    Switch(usize),
 }
 
-fn steps(nodes: usize, shapes: u64) -> impl Strategy<Value = Step> {
+pub fn steps(nodes: usize, shapes: u64) -> impl Strategy<Value = Step> {
     let node = move || 0..nodes + 12;
     let widest =
         prop_oneof![6 => Just(Locality::Any), 1 => Just(Locality::Rack), 1 => Just(Locality::Node)];
@@ -86,13 +100,23 @@ fn steps(nodes: usize, shapes: u64) -> impl Strategy<Value = Step> {
     ]
 }
 
-struct Cluster {
-    scheduler: Scheduler,
-    app: AppId,
-    seen: u64,
+/// As [`steps`], by several apps in a tree of queues.
+pub fn shared_steps(nodes: usize, shapes: u64) -> impl Strategy<Value = Step> {
+    prop_oneof![4 => steps(nodes, shapes), 1 => (0..QUEUES.len()).prop_map(Step::Switch)]
+}
+
+/// The queue of each app.
+const QUEUES: [&str; 8] =
+    ["default", "fair", "fair", "fair", "a.capped", "a.capped", "a.b", "default.c"];
+
+pub struct Cluster {
+    pub scheduler: Scheduler,
+    /// Each with the last notice that it has seen.
+    apps: Vec<(AppId, u64)>,
+    current: usize,
     sequence: u64,
-    held: Vec<Permit>,
-    rows: Arc<AtomicUsize>,
+    pub held: Vec<Permit>,
+    pub rows: Arc<AtomicUsize>,
 }
 
 fn name(node: usize) -> Name {
@@ -100,8 +124,18 @@ fn name(node: usize) -> Name {
 }
 
 impl Cluster {
-    fn new(score_cache_mib: u32, nodes: usize, policy: Option<bool>) -> Self {
+    /// `policy` says whether there is one, and whether it reads the demand mix.
+    pub fn new(score_cache_mib: u32, nodes: usize, policy: Option<bool>) -> Self {
+        let queue = |name: &str| QueueConfig { name: name.into(), ..QueueConfig::default() };
         let config = Config {
+            queues: vec![
+                QueueConfig {
+                    app_order: Some(AppOrder::Fair),
+                    guaranteed: Some(0.3),
+                    ..queue("fair")
+                },
+                QueueConfig { max: Some(0.25), guaranteed: Some(0.4), ..queue("a.capped") },
+            ],
             score_cache_mib,
             reserve_after: 1,
             starvation_ms: 5000,
@@ -115,8 +149,11 @@ impl Cluster {
         scheduler.install(
             policy.map(|reads_mix| Box::new(Fussy { reads_mix, rows: rows.clone() }) as _),
         );
-        let app = scheduler.ledger_mut().register_app(AppSpec::new("app", "default")).unwrap();
-        let mut cluster = Self { scheduler, app, seen: 0, sequence: 0, held: Vec::new(), rows };
+        let specs =
+            QUEUES.iter().enumerate().map(|(i, queue)| AppSpec::new(format!("app{i}"), *queue));
+        let apps =
+            specs.map(|spec| (scheduler.ledger_mut().register_app(spec).unwrap(), 0)).collect();
+        let mut cluster = Self { scheduler, apps, current: 0, sequence: 0, held: Vec::new(), rows };
         (0..nodes)
             .for_each(|node| cluster.apply(&Step::Describe { node, cpu: 8, zone: node as u8 % 3 }));
         cluster
@@ -136,8 +173,14 @@ impl Cluster {
         self.report(permit.node, Report { rows, ..Report::default() });
     }
 
-    fn apply(&mut self, step: &Step) {
-        let (ledger, app, seen) = (self.scheduler.ledger_mut(), self.app, self.seen);
+    pub fn apply(&mut self, step: &Step) {
+        self.command(step);
+        self.settle();
+    }
+
+    /// Takes a step, and leaves the decisions that follow from it unmade.
+    pub fn command(&mut self, step: &Step) {
+        let (ledger, (app, seen)) = (self.scheduler.ledger_mut(), self.apps[self.current]);
         match *step {
             Step::Describe { node, cpu, zone } => {
                 let mut spec = NodeSpec::new(
@@ -192,67 +235,19 @@ impl Cluster {
                 ledger.request(app, seen, Request::Blacklist(places)).unwrap();
             }
             Step::Wait(span) => ledger.advance(ledger.now() + span),
+            Step::Switch(app) => self.current = app,
         }
+    }
+
+    pub fn settle(&mut self) {
         self.scheduler.schedule();
-        for (number, notice) in self.scheduler.ledger_mut().collect(app, seen).unwrap() {
-            self.seen = number;
-            if let Notice::Granted(.., permit) = notice {
-                self.held.push(permit.clone());
+        for (app, seen) in &mut self.apps {
+            for (number, notice) in self.scheduler.ledger_mut().collect(*app, *seen).unwrap() {
+                *seen = number;
+                if let Notice::Granted(.., permit) = notice {
+                    self.held.push(permit.clone());
+                }
             }
         }
     }
-}
-
-fn assert_alike(mib: u32, nodes: usize, policy: Option<bool>, steps: &[Step]) -> [usize; 2] {
-    let mut both = [Cluster::new(mib, nodes, policy), Cluster::new(0, nodes, policy)];
-    for step in steps {
-        both.iter_mut().for_each(|cluster| cluster.apply(step));
-        assert_eq!(both[0].held, both[1].held, "after {step:?}");
-    }
-    assert_eq!(both[0].scheduler.ledger().audit(), []);
-    both.map(|cluster| cluster.rows.load(Relaxed))
-}
-
-fn runs(cases: u32) -> Runs {
-    Runs { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Runs::default() }
-}
-
-proptest! {
-    #![proptest_config(runs(200))]
-
-    #[test]
-    fn on_a_small_cluster_that_fills_up(policy: Option<bool>, steps in vec(steps(8, 12), 1..200)) {
-        assert_alike(256, 8, policy, &steps);
-    }
-
-    #[test]
-    fn on_a_larger_one(policy: Option<bool>, steps in vec(steps(70, 30), 1..200)) {
-        assert_alike(256, 70, policy, &steps);
-    }
-
-    #[test]
-    fn when_one_ask_is_served_again_and_again(policy: Option<bool>, steps in vec(steps(40, 1), 1..200)) {
-        assert_alike(256, 40, policy, &steps);
-    }
-}
-
-proptest! {
-    #![proptest_config(runs(2))]
-
-    #[test]
-    fn when_there_are_more_shapes_than_the_budget_has_trees(steps in vec(steps(5000, 40), 150)) {
-        assert_alike(1, 5000, Some(false), &steps);
-    }
-}
-
-#[test]
-fn the_cache_asks_only_about_nodes_that_changed() {
-    let ask = Step::Ask { shape: 0, count: 100, hosts: Vec::new(), widest: Locality::Any };
-    assert_eq!(assert_alike(256, 1000, Some(false), &[ask]), [1000 + 99, 100 * 1000]);
-}
-
-#[test]
-fn a_shape_that_is_wanted_once_gets_no_tree_and_one_that_comes_back_does() {
-    let ask = Step::Ask { shape: 0, count: 1, hosts: Vec::new(), widest: Locality::Any };
-    assert_eq!(assert_alike(256, 1000, Some(false), &vec![ask; 3]), [2 * 1000 + 1, 3 * 1000]);
 }

@@ -1,0 +1,203 @@
+//! The one rule for whether a claim fits a node. No policy can get round it.
+//!
+//! For an ask it has three parts. Two depend only on the shape and the node, which is what lets a
+//! search cache them: whether the node suits the shape, and whether it has room now. The third is
+//! the ask's own, such as its app's blacklist.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{App, Ask, Claim, Container, InternedShape, Ledger, Node};
+use crate::{AskKey, Execution, Locality, Resources, limits};
+
+/// A cluster's own hard rules that depend on what else runs, such as anti-affinity.
+pub trait PlacementFilter: fmt::Debug + Send + Sync {
+    /// Whether the ask's next container may go to this node now.
+    fn admits(&self, ledger: &Ledger, ask: AskKey, node: &Node) -> bool;
+
+    /// Judges from now on as if the ask's next container were on this node.
+    fn assume(&self, ask: AskKey, node: &Node);
+
+    /// Takes back the latest such assumption.
+    fn forget(&self, ask: AskKey, node: &Node);
+}
+
+/// A rule that keeps a claim off a node. The first that applies is the one that is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "docs/operating.md explains each")]
+pub enum Rule {
+    Lost,
+    Cordoned,
+    TooSmall,
+    LabelsOrTaints,
+    Blacklisted,
+    Locality,
+    OtherWork,
+    Declined,
+    Reserved,
+    NoRoom,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How a claim stands with a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    /// It can be granted there now.
+    Now,
+    /// It would fit if enough of what is on the node ended or were evicted.
+    AfterEvictions(Rule),
+    /// Freeing room on the node would not help.
+    Never(Rule),
+}
+
+impl Fit {
+    /// The rule that stands in the way, if any does.
+    pub fn rule(self) -> Option<Rule> {
+        match self {
+            Self::Now => None,
+            Self::AfterEvictions(rule) | Self::Never(rule) => Some(rule),
+        }
+    }
+
+    #[inline]
+    fn of(barred: Option<Rule>, lacks_room: impl FnOnce() -> Option<Rule>) -> Self {
+        barred.map_or_else(|| lacks_room().map_or(Self::Now, Self::AfterEvictions), Self::Never)
+    }
+}
+
+impl Node {
+    /// Why the node could not hold this size even if it were empty.
+    #[inline]
+    fn refuses(&self, size: &Resources) -> Option<Rule> {
+        if !self.live {
+            Some(Rule::Lost)
+        } else if self.cordoned {
+            Some(Rule::Cordoned)
+        } else {
+            (!size.fits_in(&self.spec.capacity)).then_some(Rule::TooSmall)
+        }
+    }
+
+    #[inline]
+    fn refuses_shape(&self, shape: &InternedShape) -> Option<Rule> {
+        let by_class = || (!shape.class.allows(&self.spec)).then_some(Rule::LabelsOrTaints);
+        self.refuses(&shape.plain.resources).or_else(by_class)
+    }
+
+    /// Why the node cannot be charged this much more now. A claim may use what is reserved for it,
+    /// and what is reserved for claims that came after it.
+    #[inline]
+    pub fn lacks_room_for(&self, need: &Resources, claim: Option<Claim>) -> Option<Rule> {
+        let has_room = !self.is_overdrawn() && need.fits_in(self.free());
+        let mut ahead = Resources::ZERO;
+        for kept in self.reservations().iter().take_while(|kept| Some(kept.claim) != claim) {
+            ahead.add(&kept.size);
+            if kept.whole_node || (has_room && !need.fits_in(&self.free().saturating_sub(&ahead))) {
+                return Some(Rule::Reserved);
+            }
+        }
+        (!has_room).then_some(Rule::NoRoom)
+    }
+}
+
+impl Ledger {
+    /// From now on, no ask is granted a node that the filter refuses it.
+    pub fn set_filter(&mut self, filter: Arc<dyn PlacementFilter>) {
+        self.filter = Some(filter);
+    }
+
+    /// How an ask's next container stands with a node.
+    pub fn fit(&self, ask: &Ask, node: &Node) -> Fit {
+        let barred = self.rule_against(ask, &self.apps[&ask.app], node);
+        Fit::of(barred, || self.lacks_room(node, ask.shape(), Some(Claim::Ask(ask.id))))
+    }
+
+    /// How a container's increase or promotion stands with its node.
+    pub(crate) fn fit_change(&self, container: &Container) -> Fit {
+        let (node, need) = (&self.nodes[container.node], container.need());
+        let barred = node.refuses(&container.charge().saturating_add(&need));
+        Fit::of(barred, || node.lacks_room_for(&need, Some(Claim::Change(container.id))))
+    }
+
+    /// Whether a claim still waits, and could use a node once enough had ended there.
+    pub(crate) fn could_use(&self, claim: Claim, node: &Node) -> bool {
+        match claim {
+            Claim::Ask(id) => self.asks.get(&id).is_some_and(|ask| {
+                ask.pending > 0 && self.rule_against(ask, &self.apps[&ask.app], node).is_none()
+            }),
+            Claim::Change(id) => self.containers.get(&id).is_some_and(|container| {
+                (container.node == node.id && container.has_claim())
+                    && !matches!(self.fit_change(container), Fit::Never(_))
+            }),
+        }
+    }
+
+    /// The two parts of the rule that depend only on the shape and the node.
+    #[inline]
+    pub(crate) fn fits_shape(
+        &self,
+        node: &Node,
+        shape: &InternedShape,
+        claim: Option<Claim>,
+    ) -> bool {
+        self.lacks_room(node, shape, claim).is_none() && node.refuses_shape(shape).is_none()
+    }
+
+    /// The part of the rule that is the ask's own.
+    #[inline]
+    pub(crate) fn accepts(&self, ask: &Ask, app: &App, node: &Node) -> bool {
+        self.own_rule_against(ask, app, node).is_none()
+    }
+
+    /// Whether [`accepts`](Self::accepts) holds for every node.
+    #[inline]
+    pub(crate) fn accepts_all(&self, ask: &Ask, app: &App) -> bool {
+        app.blacklist.is_empty()
+            && ask.spec.widest == Locality::Any
+            && self.filter.is_none()
+            && ask.avoided.is_empty()
+    }
+
+    #[inline]
+    fn rule_against(&self, ask: &Ask, app: &App, node: &Node) -> Option<Rule> {
+        node.refuses_shape(ask.shape()).or_else(|| self.own_rule_against(ask, app, node))
+    }
+
+    #[inline]
+    fn own_rule_against(&self, ask: &Ask, app: &App, node: &Node) -> Option<Rule> {
+        if self.accepts_all(ask, app) {
+            None
+        } else if app.bars(node) {
+            Some(Rule::Blacklisted)
+        } else if ask.locality(node) > ask.spec.widest {
+            Some(Rule::Locality)
+        } else if self.filter.as_ref().is_some_and(|filter| !filter.admits(self, ask.key, node)) {
+            Some(Rule::OtherWork)
+        } else {
+            ask.avoided.get(&node.id).filter(|until| **until > self.now).map(|_| Rule::Declined)
+        }
+    }
+
+    #[inline]
+    fn lacks_room(&self, node: &Node, shape: &InternedShape, claim: Option<Claim>) -> Option<Rule> {
+        let need = &shape.plain.resources;
+        let has_room = match shape.plain.execution {
+            Execution::Guaranteed => match node.lacks_room_for(need, claim) {
+                None => self.names.devices().all(|index| node.fits_devices(index, need.get(index))),
+                lacking => return lacking,
+            },
+            Execution::Opportunistic => {
+                !node.is_overdrawn() && node.load().opportunistic_queued < node.spec.queue_limit
+            }
+        };
+        (!has_room || node.containers().len() >= limits::CONTAINERS_ON_NODE).then_some(Rule::NoRoom)
+    }
+}

@@ -1,0 +1,236 @@
+//! Plans, which are the only way in which a decision reaches the books.
+//!
+//! The scheduler proposes. The ledger checks a plan against the fit rule and the limits, and then
+//! applies all of it or none, so it need not trust the search, the score cache or a policy.
+
+use super::{Ask, Claim, Container, Fit, Ledger, Limit, Node, Reservation, Rule, Wish};
+use crate::refusal::require;
+use crate::{AskId, ContainerId, Devices, Execution, Exit, Millis, NodeId, Reuse, WHOLE_DEVICE};
+
+/// One step of a plan. Each step sees the books as the steps before it would leave them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    /// Grants an ask's next container.
+    Place(Placement),
+    /// Grants the increase that a container waits for.
+    Increase(ContainerId),
+    /// Makes an opportunistic container guaranteed.
+    Promote(ContainerId),
+    /// Ends a container, so that later steps can have its room.
+    Evict(ContainerId),
+}
+
+/// Where an ask's next container goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The ask.
+    pub ask: AskId,
+    /// The node.
+    pub node: NodeId,
+    /// The devices that it has all or part of.
+    pub devices: Devices,
+    /// Whether the locality wait starts afresh even if this is less local than was wanted.
+    pub resets_wait: bool,
+    /// How many containers have had this room in a row, this one included.
+    pub generation: u32,
+}
+
+impl Placement {
+    /// A placement that inherits no room.
+    pub fn new(ask: AskId, node: NodeId, devices: Devices) -> Self {
+        Self { ask, node, devices, resets_wait: false, generation: 1 }
+    }
+}
+
+/// What became of a plan that was applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Applied {
+    /// Everything in it has been granted.
+    Granted,
+    /// Some container that it evicts stays charged until its node confirms. Nothing has been
+    /// granted yet, and each claim has a reservation for what it was to get.
+    Reserved,
+}
+
+/// Why a step cannot be taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objection {
+    /// Its ask, container or node does not exist, or does not want this.
+    Unwanted,
+    /// The fit rule keeps it off the node.
+    Unfit(Rule),
+    /// It would pass a limit.
+    OverLimit(Limit),
+    /// Its devices are not those that its size needs, or have too little room.
+    WrongDevices,
+}
+
+/// Why a plan was refused. A refused plan changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("step {step} of the plan cannot be taken: {objection:?}")]
+pub struct PlanRefusal {
+    /// The index of the first step that cannot be taken.
+    pub step: usize,
+    /// Why.
+    pub objection: Objection,
+}
+
+impl Ledger {
+    /// Checks a plan, and applies it whole. `expected_start` is for any reservations that it makes.
+    ///
+    /// # Panics
+    ///
+    /// If a what-if has not been undone.
+    pub fn apply_plan(
+        &mut self,
+        plan: &[Move],
+        expected_start: Option<Millis>,
+    ) -> Result<Applied, PlanRefusal> {
+        assert!(self.undo_log.is_empty(), "a what-if is undone before anything is applied");
+        self.check_plan(plan)?;
+        let mut applied = Applied::Granted;
+        for step in plan {
+            if let Move::Evict(id) = *step {
+                self.stop(id, Exit::Killed);
+                if self.containers.contains_key(&id) {
+                    applied = Applied::Reserved;
+                }
+            }
+        }
+        if applied == Applied::Reserved {
+            self.reserve_for(plan, expected_start);
+            return Ok(applied);
+        }
+        for step in plan {
+            match step {
+                Move::Place(placement) => self.grant(placement),
+                Move::Increase(id) => self.grant_increase(*id),
+                Move::Promote(id) => self.promote(*id),
+                Move::Evict(_) => {}
+            }
+        }
+        Ok(applied)
+    }
+
+    /// The last step needs only checking, so a plan of one step runs no what-if.
+    fn check_plan(&mut self, plan: &[Move]) -> Result<(), PlanRefusal> {
+        let start = self.checkpoint();
+        let checked = plan.iter().enumerate().try_for_each(|(step, own)| {
+            let checked = if step + 1 < plan.len() { self.assume(own) } else { self.check(own) };
+            checked.map_err(|objection| PlanRefusal { step, objection })
+        });
+        self.undo_to(start);
+        checked
+    }
+
+    pub(super) fn check(&self, step: &Move) -> Result<(), Objection> {
+        let (claim, app, need, fit) = match *step {
+            Move::Evict(id) => {
+                return self
+                    .container(id)
+                    .filter(|_| !self.is_assumed(id))
+                    .map(drop)
+                    .ok_or(Objection::Unwanted);
+            }
+            Move::Place(ref placement) => {
+                let (ask, node) = self.check_placement(placement)?;
+                let charged = ask.spec.execution == Execution::Guaranteed;
+                (
+                    Claim::Ask(ask.id),
+                    ask.app,
+                    charged.then(|| ask.spec.size.clone()),
+                    self.fit(ask, node),
+                )
+            }
+            Move::Increase(id) | Move::Promote(id) => {
+                let container =
+                    self.container(id).filter(|own| !self.is_assumed(id) && wants(own, step));
+                let container = container.ok_or(Objection::Unwanted)?;
+                (
+                    Claim::Change(id),
+                    container.app,
+                    Some(container.need()),
+                    self.fit_change(container),
+                )
+            }
+        };
+        if let Fit::AfterEvictions(rule) | Fit::Never(rule) = fit {
+            return Err(Objection::Unfit(rule));
+        }
+        if let Some(need) = need {
+            self.check_claim(claim, &self.apps[&app], &need).map_err(Objection::OverLimit)?;
+        }
+        match step {
+            Move::Place(placement) if !self.are_right_devices(placement) => {
+                Err(Objection::WrongDevices)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_placement(&self, placement: &Placement) -> Result<(&Ask, &Node), Objection> {
+        let ask = self.asks.get(&placement.ask).filter(|ask| ask.pending > 0);
+        let found = ask.zip(self.nodes().get(placement.node.index()));
+        let (ask, node) = found.ok_or(Objection::Unwanted)?;
+        require!(ask.spec.reuse != Reuse::Only || placement.generation > 1, Objection::Unwanted);
+        Ok((ask, node))
+    }
+
+    fn are_right_devices(&self, Placement { ask, node, devices, .. }: &Placement) -> bool {
+        let mut expected = 0;
+        let all_fit = self.names.devices().all(|resource| {
+            let need = self.asks[ask].spec.size.get(resource);
+            let is_chosen = |index| {
+                devices
+                    .iter()
+                    .any(|own| (own.resource.into(), own.index.into()) == (resource, index))
+            };
+            let free = self.nodes[*node].free_devices(resource).enumerate();
+            let fitting = free.filter(|(i, free)| is_chosen(*i) && *free >= need.min(WHOLE_DEVICE));
+            let count = need.div_ceil(WHOLE_DEVICE) as usize;
+            expected += count;
+            count == 0 || fitting.count() == count
+        });
+        all_fit && devices.len() == expected
+    }
+
+    /// Each step first gives up the reservation that its grant would have used, as in its check.
+    fn reserve_for(&mut self, plan: &[Move], expected_start: Option<Millis>) {
+        let wanted = Vec::from_iter(plan.iter().filter_map(|step| self.room_wanted(step)));
+        for (node, kept) in &wanted {
+            self.note_served(kept.claim, *node);
+        }
+        for (node, kept) in wanted {
+            self.reserve(node, Reservation { expected_start, ..kept });
+        }
+    }
+
+    /// Opportunistic work takes no room, and a promotion that its app has not asked for is no
+    /// claim. Nothing is reserved for those, and a later pass decides on them again.
+    fn room_wanted(&self, step: &Move) -> Option<(NodeId, Reservation)> {
+        let (claim, app, node, size) = match *step {
+            Move::Place(Placement { ask, node, .. }) => {
+                let own = self
+                    .asks
+                    .get(&ask)
+                    .filter(|own| own.spec.execution == Execution::Guaranteed)?;
+                (Claim::Ask(ask), own.app, node, own.spec.size.clone())
+            }
+            Move::Increase(id) | Move::Promote(id) => {
+                let own = self.container(id).filter(|own| own.has_claim())?;
+                (Claim::Change(id), own.app, own.node, own.need())
+            }
+            Move::Evict(_) => return None,
+        };
+        Some((node, Reservation { claim, app, size, whole_node: false, expected_start: None }))
+    }
+}
+
+fn wants(container: &Container, step: &Move) -> bool {
+    match (step, &container.wish) {
+        (Move::Increase(_), Some(Wish::Increase(_))) => container.has_claim(),
+        (Move::Promote(_), Some(Wish::Promote(_))) if container.has_claim() => true,
+        (Move::Promote(_), _) => container.awaits_leftovers(),
+        _ => false,
+    }
+}

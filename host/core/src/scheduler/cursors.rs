@@ -1,0 +1,216 @@
+//! How far a walk through the backlog has got in each line.
+//!
+//! A walk starts with a cursor at the head of every line. The cursors outlive the walk, so the next
+//! one sets back only those that were moved, or whose line has changed. A walk that ends early thus
+//! costs nothing for the lines that it did not reach.
+
+use std::collections::{BTreeSet, hash_map};
+use std::mem::take;
+use std::ops::RangeInclusive;
+
+use rustc_hash::FxHashMap;
+
+use super::queue_order::QueueOrder;
+use crate::change_log::ChangeLog;
+use crate::ledger::{BacklogChange, Claim, Lane, Line, Turn};
+use crate::{AppId, AppOrder, ContainerId, Ledger, NodeId, QueueId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Cursor {
+    turn: Turn,
+    /// Whether the line is one that an app of a fair queue has to itself. Only the first of an
+    /// app's bundled cursors stands in the order, so that a new rank moves just that one.
+    bundled: bool,
+}
+
+pub(super) struct Cursors {
+    lanes: RangeInclusive<Lane>,
+    of_line: FxHashMap<Line, Cursor>,
+    order: BTreeSet<(QueueId, Turn, Lane)>,
+    bundles: BTreeSet<(AppId, i32, Claim, Lane)>,
+    /// The cursor of each bundle that stands in the order.
+    bundle_heads: FxHashMap<AppId, (QueueId, Turn, Lane)>,
+    /// The lines whose cursor this walk has moved.
+    moved: Vec<Line>,
+    /// Lines that no walk need visit until the use of this queue, which is at its maximum, changes.
+    parked: BTreeSet<(QueueId, Line)>,
+    queues: QueueOrder,
+    /// The queues that have gained or lost a cursor.
+    refiled: ChangeLog<QueueId>,
+    read: Positions,
+}
+
+/// How far each log has been read.
+#[derive(Default)]
+struct Positions {
+    backlog: u64,
+    use_for_parking: u64,
+    use_for_order: u64,
+    refiled: u64,
+}
+
+impl Cursors {
+    pub fn new(lanes: RangeInclusive<Lane>) -> Self {
+        let (of_line, order, bundles, bundle_heads, moved, parked, queues, refiled, read) =
+            Default::default();
+        Self { lanes, of_line, order, bundles, bundle_heads, moved, parked, queues, refiled, read }
+    }
+
+    /// Puts a cursor at the head of every line, and of the lines of changes on these nodes. Returns
+    /// whether there are any of those.
+    pub fn rewind(&mut self, ledger: &Ledger, nodes: &[NodeId]) -> bool {
+        let (backlog, mut lines) = (&ledger.backlog, take(&mut self.moved));
+        if self.of_line.is_empty() && backlog.lines(self.lanes.clone()).next().is_none() {
+            lines.clear();
+            self.parked.clear();
+        } else if let Some(changes) = backlog.log().since(self.read.backlog) {
+            changes.for_each(|change| self.follow(ledger, change, &mut lines));
+            self.unpark(ledger, &mut lines);
+        } else {
+            self.parked.clear();
+            lines.extend(self.of_line.keys().copied().chain(backlog.lines(self.lanes.clone())));
+        }
+        (self.read.backlog, self.read.use_for_parking) =
+            (backlog.log().end(), ledger.queues.log().end());
+        lines.sort_unstable();
+        lines.dedup();
+        for line in lines.drain(..) {
+            let head = self.lanes.contains(&line.0).then(|| backlog.head(line));
+            self.set(ledger, line, head.flatten());
+        }
+        lines.extend(nodes.iter().flat_map(|id| backlog.lines(Lane::Node(*id)..=Lane::Node(*id))));
+        lines.iter().for_each(|line| self.set(ledger, *line, backlog.head(*line)));
+        self.moved = lines;
+        !self.moved.is_empty()
+    }
+
+    fn follow(&mut self, ledger: &Ledger, change: BacklogChange, lines: &mut Vec<Line>) {
+        match change {
+            BacklogChange::Line(line) => lines.extend(self.lanes.contains(&line.0).then_some(line)),
+            BacklogChange::Rank(id) => match ledger.app(id).map(|app| app.books.queue) {
+                Some(queue) if ledger.queues[queue].app_order == AppOrder::Fair => {
+                    self.refile_bundle(id, queue, ledger.backlog.rank(id));
+                }
+                Some(queue) => lines.extend(ledger.backlog.lanes_of(id).map(|lane| (lane, queue))),
+                None => {}
+            },
+        }
+    }
+
+    fn unpark(&mut self, ledger: &Ledger, lines: &mut Vec<Line>) {
+        if self.parked.is_empty() {
+            return;
+        }
+        let Some(changed) = ledger.queues.log().since(self.read.use_for_parking) else {
+            return lines.extend(take(&mut self.parked).into_iter().map(|(_, line)| line));
+        };
+        let least = (*Lane::GUARANTEED.start(), QueueId(0));
+        for &queue in changed.flat_map(|queue| &ledger.queues[queue].path) {
+            let parked = (queue, least)..(QueueId(queue.0 + 1), least);
+            lines.extend(self.parked.extract_if(parked, |_| true).map(|(_, line)| line));
+        }
+    }
+
+    /// The next turn of the neediest queue. The caller then moves that line's cursor, or parks it.
+    pub fn peek(&mut self, ledger: &Ledger) -> Option<(Line, Turn)> {
+        let (first, last) = self.order.first().zip(self.order.last())?;
+        let &(queue, turn, lane) = match first.0 == last.0 {
+            true => first,
+            false => {
+                self.update_queues(ledger);
+                self.first_in(self.queues.neediest(&ledger.queues)?)?
+            }
+        };
+        Some(((lane, queue), turn))
+    }
+
+    fn first_in(&self, queue: QueueId) -> Option<&(QueueId, Turn, Lane)> {
+        self.first_from(queue).filter(|first| first.0 == queue)
+    }
+
+    fn first_from(&self, queue: QueueId) -> Option<&(QueueId, Turn, Lane)> {
+        self.order.range((queue, Turn::FIRST, *Lane::GUARANTEED.start())..).next()
+    }
+
+    fn update_queues(&mut self, ledger: &Ledger) {
+        let (mut order, uses) = (take(&mut self.queues), ledger.queues.log());
+        match uses.since(self.read.use_for_order).zip(self.refiled.since(self.read.refiled)) {
+            Some((used, refiled)) => {
+                let changed = used.chain(refiled);
+                changed
+                    .for_each(|queue| order.update(ledger, queue, self.first_in(queue).is_some()));
+            }
+            None => {
+                let next = |queue: &QueueId| self.first_from(QueueId(queue.0 + 1)).map(|own| own.0);
+                let first = self.order.first().map(|own| own.0);
+                order = QueueOrder::of(ledger, std::iter::successors(first, next));
+            }
+        }
+        self.queues = order;
+        (self.read.use_for_order, self.read.refiled) = (uses.end(), self.refiled.end());
+    }
+
+    /// Whether this walk has yet to finish with a line.
+    pub fn is_open(&self, line: Line) -> bool {
+        self.of_line.contains_key(&line)
+    }
+
+    /// Moves a line's cursor on or, with no turn, closes the line for the rest of the walk.
+    pub fn advance(&mut self, ledger: &Ledger, line: Line, next: Option<Turn>) {
+        if self.moved.last() != Some(&line) {
+            self.moved.push(line);
+        }
+        self.set(ledger, line, next);
+    }
+
+    /// Closes a line until it changes, or the use of the queue whose maximum stops it does.
+    pub fn park(&mut self, ledger: &Ledger, line: Line, full: QueueId) {
+        self.parked.insert((full, line));
+        self.set(ledger, line, None);
+    }
+
+    fn set(&mut self, ledger: &Ledger, line: Line, turn: Option<Turn>) {
+        let (lane, queue) = line;
+        let is_fair = ledger.queues[queue].app_order == AppOrder::Fair;
+        let new =
+            turn.map(|turn| Cursor { turn, bundled: is_fair && ledger.backlog.is_private(line) });
+        let old = match (self.of_line.entry(line), new) {
+            (hash_map::Entry::Occupied(mut entry), Some(new)) => Some(entry.insert(new)),
+            (hash_map::Entry::Occupied(entry), None) => Some(entry.remove()),
+            (hash_map::Entry::Vacant(entry), new) => new.map(|new| entry.insert(new)).and(None),
+        };
+        if old == new && !new.is_some_and(|new| new.bundled) {
+            return;
+        }
+        match old {
+            Some(Cursor { turn, bundled: true }) => {
+                self.bundles.remove(&(turn.app, turn.priority, turn.claim, lane));
+                self.refile_bundle(turn.app, queue, self.bundle_heads[&turn.app].1.rank);
+            }
+            Some(Cursor { turn, .. }) => drop(self.order.remove(&(queue, turn, lane))),
+            None => {}
+        }
+        match new {
+            Some(Cursor { turn, bundled: true }) => {
+                self.bundles.insert((turn.app, turn.priority, turn.claim, lane));
+                self.refile_bundle(turn.app, queue, turn.rank);
+            }
+            Some(Cursor { turn, .. }) => drop(self.order.insert((queue, turn, lane))),
+            None => {}
+        }
+        if old.is_some() != new.is_some() {
+            self.refiled.push(queue, ledger.queues().len());
+        }
+    }
+
+    fn refile_bundle(&mut self, app: AppId, queue: QueueId, rank: u64) {
+        self.bundle_heads.remove(&app).map(|head| self.order.remove(&head));
+        let least = (app, i32::MIN, Claim::Change(ContainerId(0)), *Lane::GUARANTEED.start());
+        let first = self.bundles.range(least..).next().filter(|first| first.0 == app);
+        if let Some(&(_, priority, claim, lane)) = first {
+            let head = (queue, Turn { rank, app, priority, claim }, lane);
+            self.order.insert(head);
+            self.bundle_heads.insert(app, head);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Keeping scores.
+//!
+//! A score depends only on the shape and the node, so each shape keeps a tree of every node's
+//! score and asks again only about the nodes that changed since it last looked.
+
+use rustc_hash::FxHashMap;
+
+use super::scorer::{Faulted, Scorer};
+use super::shortlist::{Owner, Shortlists};
+use super::tree::{Rank, Tree};
+use crate::ledger::{App, Ask, ShapeId};
+use crate::{AppId, Ledger, NodeId, Resources};
+
+/// What a tree is of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct TreeKey {
+    /// The policy's serial, so that arms share trees only if they share the policy.
+    policy: u64,
+    shape: ShapeId,
+    /// An app and the revision of its blacklist, if the tree leaves out the nodes on that.
+    blacklist: Option<(AppId, u64)>,
+}
+
+impl TreeKey {
+    pub fn covers_all_nodes(self) -> bool {
+        self.blacklist.is_none()
+    }
+}
+
+struct Entry {
+    tree: Tree,
+    /// How far it has read the log of changed nodes.
+    cursor: u64,
+    /// The revision of the demand mix, if any of its scores read that.
+    mix: Option<u64>,
+    /// No other tree has had this number.
+    number: u64,
+}
+
+#[derive(Default)]
+pub(super) struct ScoreCache {
+    entries: FxHashMap<TreeKey, Entry>,
+    /// How many blacklisted nodes searches have stepped over, by the tree that would spare them that.
+    stepped_over: FxHashMap<TreeKey, usize>,
+    /// Each arm's policy, and the largest node, which every score may depend on.
+    valid_for: ([u64; 2], Resources),
+    built: u64,
+    /// The position in the log of changed nodes when stale trees were last dropped.
+    swept_at: u64,
+    /// The newest shape that has been searched for.
+    newest: ShapeId,
+    shortlists: Shortlists,
+    touched: Vec<u32>,
+}
+
+impl ScoreCache {
+    /// Drops the trees of policies that no longer serve, and all if the largest node has changed.
+    #[inline]
+    pub fn revalidate(&mut self, ledger: &Ledger, serials: [u64; 2]) {
+        let largest = ledger.nodes.largest();
+        if (serials, largest) != (self.valid_for.0, &self.valid_for.1) {
+            let same_largest = *largest == self.valid_for.1;
+            self.entries.retain(|key, _| same_largest && serials.contains(&key.policy));
+            self.valid_for = (serials, largest.clone());
+        }
+    }
+
+    /// An app gets a tree of its own once stepping over its blacklist has cost as much as one.
+    #[inline]
+    pub fn key(&self, ledger: &Ledger, policy: u64, ask: &Ask, app: &App) -> TreeKey {
+        let shared = TreeKey { policy, shape: ask.shape().id, blacklist: None };
+        let own = without_blacklist(shared, app);
+        let has_paid =
+            || self.stepped_over.get(&own).is_some_and(|steps| *steps > ledger.nodes().len());
+        if !app.blacklist.is_empty() && (self.has(own) || has_paid()) { own } else { shared }
+    }
+
+    pub fn note_stepped_over(&mut self, key: TreeKey, app: &App, steps: usize) {
+        *self.stepped_over.entry(without_blacklist(key, app)).or_default() += steps;
+    }
+
+    #[inline]
+    pub fn has(&self, key: TreeKey) -> bool {
+        self.entries.contains_key(&key)
+    }
+
+    /// Whether to build a tree for this ask. A shape that is wanted only once would not repay it.
+    /// Nor does a new tree displace one that is in use, since shapes that come round in turn would
+    /// then push each other out, and every search would build one.
+    pub fn admits(&mut self, ledger: &Ledger, ask: &Ask) -> bool {
+        let seen = ask.shape().id <= self.newest;
+        self.newest = self.newest.max(ask.shape().id);
+        let budget = (ledger.config.score_cache_mib as usize) << 20;
+        (seen || ask.pending > 1)
+            && (self.entries.len() + 1) * Tree::bytes_for(ledger.nodes().len()) <= budget
+    }
+
+    /// Now and then, drops the trees that are so far behind that they would be built afresh.
+    #[inline]
+    pub fn sweep(&mut self, ledger: &Ledger) {
+        let columns = ledger.nodes.columns();
+        if columns.log_end() - self.swept_at > (ledger.nodes().len() + self.entries.len()) as u64 {
+            self.entries.retain(|_, entry| columns.touched_since(entry.cursor).is_some());
+            self.stepped_over.clear();
+            self.swept_at = columns.log_end();
+        }
+    }
+
+    /// The tree, built or brought up to date. A fault drops it.
+    pub fn refresh(
+        &mut self,
+        scorer: &mut Scorer<'_>,
+        key: TreeKey,
+    ) -> Result<(&Tree, &mut Shortlists), Faulted> {
+        let (ledger, nodes) = (scorer.ledger, scorer.ledger.nodes().len());
+        let (columns, mix) = (ledger.nodes.columns(), ledger.shapes.mix_revision);
+        let kept = self.entries.remove(&key).filter(|entry| {
+            entry.mix.is_none_or(|read| read == mix) && nodes <= entry.tree.leaves()
+        });
+        let behind = kept.and_then(|entry| Some((columns.touched_since(entry.cursor)?, entry)));
+        self.built += u64::from(behind.is_none());
+        let number = behind.as_ref().map_or(self.built, |(_, entry)| entry.number);
+        let widenings = ledger.asks[&scorer.ask].books.widenings;
+        self.shortlists.pass_to(Owner { ask: scorer.ask, widenings, tree: number });
+        let app = key.blacklist.map(|(app, _)| &ledger.apps[&app]);
+        let (tree, read_mix) = match behind {
+            Some((touched, mut entry)) => {
+                self.touched.clear();
+                self.touched.extend(touched.map(|node| node.0));
+                let read_mix = self.rescore(scorer, app, &mut entry.tree)?;
+                (entry.tree, read_mix || entry.mix.is_some())
+            }
+            None => build(scorer, app)?,
+        };
+        let entry = Entry { tree, cursor: columns.log_end(), mix: read_mix.then_some(mix), number };
+        Ok((&self.entries.entry(key).insert_entry(entry).into_mut().tree, &mut self.shortlists))
+    }
+
+    /// Scores the touched nodes again, and says whether the policy read the demand mix.
+    fn rescore(
+        &mut self,
+        scorer: &mut Scorer<'_>,
+        app: Option<&App>,
+        tree: &mut Tree,
+    ) -> Result<bool, Faulted> {
+        let ledger = scorer.ledger;
+        let (tiebreaks, longest) = (&ledger.nodes.columns().tiebreak[..], 2 * ledger.nodes().len());
+        // A batch keeps the order of the nodes, so those that it skips are those with no room.
+        let mut touched = self.touched.iter().copied().map(NodeId);
+        let reads = scorer.score(&self.touched, |batch| {
+            for (node, score) in batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node)) {
+                for full in touched.by_ref().take_while(|other| *other != node) {
+                    tree.set(full, Rank::NO_ROOM, tiebreaks);
+                }
+                let rank = Rank::new(score, node, tiebreaks);
+                tree.set(node, rank, tiebreaks);
+                self.shortlists.note(rank, longest);
+            }
+        })?;
+        touched.for_each(|full| tree.set(full, Rank::NO_ROOM, tiebreaks));
+        Ok(reads.demand_mix)
+    }
+}
+
+fn without_blacklist(key: TreeKey, app: &App) -> TreeKey {
+    TreeKey { blacklist: Some((app.id, app.books.blacklist_revision)), ..key }
+}
+
+#[inline]
+fn is_barred(ledger: &Ledger, app: Option<&App>, node: NodeId) -> bool {
+    app.is_some_and(|app| app.bars(ledger.node(node)))
+}
+
+/// A new tree, and whether the policy read the demand mix for it.
+fn build(scorer: &mut Scorer<'_>, app: Option<&App>) -> Result<(Tree, bool), Faulted> {
+    let ledger = scorer.ledger;
+    let mut tree = Tree::new(ledger.nodes().len());
+    let reads = scorer.score_all(|batch| {
+        let allowed = batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node));
+        allowed.for_each(|(node, score)| tree.set_leaf(node, score));
+    })?;
+    tree.find_winners(&ledger.nodes.columns().tiebreak);
+    Ok((tree, reads.demand_mix))
+}

@@ -1,0 +1,98 @@
+//! Asking the placement policy for scores.
+
+use std::sync::Arc;
+
+use super::policies::Policies;
+use super::scan::Probe;
+use super::tree::Rank;
+use crate::ledger::InternedShape;
+use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
+use crate::{Arm, AskId, Ledger, NodeId};
+
+/// A batch of this many rows, and the policy's copy of it, stay in the processor's cache.
+const ROWS_IN_A_SCAN: u32 = 1024;
+
+/// The policy faulted, and has been blamed.
+pub(super) struct Faulted;
+
+/// One batch of nodes and their scores. It is kept between calls, to save allocations.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub table: NodeTable,
+    pub scores: Vec<f64>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> impl Iterator<Item = (NodeId, f64)> {
+        self.table.ids.iter().zip(&self.scores).map(|(id, score)| (NodeId(*id), *score))
+    }
+
+    /// Raises `best` to the best rank in the batch.
+    pub fn raise(&self, ledger: &Ledger, best: &mut Option<Rank>) {
+        let (tiebreaks, mut least) = (&ledger.nodes.columns().tiebreak, f64::NEG_INFINITY);
+        for (node, score) in self.rows() {
+            if score >= least {
+                (*best, least) = ((*best).max(Some(Rank::new(score, node, tiebreaks))), score);
+            }
+        }
+    }
+}
+
+/// Scores nodes for one ask.
+pub(super) struct Scorer<'a> {
+    pub ledger: &'a Arc<Ledger>,
+    pub arm: Arm,
+    pub ask: AskId,
+    pub shape: &'a InternedShape,
+    /// Without one, the native default answers.
+    pub policies: Option<&'a mut Policies>,
+    pub batch: &'a mut Batch,
+}
+
+impl Scorer<'_> {
+    /// Scores those of these nodes that have room. `each` is given every batch.
+    pub fn score(&mut self, nodes: &[u32], each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
+        self.score_batches(nodes.chunks(MAX_ROWS).map(|ids| ids.iter().copied()), each)
+    }
+
+    /// Scores every node that has room.
+    pub fn score_all(&mut self, each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
+        let count = self.ledger.nodes().len() as u32;
+        let starts = (0..count).step_by(ROWS_IN_A_SCAN as usize);
+        self.score_batches(starts.map(|start| start..count.min(start + ROWS_IN_A_SCAN)), each)
+    }
+
+    fn score_batches(
+        &mut self,
+        batches: impl Iterator<Item = impl ExactSizeIterator<Item = u32>>,
+        mut each: impl FnMut(&Batch),
+    ) -> Result<Reads, Faulted> {
+        let (probe, mut reads) = (Probe::new(self.ledger, self.shape), Reads::default());
+        for nodes in batches {
+            probe.gather(nodes, &mut self.batch.table);
+            if !self.batch.table.ids.is_empty() {
+                reads.demand_mix |= self.score_table()?.demand_mix;
+                each(self.batch);
+            }
+        }
+        Ok(reads)
+    }
+
+    /// Scores the rows that are in the batch's table.
+    pub fn score_table(&mut self) -> Result<Reads, Faulted> {
+        let (shape, Batch { table, scores }) = (&self.shape.plain, &mut *self.batch);
+        scores.clear();
+        let Some(policies) = &mut self.policies else {
+            native::score(&**self.ledger, shape, table, scores);
+            return Ok(Reads::default());
+        };
+        let question = || Question::Score { shape: shape.clone(), nodes: table.clone() };
+        let seat = (self.arm, Hook::Placement);
+        let read =
+            policies.consult(seat, self.ledger, Some(self.ask), question, |policy, context| {
+                let read = policy.score(context, shape, table, scores)?;
+                check::scores(scores, table.ids.len()).map(|()| read)
+            });
+        read.ok_or(Faulted)
+    }
+}

@@ -1,0 +1,193 @@
+//! A walk through the backlog: every claim gets its turn, by queue, then app, then priority.
+
+use std::ops::Bound::{Included, Unbounded};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cursors::Cursors;
+use super::offer::{Outcome, Terms};
+use super::prospects::Prospects;
+use super::{Between, Scheduler};
+use crate::ledger::{Claim, Lane, Line, Turn};
+use crate::{AppId, Execution, Ledger, NodeId, QueueId};
+
+/// What is kept from one walk to the next, for the claims of one kind of execution.
+pub(super) struct WalkIndex {
+    cursors: Cursors,
+    prospects: Prospects,
+}
+
+impl WalkIndex {
+    /// One for each kind of execution, in the order of [`Execution`].
+    pub fn both() -> [Self; 2] {
+        let kinds = [
+            (Execution::Guaranteed, Lane::GUARANTEED),
+            (Execution::Opportunistic, Lane::OPPORTUNISTIC),
+        ];
+        kinds.map(|(execution, lanes)| Self {
+            cursors: Cursors::new(lanes),
+            prospects: Prospects::new(execution),
+        })
+    }
+}
+
+/// One walk. Commands may be applied between any two of its turns.
+pub(super) struct Walk {
+    terms: Terms,
+    execution: Execution,
+    grants_left: u64,
+    outlook: Outlook,
+    /// An app whose share rises moves down its line, and its claims would come round again.
+    passed: FxHashSet<Claim>,
+    /// Claims that found no room. Each later grant overtakes them.
+    unhoused: Vec<Claim>,
+    /// Apps whose claims above this priority wait for a more urgent one.
+    held: FxHashMap<AppId, i32>,
+}
+
+/// Whether the rest of a walk can grant anything.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outlook {
+    /// It has not been looked into since the last grant.
+    Unknown,
+    Possible,
+    /// It cannot, and all that is left is for claims that are due to reserve. Those before this
+    /// one have had their turn.
+    Hopeless(Option<Claim>),
+    /// The walk has increases or promotions, which `Prospects` does not cover.
+    Untracked,
+}
+
+impl Walk {
+    fn skips(&self, turn: Turn) -> bool {
+        self.passed.contains(&turn.claim)
+            || self.held.get(&turn.app).is_some_and(|urgent| turn.priority > *urgent)
+    }
+}
+
+/// What becomes of a line after one of its turns.
+enum Next {
+    Turn(Option<Turn>),
+    /// Nothing in it can go while this queue is at its maximum.
+    Park(QueueId),
+}
+
+impl Scheduler {
+    /// A walk through the asks of one kind of execution, and the changes that wait on these nodes.
+    pub(super) fn start_walk(
+        &mut self,
+        terms: Terms,
+        execution: Execution,
+        nodes: &[NodeId],
+    ) -> Walk {
+        let has_changes = self.walks[execution as usize].cursors.rewind(&self.ledger, nodes);
+        let outlook = if has_changes { Outlook::Untracked } else { Outlook::Unknown };
+        let grants_left =
+            terms.only.map_or(u64::MAX, |_| self.ledger.config.grants_per_heartbeat.into());
+        let (passed, unhoused, held) = Default::default();
+        Walk { terms, execution, grants_left, outlook, passed, unhoused, held }
+    }
+
+    /// Gives the next claim its turn and says whether it was granted, unless the walk is over.
+    pub(super) fn next_turn(&mut self, walk: &mut Walk, between: Between<'_>) -> Option<bool> {
+        let index = walk.execution as usize;
+        let grants_left = Some(walk.grants_left).filter(|left| *left > 0)?;
+        if matches!(walk.outlook, Outlook::Hopeless(_)) && !self.has_claim_to_reserve(walk) {
+            return None;
+        }
+        let (line, turn) = self.walks[index].cursors.peek(&self.ledger)?;
+        // A command, or a grant in another line, may have met this claim or moved its app.
+        let next = match self.ledger.backlog.at_or_after(line, turn) {
+            current if current == Some(turn) => self.serve(walk, line, turn),
+            current => Next::Turn(current),
+        };
+        match next {
+            Next::Turn(next) => self.walks[index].cursors.advance(&self.ledger, line, next),
+            Next::Park(full) => self.walks[index].cursors.park(&self.ledger, line, full),
+        }
+        let granted = walk.grants_left < grants_left;
+        if granted {
+            between(self.ledger_mut());
+        }
+        Some(granted)
+    }
+
+    fn serve(&mut self, walk: &mut Walk, line: Line, turn: Turn) -> Next {
+        let outcome =
+            if walk.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, walk.terms) };
+        match outcome {
+            Outcome::Granted { node, remote } => {
+                walk.unhoused.retain(|claim| self.ledger_mut().note_overtaken(*claim, node));
+                if walk.outlook != Outlook::Untracked {
+                    walk.outlook = Outlook::Unknown;
+                }
+                // As in YARN, one report takes at most one container that wanted to be elsewhere.
+                let last = remote && walk.terms.only.is_some();
+                walk.grants_left = if last { 0 } else { walk.grants_left - 1 };
+                return Next::Turn(self.ledger.backlog.at_or_after(line, turn));
+            }
+            Outcome::QueueFull(full) => return next_reserver(&self.ledger, line, turn, full),
+            Outcome::NoRoom { for_anyone } => {
+                self.note_no_room(walk, turn.claim);
+                if for_anyone {
+                    return Next::Turn(None);
+                }
+            }
+            Outcome::HoldsApp => drop(walk.held.insert(turn.app, turn.priority)),
+            Outcome::Passed => {}
+        }
+        walk.passed.insert(turn.claim);
+        Next::Turn(self.ledger.backlog.after(line, turn))
+    }
+
+    fn note_no_room(&mut self, walk: &mut Walk, claim: Claim) {
+        if walk.execution == Execution::Guaranteed {
+            self.ledger_mut().reserve_if_due(claim, walk.terms.only);
+            let ledger = &self.ledger;
+            let is_too_large = matches!(claim, Claim::Ask(id) if !ledger.asks[&id].spec.size.fits_in(ledger.nodes.largest()));
+            walk.unhoused.extend((!is_too_large).then_some(claim));
+        }
+        if walk.outlook == Outlook::Unknown {
+            let prospects = &mut self.walks[walk.execution as usize].prospects;
+            let possible = match walk.terms.only {
+                Some(node) => prospects.any_on(&self.ledger, node),
+                None => prospects.any(&self.ledger),
+            };
+            walk.outlook = if possible { Outlook::Possible } else { Outlook::Hopeless(None) };
+        }
+    }
+
+    /// Whether a claim that is due to reserve a node may still be ahead in a hopeless walk.
+    fn has_claim_to_reserve(&self, walk: &mut Walk) -> bool {
+        let (ledger, cursors) = (&self.ledger, &self.walks[walk.execution as usize].cursors);
+        let Outlook::Hopeless(from) = &mut walk.outlook else { return true };
+        if walk.execution == Execution::Opportunistic || !ledger.may_reserve() {
+            return false;
+        }
+        let is_ahead = |claim: &&Claim| {
+            let Claim::Ask(id) = claim else { return false };
+            let ask = &ledger.asks[id];
+            let is_open =
+                ask.lane().is_some_and(|lane| cursors.is_open((lane, ledger.queue_of(ask.app))));
+            is_open && !walk.passed.contains(claim)
+        };
+        let mut due = ledger.due_to_reserve().range((from.map_or(Unbounded, Included), Unbounded));
+        *from = due.find(is_ahead).copied();
+        from.is_some() || ledger.config.reserve_after == 0
+    }
+}
+
+/// In a queue that is at its maximum, only an ask that has reserved its share can still go.
+fn next_reserver(ledger: &Ledger, (lane, queue): Line, after: Turn, full: QueueId) -> Next {
+    let nodes = ledger.reservations.nodes_of_queue(queue).map(|id| ledger.node(id));
+    let turns = Vec::from_iter(nodes.flat_map(|node| node.reservations()).filter_map(|kept| {
+        let Claim::Ask(id) = kept.claim else { return None };
+        let ask = &ledger.asks[&id];
+        let in_line = ask.lane() == Some(lane) && ledger.queue_of(ask.app) == queue;
+        in_line.then(|| ledger.backlog.turn_of(ask.app, ask.spec.priority, kept.claim))
+    }));
+    match turns.is_empty() {
+        true => Next::Park(full),
+        false => Next::Turn(turns.into_iter().filter(|turn| *turn > after).min()),
+    }
+}

@@ -1,0 +1,48 @@
+//! Plans made of random steps, which the ledger must check as it would a policy's.
+
+use loomyard_core::ledger::{Applied, Move, Placement};
+use loomyard_core::*;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use crate::host::Random;
+
+fn sorted<T: Ord>(all: impl Iterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::from_iter(all);
+    all.sort_unstable();
+    all
+}
+
+fn random_step(ledger: &Ledger, random: &mut Random) -> Option<Move> {
+    let container = sorted(ledger.containers().map(|own| own.id)).choose(random).copied();
+    match random.random_range(..8u32) {
+        0 | 1 => container.map(Move::Evict),
+        2 => container.map(Move::Increase),
+        3 => container.map(Move::Promote),
+        _ => {
+            let ask = *sorted(ledger.asks().filter(|ask| ask.pending > 0).map(|ask| ask.id))
+                .choose(random)?;
+            let device = Device { resource: 2, index: random.random_range(..2) };
+            let devices = random.random_bool(0.2).then_some(device).into_iter().collect();
+            Some(Move::Place(Placement::new(ask, ledger.nodes().choose(random)?.id, devices)))
+        }
+    }
+}
+
+/// Tries some steps, and either leaves it at that or applies those that held.
+pub fn try_a_plan(ledger: &mut Ledger, random: &mut Random) -> &'static str {
+    let books = |ledger: &Ledger| serde_json::json!(ledger.snapshot());
+    let (start, before, mut plan) = (ledger.checkpoint(), books(ledger), Vec::new());
+    for _ in 0..random.random_range(1..6) {
+        plan.extend(random_step(ledger, random).filter(|step| ledger.assume(step).is_ok()));
+    }
+    ledger.undo_to(start);
+    assert_eq!((books(ledger), ledger.audit()), (before, Vec::new()), "{plan:?} was not undone");
+    let has_grant = plan.iter().any(|step| !matches!(step, Move::Evict(_)));
+    if !has_grant || random.random() {
+        return "plan undone";
+    }
+    let applied = ledger.apply_plan(&plan, None).unwrap();
+    assert_eq!(ledger.audit(), [], "after {plan:?}");
+    if applied == Applied::Granted { "plan granted" } else { "plan reserved" }
+}
