@@ -41,6 +41,13 @@ install_wasm_rust() {
   export wasm_rust=$cache/rust-wasm-1.96.0/bin
 }
 
+# install_debian NAME installs the package of that name, unless there is such a command.
+install_debian() {
+  command -v "$1" >/dev/null && return
+  apt-get update --quiet
+  DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet --no-install-recommends "$1"
+}
+
 install_java() {
   command -v mvn >/dev/null && return
   conda_env java openjdk=17 maven
