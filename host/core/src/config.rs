@@ -237,6 +237,9 @@ impl Sizing {
     /// Raises to the minimum, rounds up to the step, then caps at the maximum.
     pub fn round(&self, size: &Resources) -> Resources {
         let raised = size.max(&self.min);
+        if self.step.is_zero() && self.max.is_zero() {
+            return raised;
+        }
         let rounded = raised.amounts().iter().enumerate().map(|(i, amount)| {
             let stepped = amount.next_multiple_of(self.step.get(i).max(1));
             match self.max.get(i) {

@@ -27,6 +27,7 @@ mod refusal;
 mod resources;
 mod scheduler;
 mod shape;
+mod sorted_set;
 mod token;
 
 pub use agent::{Action, NodeAgent, NodeRefusal};

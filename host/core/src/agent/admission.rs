@@ -52,7 +52,8 @@ impl NodeAgent {
                     resizing: None,
                     launch_by: deadline,
                 };
-                self.tenants.insert(container, tenant);
+                self.tenants.insert(container, Box::new(tenant));
+                self.unsettle(container);
                 self.note(container);
             }
         }
@@ -109,6 +110,7 @@ impl NodeAgent {
 
     /// The version and the size change together, and only once the process has the new size.
     pub(super) fn resize(&mut self, id: ContainerId, version: Version, size: Resources) {
+        self.unsettle(id);
         let Some(tenant) = self.tenants.get_mut(&id) else { return };
         if tenant.phase == Phase::Running && size != tenant.status.size {
             tenant.resizing = Some(Resizing { version, size, started: false });

@@ -68,6 +68,10 @@ impl Tenant {
         self.status.execution == Execution::Guaranteed
     }
 
+    fn is_settled(&self) -> bool {
+        self.is_guaranteed() && self.phase == Phase::Running && self.resizing.is_none()
+    }
+
     fn sighting(&self) -> Sighting {
         match self.phase {
             Phase::Queued => Sighting::Queued(self.status.clone()),
@@ -99,7 +103,10 @@ pub struct NodeAgent {
     membership: Membership,
     /// Never goes back, or a token could outlive the memory of its revocation.
     now: Millis,
-    tenants: BTreeMap<ContainerId, Tenant>,
+    tenants: BTreeMap<ContainerId, Box<Tenant>>,
+    /// Every tenant that is not simply running as guaranteed, and perhaps some that are. Only these
+    /// can wait, resize or be evicted, so a change need not look at the others.
+    unsettled: Vec<ContainerId>,
     turns: u64,
     revoked: Revoked,
     /// The number of the last report.
@@ -122,6 +129,7 @@ impl NodeAgent {
             membership: Membership::Joining,
             now: 0,
             tenants: BTreeMap::new(),
+            unsettled: Vec::new(),
             turns: 0,
             revoked: Revoked::default(),
             sequence: 0,
@@ -212,6 +220,7 @@ impl NodeAgent {
                 tenant.phase = Phase::Stopping(reason);
                 tenant.resizing.take_if(|change| !change.started);
                 self.actions.push_back(Action::Stop(id));
+                self.unsettle(id);
             }
             Phase::Stopping(_) => {}
         }
@@ -227,6 +236,12 @@ impl NodeAgent {
     fn revoke(&mut self, id: ContainerId, until: Millis) {
         if until > self.now {
             self.revoked.insert(id, until);
+        }
+    }
+
+    fn unsettle(&mut self, id: ContainerId) {
+        if !self.unsettled.contains(&id) {
+            self.unsettled.push(id);
         }
     }
 

@@ -6,17 +6,27 @@ use crate::{ContainerId, Exit, Resources};
 impl NodeAgent {
     /// Runs after every change.
     pub(super) fn balance(&mut self) {
-        self.evict();
-        if self.admit_guaranteed() {
-            self.admit_opportunistic();
+        self.unsettled.retain(|id| self.tenants.get(id).is_some_and(|tenant| !tenant.is_settled()));
+        if self.unsettled_tenants().any(|(_, tenant)| !tenant.is_guaranteed()) {
+            self.evict();
+            if self.admit_guaranteed() {
+                self.admit_opportunistic();
+            }
+            self.shed();
+        } else if !self.unsettled.is_empty() {
+            self.admit_guaranteed();
         }
-        self.shed();
         self.rejoin_if_ready();
     }
 
-    /// Oldest first.
+    fn unsettled_tenants(&self) -> impl Iterator<Item = (ContainerId, &Tenant)> {
+        self.unsettled.iter().filter_map(|id| Some((*id, &**self.tenants.get(id)?)))
+    }
+
+    /// Those of the unsettled tenants that are chosen, oldest first.
     fn in_turn(&self, chosen: impl Fn(&Tenant) -> bool) -> Vec<ContainerId> {
-        let mut ids: Vec<_> = self.tenants.iter().filter(|t| chosen(t.1)).map(|t| *t.0).collect();
+        let mut ids: Vec<_> =
+            self.unsettled_tenants().filter(|t| chosen(t.1)).map(|t| t.0).collect();
         ids.sort_by_key(|id| self.tenants[id].turn);
         ids
     }
@@ -77,7 +87,7 @@ impl NodeAgent {
             unstarted || (tenant.is_guaranteed() && tenant.phase == Phase::Queued)
         });
         let leaving = |t: &Tenant| !t.is_guaranteed() && matches!(t.phase, Phase::Stopping(_));
-        let evicting = !waiting.is_empty() && self.tenants.values().any(leaving);
+        let evicting = self.unsettled_tenants().any(|(_, tenant)| leaving(tenant));
         let mut all_admitted = true;
         for id in waiting {
             let tenant = &self.tenants[&id];

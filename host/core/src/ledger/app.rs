@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Node};
+use crate::sorted_set::SortedSet;
 use crate::{
     AppId, AppSpec, AskId, AskKey, ContainerId, Millis, Name, NodeId, Notice, QueueId, Refusal,
 };
@@ -52,7 +53,7 @@ pub struct AppBooks {
     /// Its own arm, which an experiment sets.
     pub(crate) arm: crate::Arm,
     /// Containers with a grant or an increase to collect, and proposals.
-    pub(super) uncollected: BTreeSet<ContainerId>,
+    pub(super) uncollected: SortedSet<ContainerId>,
     pub(super) idle: BTreeSet<ContainerId>,
     /// Pending asks that allow reuse, by priority.
     pub(super) reusers: BTreeSet<(i32, AskId)>,
@@ -105,7 +106,7 @@ impl App {
     }
 
     pub(crate) fn first_uncollected(&self) -> Option<ContainerId> {
-        self.books.uncollected.first().copied()
+        self.books.uncollected.first()
     }
 
     /// Its finished containers whose room is held for reuse.

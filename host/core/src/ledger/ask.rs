@@ -84,10 +84,8 @@ impl AskBooks {
         let place = self.undelivered.partition_point(|other| *other < id);
         if undelivered {
             self.undelivered.insert(place, id);
-        } else if self.undelivered.len() > 1 {
-            self.undelivered.remove(place);
-        } else {
-            self.undelivered = VecDeque::new();
+        } else if self.undelivered.remove(place).is_some() && self.undelivered.is_empty() {
+            self.undelivered.shrink_to(4);
         }
     }
 }

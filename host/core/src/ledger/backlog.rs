@@ -3,16 +3,16 @@
 //! Claims of one shape wait in one lane, and those of one queue in a lane form a line. When a shape
 //! fits nowhere, a pass skips its whole line, however long that is.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::iter::successors;
-use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
 use super::{App, ShapeId};
 use crate::change_log::ChangeLog;
+use crate::sorted_set::SortedSet;
 use crate::{AppId, AskId, ContainerId, NodeId, QueueId};
 
 /// Something that competes for room. At equal priority, a change goes before an ask.
@@ -82,8 +82,10 @@ enum Waiters {
 /// In two levels, so that an app's rank can change without moving each of its claims.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Backlog {
-    lines: BTreeMap<Line, Waiters>,
-    claims: BTreeSet<(AppId, Lane, (i32, Claim))>,
+    lines: FxHashMap<Line, Waiters>,
+    /// The keys of `lines`, in order.
+    line_order: SortedSet<Line>,
+    claims: SortedSet<(AppId, Lane, (i32, Claim))>,
     /// The lanes in which each app waits beside others.
     shared: BTreeSet<(AppId, Lane)>,
     /// An app that is not here has the rank 0.
@@ -123,7 +125,7 @@ impl Backlog {
     /// Every ask that waits.
     pub fn asks(&self) -> impl Iterator<Item = AskId> {
         self.claims.iter().filter_map(|(.., (_, claim))| match claim {
-            Claim::Ask(id) => Some(*id),
+            Claim::Ask(id) => Some(id),
             Claim::Change(_) => None,
         })
     }
@@ -142,7 +144,11 @@ impl Backlog {
         self.claims.insert((app, lane, (priority, claim)));
         self.note(line, claim);
         let ranked = |app| (self.ranks.get(&app).copied().unwrap_or(0), app);
-        match self.lines.entry(line).or_insert(Waiters::One(app)) {
+        let open = || {
+            self.line_order.insert(line);
+            Waiters::One(app)
+        };
+        match self.lines.entry(line).or_insert_with(open) {
             Waiters::One(other) if *other == app => return,
             Waiters::Many(waiters) => drop(waiters.insert(ranked(app))),
             waiters @ &mut Waiters::One(other) => {
@@ -155,14 +161,17 @@ impl Backlog {
 
     pub(super) fn remove(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
         let (line, app) = ((lane, app.books.queue), app.id);
-        self.claims.remove(&(app, lane, (priority, claim)));
+        self.claims.remove((app, lane, (priority, claim)));
         self.note(line, claim);
-        if self.first_claim(app, lane, Included(FIRST)).is_some() {
+        if self.first_claim(app, lane, FIRST, false).is_some() {
             return;
         }
         let rank = self.rank(app);
         let Entry::Occupied(mut entry) = self.lines.entry(line) else { return };
-        let Waiters::Many(waiters) = entry.get_mut() else { return drop(entry.remove()) };
+        let Waiters::Many(waiters) = entry.get_mut() else {
+            entry.remove();
+            return self.line_order.remove(line);
+        };
         waiters.remove(&(rank, app));
         self.shared.remove(&(app, lane));
         if let Some(&(_, last)) = waiters.first().filter(|_| waiters.len() == 1) {
@@ -207,24 +216,29 @@ impl Backlog {
     }
 
     pub(super) fn has_same_claims(&self, other: &Self) -> bool {
-        (&self.lines, &self.claims, &self.shared) == (&other.lines, &other.claims, &other.shared)
+        (&self.lines, &self.line_order) == (&other.lines, &other.line_order)
+            && (&self.claims, &self.shared) == (&other.claims, &other.shared)
     }
 
     /// The lanes in which an app waits.
     pub fn lanes_of(&self, app: AppId) -> impl Iterator<Item = Lane> {
-        let next = move |from| {
-            let found = self.claims.range((from, Unbounded)).next();
-            found.filter(|claim| claim.0 == app).map(|claim| claim.1)
+        let own_lane = move |found: Option<(AppId, Lane, _)>| {
+            found.filter(|own| own.0 == app).map(|own| own.1)
         };
-        let first = next(Included((app, *Lane::GUARANTEED.start(), FIRST)));
-        successors(first, move |lane| next(Excluded((app, *lane, LAST))))
+        let first = own_lane(self.claims.at_or_after((app, *Lane::GUARANTEED.start(), FIRST)));
+        successors(first, move |lane| own_lane(self.claims.after((app, *lane, LAST))))
     }
 
     /// The lines of these lanes.
     pub fn lines(&self, lanes: RangeInclusive<Lane>) -> impl Iterator<Item = Line> {
         let (first, last) = lanes.into_inner();
-        let lines = self.lines.range((first, QueueId(0))..).map(|(line, _)| *line);
-        lines.take_while(move |line| line.0 <= last)
+        self.line_order.from((first, QueueId(0))).take_while(move |line| line.0 <= last)
+    }
+
+    #[inline]
+    pub fn has_lines(&self, lanes: &RangeInclusive<Lane>) -> bool {
+        let first = self.line_order.at_or_after((*lanes.start(), QueueId(0)));
+        first.is_some_and(|line| line.0 <= *lanes.end())
     }
 
     /// The first turn of a line.
@@ -234,23 +248,24 @@ impl Backlog {
 
     /// This turn if it still stands, or else the next one in its line.
     pub fn at_or_after(&self, line: Line, turn: Turn) -> Option<Turn> {
-        self.next(line, turn, Included((turn.priority, turn.claim)))
+        self.next(line, turn, (turn.priority, turn.claim), false)
     }
 
     pub fn after(&self, line: Line, turn: Turn) -> Option<Turn> {
-        self.next(line, turn, Excluded((turn.priority, turn.claim)))
+        self.next(line, turn, (turn.priority, turn.claim), true)
     }
 
     /// The first turn of the next app.
     pub fn after_app(&self, line: Line, turn: Turn) -> Option<Turn> {
-        self.next(line, turn, Excluded(LAST))
+        self.next(line, turn, LAST, true)
     }
 
-    fn next(&self, line: Line, turn: Turn, from: Bound<(i32, Claim)>) -> Option<Turn> {
+    /// `past` says whether the claim `from` of the turn's own app is itself left out.
+    fn next(&self, line: Line, turn: Turn, from: (i32, Claim), past: bool) -> Option<Turn> {
         let start = (turn.rank, turn.app);
         let turn_of = |&(rank, app): &(u64, AppId)| {
-            let from = if (rank, app) == start { from } else { Included(FIRST) };
-            let (priority, claim) = self.first_claim(app, line.0, from)?;
+            let (from, past) = if (rank, app) == start { (from, past) } else { (FIRST, false) };
+            let (priority, claim) = self.first_claim(app, line.0, from, past)?;
             Some(Turn { rank, app, priority, claim })
         };
         match self.lines.get(&line)? {
@@ -259,13 +274,16 @@ impl Backlog {
         }
     }
 
+    #[inline]
     fn first_claim(
         &self,
         app: AppId,
         lane: Lane,
-        from: Bound<(i32, Claim)>,
+        from: (i32, Claim),
+        past: bool,
     ) -> Option<(i32, Claim)> {
-        let found = self.claims.range((from.map(|from| (app, lane, from)), Unbounded)).next()?;
+        let key = (app, lane, from);
+        let found = if past { self.claims.after(key) } else { self.claims.at_or_after(key) }?;
         ((found.0, found.1) == (app, lane)).then_some(found.2)
     }
 }

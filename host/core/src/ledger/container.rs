@@ -126,6 +126,7 @@ pub struct Container {
 }
 
 impl Container {
+    #[inline]
     pub(crate) fn new(id: ContainerId, ask: &super::Ask, node: NodeId, now: Millis) -> Self {
         let spec = &ask.spec;
         Self {
@@ -163,16 +164,19 @@ impl Container {
     }
 
     /// The most that its node enforces as guaranteed, or could on what has been issued.
+    #[inline]
     pub fn charge(&self) -> Resources {
         if self.is_charged() { self.ceiling() } else { Resources::ZERO }
     }
 
     /// A promotion is charged before it is sent, and a demotion until it is confirmed.
+    #[inline]
     pub(crate) fn is_charged(&self) -> bool {
         self.execution == Execution::Guaranteed || self.status.execution == Execution::Guaranteed
     }
 
     /// The largest that it is or could become.
+    #[inline]
     pub(crate) fn ceiling(&self) -> Resources {
         match &self.hold {
             Some(hold) => hold.size.max(&self.status.size),
@@ -181,29 +185,35 @@ impl Container {
     }
 
     /// Whether it has ended, and its room is held for a successor.
+    #[inline]
     pub fn is_idle(&self) -> bool {
         matches!(self.state, ContainerState::Idle { .. })
     }
 
     /// Its ask still counts it as owed to the app.
+    #[inline]
     pub(crate) fn is_undelivered(&self) -> bool {
         matches!(self.state, ContainerState::Proposed | ContainerState::Allocated)
     }
 
     /// Its app has it, and nothing is ending it.
+    #[inline]
     pub(crate) fn is_in_use(&self) -> bool {
         self.state == ContainerState::Acquired || self.is_launched()
     }
 
+    #[inline]
     pub(crate) fn is_launched(&self) -> bool {
         matches!(self.state, ContainerState::Queued | ContainerState::Running)
     }
 
+    #[inline]
     pub(crate) fn is_settled(&self) -> bool {
         self.hold.is_none() && self.update.is_none()
     }
 
     /// Whether its wish competes for room now.
+    #[inline]
     pub(crate) fn has_claim(&self) -> bool {
         match self.wish {
             Some(Wish::Increase(_)) => self.is_settled() && self.is_launched(),
@@ -212,11 +222,13 @@ impl Container {
         }
     }
 
+    #[inline]
     pub(crate) fn awaits_leftovers(&self) -> bool {
         self.promotable && !self.is_charged() && self.is_launched() && self.is_settled()
     }
 
     /// What granting its increase or promoting it would add to the charge.
+    #[inline]
     pub fn need(&self) -> Resources {
         match &self.wish {
             Some(Wish::Increase(size)) => size.saturating_sub(&self.status.size),
@@ -225,6 +237,7 @@ impl Container {
     }
 
     /// Issues a higher version, which revokes any token, and keeps the lowest unconfirmed ceiling.
+    #[inline]
     pub(crate) fn issue_update(&mut self, ceiling: Option<Resources>) {
         let earlier = self.update.take().and_then(|update| update.ceiling);
         let ceiling = earlier.into_iter().chain(ceiling).reduce(|a, b| a.min(&b));
@@ -235,6 +248,7 @@ impl Container {
         }
     }
 
+    #[inline]
     pub(crate) fn order(&self) -> Option<Order> {
         let container = self.id;
         if let ContainerState::Ending(_) = self.state {

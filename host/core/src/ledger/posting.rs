@@ -150,9 +150,11 @@ impl Ledger {
         }
         let books = self.app_books(keys.app);
         set_member(&mut books.idle, keys.id, before.idle, after.idle);
-        set_member(&mut books.uncollected, keys.id, before.uncollected, after.uncollected);
         if after.uncollected && !before.uncollected {
+            books.uncollected.insert(keys.id);
             self.events.push(Event::News(keys.app));
+        } else if before.uncollected && !after.uncollected {
+            books.uncollected.remove(keys.id);
         }
     }
 

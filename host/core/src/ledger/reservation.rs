@@ -125,8 +125,9 @@ impl Ledger {
 
     #[inline]
     pub(crate) fn review_reservations_of(&mut self, claim: Claim) {
-        let nodes = SmallVec::<[NodeId; 2]>::from_slice(self.reservations.nodes_of(claim));
-        nodes.into_iter().for_each(|node| self.review_reservations_on(node));
+        if let Some(nodes) = self.reservations.by_claim.get(&claim) {
+            nodes.clone().into_iter().for_each(|node| self.review_reservations_on(node));
+        }
     }
 
     /// After a change to an app's limit or its blacklist.

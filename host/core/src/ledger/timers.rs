@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::sorted_set::SortedSet;
 use crate::{AppId, ContainerId, Millis, NodeId};
 
 /// Timers that are due at the same moment fire in this order.
@@ -18,7 +19,7 @@ pub(crate) enum Timer {
 pub(crate) struct Timers {
     /// Each grant sets and cancels two of these. They are kept apart from the many long-lived
     /// timers of nodes and apps, so that their set stays small.
-    containers: BTreeSet<(Millis, ContainerId)>,
+    containers: SortedSet<(Millis, ContainerId)>,
     others: BTreeSet<(Millis, Timer)>,
 }
 
@@ -27,32 +28,32 @@ impl Timers {
     pub fn set(&mut self, at: Millis, timer: Timer) {
         match timer {
             Timer::Container(id) => self.containers.insert((at, id)),
-            _ => self.others.insert((at, timer)),
-        };
+            _ => drop(self.others.insert((at, timer))),
+        }
     }
 
     #[inline]
     pub fn cancel(&mut self, at: Millis, timer: Timer) {
         match timer {
-            Timer::Container(id) => self.containers.remove(&(at, id)),
-            _ => self.others.remove(&(at, timer)),
-        };
+            Timer::Container(id) => self.containers.remove((at, id)),
+            _ => drop(self.others.remove(&(at, timer))),
+        }
     }
 
     pub fn is_set_for(&self, at: Millis, container: ContainerId) -> bool {
-        self.containers.contains(&(at, container))
+        self.containers.contains((at, container))
     }
 
     #[inline]
     pub fn first(&self) -> Option<(Millis, Timer)> {
-        let container = self.containers.first().map(|(at, id)| (*at, Timer::Container(*id)));
+        let container = self.containers.first().map(|(at, id)| (at, Timer::Container(id)));
         container.into_iter().chain(self.others.first().copied()).min()
     }
 
     /// Those that are due by this time, in no particular order.
     pub fn due_by(&self, time: Millis) -> Vec<(Millis, Timer)> {
         let is_due = |(at, _): &(Millis, Timer)| *at <= time;
-        let containers = self.containers.iter().map(|(at, id)| (*at, Timer::Container(*id)));
+        let containers = self.containers.iter().map(|(at, id)| (at, Timer::Container(id)));
         containers
             .take_while(is_due)
             .chain(self.others.iter().copied().take_while(is_due))

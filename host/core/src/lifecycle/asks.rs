@@ -27,7 +27,8 @@ impl Ledger {
         let known = asks.get(&key).copied();
         limits::check_count("asks", asks.len() + usize::from(known.is_none()), limits::ASKS)?;
 
-        let listed_racks = demand.racks.keys().cloned().collect();
+        let mut listed_racks = BTreeSet::new();
+        listed_racks.extend(demand.racks.keys().cloned());
         self.add_racks_of_hosts(&mut demand, None);
         self.net_off_unseen(app, seen, key, &mut demand);
         let id = known.unwrap_or_else(|| self.open_ask(app, key, spec.clone()));
@@ -44,7 +45,9 @@ impl Ledger {
             }
         }
         let respecified = (!alike).then(|| (self.shapes.intern(&spec), spec));
-        known.into_iter().for_each(|id| self.stop_awaiting_hosts(id));
+        if !self.asks[&id].hosts.is_empty() {
+            self.stop_awaiting_hosts(id);
+        }
         self.set_demand(id, demand, |ask| {
             ask.hosts.clear();
             ask.books.hosts.clear();
@@ -76,8 +79,12 @@ impl Ledger {
         let kept = |old: &FxHashMap<Name, u32>, new: &BTreeMap<Name, u32>| {
             old.len() + new.keys().filter(|place| !old.contains_key(*place)).count()
         };
-        let places = kept(&ask.hosts, &demand.hosts) + kept(&ask.racks, &demand.racks);
-        limits::check_count("places in an ask", places, limits::PLACES)?;
+        if ask.hosts.len() + ask.racks.len() + demand.hosts.len() + demand.racks.len()
+            > limits::PLACES
+        {
+            let places = kept(&ask.hosts, &demand.hosts) + kept(&ask.racks, &demand.racks);
+            limits::check_count("places in an ask", places, limits::PLACES)?;
+        }
         self.set_demand(ask.id, demand, |ask| ask.listed_racks.extend(listed_racks));
         Ok(())
     }
@@ -136,19 +143,19 @@ impl Ledger {
 
     /// A rack that the demand lists, or that `kept` has a count for, keeps that count.
     fn add_racks_of_hosts(&self, demand: &mut Demand, kept: Option<&Ask>) {
-        if demand.hosts.is_empty() {
-            return;
-        }
-        let mut racks = BTreeMap::<Name, u32>::new();
+        let mut racks = BTreeMap::<&Name, u32>::new();
         for (host, count) in &demand.hosts {
-            if let Some(node) = self.nodes.find(host) {
-                let total = racks.entry(node.spec.rack.clone()).or_default();
+            let Some(rack) = self.nodes.find(host).map(|node| &node.spec.rack) else { continue };
+            if !kept.is_some_and(|ask| ask.racks.contains_key(rack))
+                && !demand.racks.contains_key(rack)
+            {
+                let total = racks.entry(rack).or_default();
                 *total = total.saturating_add(*count).min(demand.count);
             }
         }
-        racks.retain(|rack, _| kept.is_none_or(|ask| !ask.racks.contains_key(rack)));
-        racks.append(&mut demand.racks);
-        demand.racks = racks;
+        if !racks.is_empty() {
+            demand.racks.extend(racks.into_iter().map(|(rack, count)| (rack.clone(), count)));
+        }
     }
 
     /// A host has joined, changed racks or been forgotten. Asks that name it follow, so that they
@@ -179,6 +186,9 @@ impl Ledger {
     /// Takes off the grants that were handed over after the app made its count.
     fn net_off_unseen(&mut self, app: AppId, seen: u64, key: AskKey, demand: &mut Demand) {
         let app = self.apps.get_mut(&app).expect("the caller has found the app");
+        if seen == app.last_notice() {
+            return;
+        }
         app.index_grants(seen);
         let (count, nodes) = app.grants_after(seen, key);
         demand.count = demand.count.saturating_sub(count as u32);
@@ -226,6 +236,9 @@ impl Ledger {
             (ask.pending, ask.owed) = (pending, pending + granted);
             ask.peak = ask.peak.max(ask.owed);
             ask.books.deferred = None;
+            if !demand.names_places() {
+                return;
+            }
             for (rack, _) in demand.racks.iter().filter(|(_, count)| **count == 0) {
                 ask.listed_racks.remove(rack);
             }

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::queue_order::QueueOrder;
 use crate::change_log::ChangeLog;
 use crate::ledger::{BacklogChange, Claim, Lane, Line, Turn};
+use crate::sorted_set::SortedSet;
 use crate::{AppId, AppOrder, ContainerId, Ledger, NodeId, QueueId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +27,7 @@ struct Cursor {
 pub(super) struct Cursors {
     lanes: RangeInclusive<Lane>,
     of_line: FxHashMap<Line, Cursor>,
-    order: BTreeSet<(QueueId, Turn, Lane)>,
+    order: SortedSet<(QueueId, Turn, Lane)>,
     bundles: BTreeSet<(AppId, i32, Claim, Lane)>,
     /// The cursor of each bundle that stands in the order.
     bundle_heads: FxHashMap<AppId, (QueueId, Turn, Lane)>,
@@ -60,10 +61,7 @@ impl Cursors {
     /// whether there are any of those.
     pub fn rewind(&mut self, ledger: &Ledger, nodes: &[NodeId]) -> bool {
         let (backlog, mut lines) = (&ledger.backlog, take(&mut self.moved));
-        if self.of_line.is_empty() && backlog.lines(self.lanes.clone()).next().is_none() {
-            lines.clear();
-            self.parked.clear();
-        } else if let Some(changes) = backlog.log().since(self.read.backlog) {
+        if let Some(changes) = backlog.log().since(self.read.backlog) {
             changes.for_each(|change| self.follow(ledger, change, &mut lines));
             self.unpark(ledger, &mut lines);
         } else {
@@ -86,6 +84,7 @@ impl Cursors {
 
     fn follow(&mut self, ledger: &Ledger, change: BacklogChange, lines: &mut Vec<Line>) {
         match change {
+            BacklogChange::Line(line) if lines.last() == Some(&line) => {}
             BacklogChange::Line(line) => lines.extend(self.lanes.contains(&line.0).then_some(line)),
             BacklogChange::Rank(id) => match ledger.app(id).map(|app| app.books.queue) {
                 Some(queue) if ledger.queues[queue].app_order == AppOrder::Fair => {
@@ -114,7 +113,7 @@ impl Cursors {
     /// The next turn of the neediest queue. The caller then moves that line's cursor, or parks it.
     pub fn peek(&mut self, ledger: &Ledger) -> Option<(Line, Turn)> {
         let (first, last) = self.order.first().zip(self.order.last())?;
-        let &(queue, turn, lane) = match first.0 == last.0 {
+        let (queue, turn, lane) = match first.0 == last.0 {
             true => first,
             false => {
                 self.update_queues(ledger);
@@ -124,12 +123,12 @@ impl Cursors {
         Some(((lane, queue), turn))
     }
 
-    fn first_in(&self, queue: QueueId) -> Option<&(QueueId, Turn, Lane)> {
+    fn first_in(&self, queue: QueueId) -> Option<(QueueId, Turn, Lane)> {
         self.first_from(queue).filter(|first| first.0 == queue)
     }
 
-    fn first_from(&self, queue: QueueId) -> Option<&(QueueId, Turn, Lane)> {
-        self.order.range((queue, Turn::FIRST, *Lane::GUARANTEED.start())..).next()
+    fn first_from(&self, queue: QueueId) -> Option<(QueueId, Turn, Lane)> {
+        self.order.at_or_after((queue, Turn::FIRST, *Lane::GUARANTEED.start()))
     }
 
     fn update_queues(&mut self, ledger: &Ledger) {
@@ -187,7 +186,7 @@ impl Cursors {
                 self.bundles.remove(&(turn.app, turn.priority, turn.claim, lane));
                 self.refile_bundle(turn.app, queue, self.bundle_heads[&turn.app].1.rank);
             }
-            Some(Cursor { turn, .. }) => drop(self.order.remove(&(queue, turn, lane))),
+            Some(Cursor { turn, .. }) => self.order.remove((queue, turn, lane)),
             None => {}
         }
         match new {
@@ -195,7 +194,7 @@ impl Cursors {
                 self.bundles.insert((turn.app, turn.priority, turn.claim, lane));
                 self.refile_bundle(turn.app, queue, turn.rank);
             }
-            Some(Cursor { turn, .. }) => drop(self.order.insert((queue, turn, lane))),
+            Some(Cursor { turn, .. }) => self.order.insert((queue, turn, lane)),
             None => {}
         }
         if old.is_some() != new.is_some() {
@@ -204,7 +203,7 @@ impl Cursors {
     }
 
     fn refile_bundle(&mut self, app: AppId, queue: QueueId, rank: u64) {
-        self.bundle_heads.remove(&app).map(|head| self.order.remove(&head));
+        self.bundle_heads.remove(&app).into_iter().for_each(|head| self.order.remove(head));
         let least = (app, i32::MIN, Claim::Change(ContainerId(0)), *Lane::GUARANTEED.start());
         let first = self.bundles.range(least..).next().filter(|first| first.0 == app);
         if let Some(&(_, priority, claim, lane)) = first {

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::offer::{Outcome, Terms};
 use super::walk::{Walk, WalkIndex};
 use super::{Between, Scheduler};
-use crate::ledger::Claim;
+use crate::ledger::{Claim, Lane};
 use crate::{Execution, Mode, NodeId, QueueId};
 
 pub(super) struct Pass {
@@ -59,7 +59,7 @@ impl Scheduler {
         Some(match ledger.config.mode {
             Mode::Continuous => Pass::new(
                 terms,
-                Vec::from_iter(take(&mut agenda.woken_nodes)),
+                Vec::from_iter(std::iter::from_fn(|| agenda.woken_nodes.pop_first())),
                 Phase::Reservations(0, Vec::new()),
             ),
             // Placing by load needs a view of all nodes, in either mode.
@@ -103,7 +103,11 @@ impl Scheduler {
                 }
                 Phase::Promotions(next, _) => match pass.woken_nodes.get(*next) {
                     Some(&node) => Phase::Promotions(*next + 1, self.queues_to_promote(node)),
-                    None if pass.terms.only.is_some() => return false,
+                    None if pass.terms.only.is_some()
+                        || !self.ledger.backlog.has_lines(&Lane::OPPORTUNISTIC) =>
+                    {
+                        return false;
+                    }
                     None => self.opportunistic_phase(pass.terms),
                 },
                 Phase::Opportunistic(walk) => match self.next_turn(walk, between) {

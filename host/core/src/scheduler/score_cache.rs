@@ -3,6 +3,8 @@
 //! A score depends only on the shape and the node, so each shape keeps a tree of every node's
 //! score and asks again only about the nodes that changed since it last looked.
 
+use std::collections::hash_map;
+
 use rustc_hash::FxHashMap;
 
 use super::scorer::{Faulted, Scorer};
@@ -112,54 +114,72 @@ impl ScoreCache {
         scorer: &mut Scorer<'_>,
         key: TreeKey,
     ) -> Result<(&Tree, &mut Shortlists), Faulted> {
-        let (ledger, nodes) = (scorer.ledger, scorer.ledger.nodes().len());
+        let (ledger, Self { entries, shortlists, touched, built, .. }) = (scorer.ledger, self);
         let (columns, mix) = (ledger.nodes.columns(), ledger.shapes.mix_revision);
-        let kept = self.entries.remove(&key).filter(|entry| {
-            entry.mix.is_none_or(|read| read == mix) && nodes <= entry.tree.leaves()
-        });
-        let behind = kept.and_then(|entry| Some((columns.touched_since(entry.cursor)?, entry)));
-        self.built += u64::from(behind.is_none());
-        let number = behind.as_ref().map_or(self.built, |(_, entry)| entry.number);
-        let widenings = ledger.asks[&scorer.ask].books.widenings;
-        self.shortlists.pass_to(Owner { ask: scorer.ask, widenings, tree: number });
         let app = key.blacklist.map(|(app, _)| &ledger.apps[&app]);
-        let (tree, read_mix) = match behind {
-            Some((touched, mut entry)) => {
-                self.touched.clear();
-                self.touched.extend(touched.map(|node| node.0));
-                let read_mix = self.rescore(scorer, app, &mut entry.tree)?;
-                (entry.tree, read_mix || entry.mix.is_some())
-            }
-            None => build(scorer, app)?,
-        };
-        let entry = Entry { tree, cursor: columns.log_end(), mix: read_mix.then_some(mix), number };
-        Ok((&self.entries.entry(key).insert_entry(entry).into_mut().tree, &mut self.shortlists))
-    }
-
-    /// Scores the touched nodes again, and says whether the policy read the demand mix.
-    fn rescore(
-        &mut self,
-        scorer: &mut Scorer<'_>,
-        app: Option<&App>,
-        tree: &mut Tree,
-    ) -> Result<bool, Faulted> {
-        let ledger = scorer.ledger;
-        let (tiebreaks, longest) = (&ledger.nodes.columns().tiebreak[..], 2 * ledger.nodes().len());
-        // A batch keeps the order of the nodes, so those that it skips are those with no room.
-        let mut touched = self.touched.iter().copied().map(NodeId);
-        let reads = scorer.score(&self.touched, |batch| {
-            for (node, score) in batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node)) {
-                for full in touched.by_ref().take_while(|other| *other != node) {
-                    tree.set(full, Rank::NO_ROOM, tiebreaks);
+        let widenings = ledger.asks[&scorer.ask].books.widenings;
+        let mut owner = Owner { ask: scorer.ask, widenings, tree: *built + 1 };
+        let slot = entries.entry(key);
+        if let hash_map::Entry::Occupied(kept) = &slot
+            && kept.get().mix.is_none_or(|read| read == mix)
+            && ledger.nodes().len() <= kept.get().tree.leaves()
+            && let Some(nodes) = columns.touched_since(kept.get().cursor)
+        {
+            touched.clear();
+            touched.extend(nodes.map(|node| node.0));
+            owner.tree = kept.get().number;
+        }
+        shortlists.pass_to(owner);
+        let entry = match slot {
+            hash_map::Entry::Occupied(mut kept) if kept.get().number == owner.tree => {
+                match rescore(scorer, app, touched, &mut kept.get_mut().tree, shortlists) {
+                    Ok(true) => kept.get_mut().mix = Some(mix),
+                    Ok(false) => {}
+                    Err(Faulted) => {
+                        kept.remove();
+                        return Err(Faulted);
+                    }
                 }
-                let rank = Rank::new(score, node, tiebreaks);
-                tree.set(node, rank, tiebreaks);
-                self.shortlists.note(rank, longest);
+                kept.into_mut()
             }
-        })?;
-        touched.for_each(|full| tree.set(full, Rank::NO_ROOM, tiebreaks));
-        Ok(reads.demand_mix)
+            slot => {
+                let (tree, read_mix) = build(scorer, app)?;
+                *built += 1;
+                let entry = Entry { tree, cursor: 0, mix: read_mix.then_some(mix), number: *built };
+                slot.insert_entry(entry).into_mut()
+            }
+        };
+        entry.cursor = columns.log_end();
+        Ok((&entry.tree, shortlists))
     }
+}
+
+/// Scores the touched nodes again, and says whether the policy read the demand mix.
+fn rescore(
+    scorer: &mut Scorer<'_>,
+    app: Option<&App>,
+    touched: &[u32],
+    tree: &mut Tree,
+    shortlists: &mut Shortlists,
+) -> Result<bool, Faulted> {
+    let ledger = scorer.ledger;
+    let (tiebreaks, longest) = (&ledger.nodes.columns().tiebreak[..], 2 * ledger.nodes().len());
+    let (mut unscored, is_listed) = (touched.iter().copied().map(NodeId), shortlists.any());
+    let reads = scorer.score(touched, |batch| {
+        for (node, score) in batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node)) {
+            // A batch keeps the order of the nodes, so those that it skips have no room.
+            while let Some(full) = unscored.next().filter(|other| *other != node) {
+                tree.set(full, Rank::NO_ROOM, tiebreaks);
+            }
+            let rank = Rank::new(score, node, tiebreaks);
+            tree.set(node, rank, tiebreaks);
+            if is_listed {
+                shortlists.note(rank, longest);
+            }
+        }
+    })?;
+    unscored.for_each(|full| tree.set(full, Rank::NO_ROOM, tiebreaks));
+    Ok(reads.demand_mix)
 }
 
 fn without_blacklist(key: TreeKey, app: &App) -> TreeKey {

@@ -33,10 +33,14 @@ impl Shortlists {
     /// Notes a node's new rank. A list that has grown past `most` is mostly stale, and is dropped.
     #[inline]
     pub fn note(&mut self, rank: Rank, most: usize) {
-        for list in self.lists.iter_mut().filter(|list| list.is_some()) {
+        for list in &mut self.lists {
             list.take_if(|list| list.len() > most);
             list.iter_mut().for_each(|list| list.push(rank));
         }
+    }
+
+    pub fn any(&self) -> bool {
+        self.lists.iter().any(Option::is_some)
     }
 
     pub fn has(&self, level: Locality) -> bool {

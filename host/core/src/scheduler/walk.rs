@@ -11,6 +11,9 @@ use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane, Line, Turn};
 use crate::{AppId, Execution, Ledger, NodeId, QueueId};
 
+/// Asking [`Prospects`] costs about as much as giving this many blocked claims their turn.
+const BLOCKED_BEFORE_ASKING: u32 = 3;
+
 /// What is kept from one walk to the next, for the claims of one kind of execution.
 pub(super) struct WalkIndex {
     cursors: Cursors,
@@ -48,8 +51,8 @@ pub(super) struct Walk {
 /// Whether the rest of a walk can grant anything.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Outlook {
-    /// It has not been looked into since the last grant.
-    Unknown,
+    /// This many claims have found no room since the last grant, and it has not been looked into.
+    Unknown(u32),
     Possible,
     /// It cannot, and all that is left is for claims that are due to reserve. Those before this
     /// one have had their turn.
@@ -81,7 +84,7 @@ impl Scheduler {
         nodes: &[NodeId],
     ) -> Walk {
         let has_changes = self.walks[execution as usize].cursors.rewind(&self.ledger, nodes);
-        let outlook = if has_changes { Outlook::Untracked } else { Outlook::Unknown };
+        let outlook = if has_changes { Outlook::Untracked } else { Outlook::Unknown(0) };
         let grants_left =
             terms.only.map_or(u64::MAX, |_| self.ledger.config.grants_per_heartbeat.into());
         let (passed, unhoused, held) = Default::default();
@@ -119,7 +122,7 @@ impl Scheduler {
             Outcome::Granted { node, remote } => {
                 walk.unhoused.retain(|claim| self.ledger_mut().note_overtaken(*claim, node));
                 if walk.outlook != Outlook::Untracked {
-                    walk.outlook = Outlook::Unknown;
+                    walk.outlook = Outlook::Unknown(0);
                 }
                 // As in YARN, one report takes at most one container that wanted to be elsewhere.
                 let last = remote && walk.terms.only.is_some();
@@ -147,7 +150,9 @@ impl Scheduler {
             let is_too_large = matches!(claim, Claim::Ask(id) if !ledger.asks[&id].spec.size.fits_in(ledger.nodes.largest()));
             walk.unhoused.extend((!is_too_large).then_some(claim));
         }
-        if walk.outlook == Outlook::Unknown {
+        if let Outlook::Unknown(blocked @ ..BLOCKED_BEFORE_ASKING) = walk.outlook {
+            walk.outlook = Outlook::Unknown(blocked + 1);
+        } else if let Outlook::Unknown(_) = walk.outlook {
             let prospects = &mut self.walks[walk.execution as usize].prospects;
             let possible = match walk.terms.only {
                 Some(node) => prospects.any_on(&self.ledger, node),

@@ -78,7 +78,7 @@ impl<'a> World<'a> {
 
     /// Asks for every stage that can now go, and ends the app after its last.
     pub(super) fn open_stages(&mut self, host: &mut impl Host, id: AppId) {
-        let (hosts, plan) = (&self.setup.workload.hosts, self.app(id).result.plan);
+        let (places, plan) = (self.places.clone(), self.app(id).result.plan);
         while let Some(index) = self.app(id).stages.pop_due() {
             let (stage, stages) = (&plan.stages[index], &mut self.app(id).stages);
             let unblocked = matches!(stages.phases[index], Phase::Blocked)
@@ -93,7 +93,7 @@ impl<'a> World<'a> {
                 }
                 phase if unblocked || matches!(phase, Phase::Ready) => {
                     *phase = Phase::Open(Box::new(StageRun {
-                        backlog: Backlog::new(&stage.tasks, hosts),
+                        backlog: Backlog::new(&stage.tasks, places.clone()),
                         running: 0,
                         opened_at: host.now(),
                         histories: Default::default(),
@@ -148,8 +148,7 @@ impl<'a> World<'a> {
         let notices = host.collect(id, app.seen);
         (app.seen, app.collecting) = (app.seen + notices.len() as u64, false);
 
-        let (mut grants, mut recounted, mut touched) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut grants, mut recounted, mut touched) = (Vec::new(), Vec::new(), Vec::new());
         for notice in notices {
             match notice {
                 Notice::Granted(ask, locality, permit) => {
@@ -165,6 +164,10 @@ impl<'a> World<'a> {
             }
         }
         recounted.extend(grants.iter().map(|grant| grant.stage));
+        for stages in [&mut recounted, &mut touched] {
+            stages.sort_unstable();
+            stages.dedup();
+        }
         self.assign(host, id, grants);
         recounted.into_iter().for_each(|stage| self.recount(host, id, stage));
         let closed = touched.iter().filter(|stage| self.app(id).stages.close_if_settled(**stage));

@@ -1,14 +1,13 @@
 //! A stage's tasks that have no container, indexed by where they would like to run.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::rc::Rc;
 
-use loomyard_core::{Demand, Locality, Name};
+use loomyard_core::{Demand, Locality};
 use rustc_hash::FxHashMap;
 
-use crate::workload::{Hosts, Tasks};
-
-/// A host or a rack.
-type Place<'a> = (Locality, &'a Name);
+use super::places::{Place, Places};
+use crate::workload::Tasks;
 
 #[derive(Default)]
 struct Line {
@@ -19,21 +18,21 @@ struct Line {
 
 pub struct Backlog<'a> {
     tasks: &'a Tasks,
-    hosts: &'a Hosts,
+    places: Rc<Places>,
     waiting: Vec<bool>,
     count: u32,
-    near: FxHashMap<Place<'a>, Line>,
+    near: FxHashMap<Place, Line>,
     /// Tasks with no wish come first, since they lose nothing by running anywhere.
     anywhere: VecDeque<u32>,
-    /// Counts that the host has not been told.
-    corrections: Vec<(Locality, Name)>,
+    /// The places whose count the scheduler has not been told.
+    corrections: Vec<Place>,
 }
 
 impl<'a> Backlog<'a> {
-    pub fn new(tasks: &'a Tasks, hosts: &'a Hosts) -> Self {
+    pub fn new(tasks: &'a Tasks, places: Rc<Places>) -> Self {
         let (waiting, (near, anywhere, corrections)) =
             (vec![false; tasks.len()], Default::default());
-        let mut backlog = Self { tasks, hosts, waiting, count: 0, near, anywhere, corrections };
+        let mut backlog = Self { tasks, places, waiting, count: 0, near, anywhere, corrections };
         (0..tasks.len() as u32).for_each(|task| backlog.put(task));
         backlog
     }
@@ -42,70 +41,69 @@ impl<'a> Backlog<'a> {
         self.count
     }
 
-    /// A rack comes once, however many replicas it has.
-    fn places(&self, task: u32) -> Vec<Place<'a>> {
-        let mut places = Vec::new();
-        for host in self.tasks.get(task as usize).replicas.iter().map(|id| self.hosts.get(*id)) {
-            places.push((Locality::Node, &host.name));
-            places.extend(host.rack.iter().map(|rack| (Locality::Rack, rack)));
-        }
-        places.sort_unstable();
-        places.dedup();
-        places
-    }
-
     pub fn put(&mut self, task: u32) {
         self.waiting[task as usize] = true;
         self.count += 1;
-        let places = self.places(task);
-        if places.is_empty() {
+        let replicas = self.tasks.get(task as usize).replicas;
+        if replicas.is_empty() {
             self.anywhere.push_front(task);
         } else {
             self.anywhere.push_back(task);
         }
-        for place in places {
+        self.places.of_replicas(replicas, |place| {
             let line = self.near.entry(place).or_default();
             line.tasks.push_back(task);
             line.count += 1;
-            self.correct(place);
+            self.corrections.push(place);
+        });
+    }
+
+    /// A waiting task that would have this level, or better, on this node.
+    pub fn find(&mut self, level: Locality, node: usize) -> Option<u32> {
+        match self.places.of_node(node).get(level as usize) {
+            Some(place) => first_waiting(&mut self.near.get_mut(place)?.tasks, &self.waiting),
+            None => self.first(),
         }
     }
 
-    /// A waiting task that would have this level, or better, at this place.
-    pub fn find(&mut self, place: Place<'a>) -> Option<u32> {
-        let line = match place.0 {
-            Locality::Any => &mut self.anywhere,
-            _ => &mut self.near.get_mut(&place)?.tasks,
-        };
-        while line.pop_front_if(|task| !self.waiting[*task as usize]).is_some() {}
-        line.front().copied()
+    /// A waiting task, wherever it would like to run.
+    pub fn first(&mut self) -> Option<u32> {
+        first_waiting(&mut self.anywhere, &self.waiting)
     }
 
     pub fn take(&mut self, task: u32) {
         self.waiting[task as usize] = false;
         self.count -= 1;
-        for place in self.places(task) {
+        self.places.of_replicas(self.tasks.get(task as usize).replicas, |place| {
             self.near.entry(place).and_modify(|line| line.count -= 1);
-            self.correct(place);
-        }
+            self.corrections.push(place);
+        });
     }
 
-    /// Notes that the host's count for a place may differ from this one.
-    pub fn correct(&mut self, (level, name): Place<'_>) {
-        self.corrections.push((level, name.clone()));
+    /// Notes that the scheduler's counts for a node and its rack may differ from these.
+    pub fn correct(&mut self, node: usize) {
+        self.corrections.extend(self.places.of_node(node));
     }
 
     /// The total, and the counts that may have changed or, if `whole`, all of them.
     pub fn demand(&mut self, whole: bool) -> Demand {
-        let mut corrections = std::mem::take(&mut self.corrections);
         if whole {
-            corrections = self.near.keys().map(|(level, name)| (*level, (*name).clone())).collect();
+            self.corrections = self.near.keys().copied().collect();
         }
-        let (mut hosts, mut racks) = (BTreeMap::new(), BTreeMap::new());
-        for (level, name) in corrections {
-            let count = self.near.get(&(level, &name)).map_or(0, |line| line.count);
-            if level == Locality::Node { &mut hosts } else { &mut racks }.insert(name, count);
+        self.corrections.sort_unstable();
+        self.corrections.dedup();
+        let mut demand = Demand::anywhere(self.count);
+        for place in self.corrections.drain(..) {
+            let (level, name) = self.places.name(place);
+            let counts =
+                if *level == Locality::Node { &mut demand.hosts } else { &mut demand.racks };
+            counts.insert(name.clone(), self.near.get(&place).map_or(0, |line| line.count));
         }
-        Demand { count: self.count, hosts, racks }
+        demand
     }
+}
+
+fn first_waiting(line: &mut VecDeque<u32>, waiting: &[bool]) -> Option<u32> {
+    while line.pop_front_if(|task| !waiting[*task as usize]).is_some() {}
+    line.front().copied()
 }

@@ -10,6 +10,7 @@ mod backlog;
 mod drive;
 mod host;
 mod nodes;
+mod places;
 mod rehearsal;
 mod stages;
 mod tally;
@@ -18,6 +19,7 @@ mod timeline;
 mod unplaced;
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use loomyard_core::policy::Policy;
 use loomyard_core::{
@@ -35,6 +37,7 @@ use apps::AppRun;
 pub use drive::Remote;
 pub use host::Host;
 use nodes::Machine;
+use places::Places;
 pub use rehearsal::Rehearsal;
 use tally::Tally;
 use tasks::Attempt;
@@ -50,6 +53,7 @@ struct World<'a> {
     /// Or else only with a heartbeat.
     reports_at_once: bool,
     node_indexes: FxHashMap<Name, usize>,
+    places: Rc<Places>,
     app_names: BTreeSet<Name>,
     /// How many apps have arrived.
     arrived: u64,
@@ -175,6 +179,7 @@ impl<'a> World<'a> {
             setup,
             reports_at_once: setup.scheduler.mode == Mode::Continuous,
             node_indexes: FxHashMap::default(),
+            places: Rc::new(Places::new(setup)),
             app_names: BTreeSet::new(),
             arrived: 0,
             agenda: Agenda::new(setup, seed),

@@ -68,16 +68,14 @@ impl<'a> World<'a> {
         let Some(node) = self.node_indexes.get(&permit.node).copied() else {
             return false;
         };
-        let (at, plan) = (&self.setup.nodes[node].0, &self.app(app).result.plan.stages[stage]);
+        let plan = &self.app(app).result.plan.stages[stage];
         let Some(run) = self.app(app).stages.open(stage) else { return false };
-        let place = (locality, if locality == Locality::Node { &at.name } else { &at.rack });
         if locality == Locality::Node {
             // The host counted these down, whichever task gets the container.
-            run.backlog.correct(place);
-            run.backlog.correct((Locality::Rack, &at.rack));
+            run.backlog.correct(node);
         }
         let allowed = plan.relax_locality || locality == Locality::Node;
-        let Some(task) = run.backlog.find(place).filter(|_| allowed) else { return false };
+        let Some(task) = run.backlog.find(locality, node).filter(|_| allowed) else { return false };
         let id = permit.container;
         let too_far =
             locality > plan.decline_beyond && !plan.tasks.get(task as usize).replicas.is_empty();

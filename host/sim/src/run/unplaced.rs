@@ -1,8 +1,6 @@
 //! Work that never runs, and the reason for it.
 
-use loomyard_core::{
-    AppId, AskKey, Class, Demand, LabelRule, Locality, NodeSpec, Request, Resources,
-};
+use loomyard_core::{AppId, AskKey, Class, Demand, LabelRule, NodeSpec, Request, Resources};
 
 use super::{Host, World};
 use crate::Setup;
@@ -100,7 +98,7 @@ impl World<'_> {
         let (plan, Some(run)) = (app.result.plan, app.stages.open(stage)) else { return };
         let (stage, tasks) = (&plan.stages[stage], u64::from(run.backlog.len()));
         app.result.unplaced_tasks += tasks;
-        while let Some(index) = run.backlog.find((Locality::Any, &plan.name)) {
+        while let Some(index) = run.backlog.first() {
             run.backlog.take(index);
             let (app, asked_ms, history) = (&app.result, Some(run.opened_at), run.history(index));
             self.observer.task(&TaskResult {

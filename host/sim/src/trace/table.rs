@@ -219,7 +219,11 @@ impl Row<'_> {
 pub(super) fn first_rows(head: &str) -> impl Iterator<Item = Header> {
     let lines = head.split("\r\n").flat_map(|line| line.split(['\n', '\r']));
     lines.take(HEADER_LINES).zip(1..).flat_map(|(text, line)| {
-        SEPARATORS.into_iter().filter_map(move |separator| {
+        // A reader is costly to set up, and those for absent separators would all give one cell.
+        let occurs = move |separator: &u8| text.as_bytes().contains(separator);
+        let tried =
+            SEPARATORS.into_iter().filter(move |own| occurs(own) || !SEPARATORS.iter().any(occurs));
+        tried.filter_map(move |separator| {
             let cells = reader(text.as_bytes(), separator).into_byte_records().next()?.ok()?;
             let titles =
                 cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
