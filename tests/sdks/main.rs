@@ -236,7 +236,10 @@ fn settings_are_typed_printing_reaches_the_log_and_a_failure_names_its_line() {
 
 #[test]
 fn a_daemon_under_load_is_swapped_from_rust_to_python_to_go() {
-    let daemon = Daemon::new("[scheduler]\nincrease_ms = 300\nbackoff_ms = 50");
+    // A development build takes minutes to compile Python's component, and yields to the load.
+    let daemon = Daemon::new(
+        "[scheduler]\nincrease_ms = 300\nbackoff_ms = 50\n[sandbox]\ncompile_ms = 1_200_000",
+    );
     let trace = daemon.generate("--mix lifecycle --cluster-size 20 --apps 14 --tasks 12");
     let tasks = daemon.json(&["simulate", &trace])["trace"]["tasks"].clone();
     let granted = || daemon.status()["containers"]["granted_total"].as_u64().unwrap();

@@ -38,6 +38,7 @@ impl Access {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Columns {
     pub width: usize,
+    pub ids: Vec<u32>,
     pub capacity: Vec<u64>,
     pub free: Vec<u64>,
     pub access: Vec<Access>,
@@ -58,6 +59,7 @@ impl Columns {
     pub fn describe(&mut self, node: &Node, seed: u64) {
         let (row, width) = (node.id.index(), self.width);
         let rows = self.access.len().max(row + 1);
+        self.ids.extend(self.ids.len() as u32..rows as u32);
         self.capacity.resize(rows * width, 0);
         self.free.resize(rows * width, 0);
         self.access.resize(rows, Access::Closed);

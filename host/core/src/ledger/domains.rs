@@ -81,16 +81,17 @@ impl Ledger {
     }
 
     /// The app's live containers on all nodes that share this node's value of a label.
-    pub(super) fn containers_in_domain(&self, app: &App, node: NodeId, label: &str) -> u32 {
+    pub(super) fn containers_in_domain(&self, app: AppId, node: NodeId, label: &str) -> u32 {
         let slots = || self.domains.0.iter();
         let counted = slots().filter_map(OnceLock::get).find(|counts| counts.label == label);
         let vacant = || slots().find(|slot| slot.get().is_none());
         match counted.or_else(|| Some(vacant()?.get_or_init(|| Counts::new(self, label)))) {
-            Some(counts) if counts.label == label => {
+            // Another thread may have taken the vacant slot for another label.
+            Some(counts) if counted.is_some() || counts.label == label => {
                 let domain = counts.of_node[node.index()];
-                domain.and_then(|domain| counts.containers.get(&(app.id, domain))).map_or(0, |n| *n)
+                domain.and_then(|domain| counts.containers.get(&(app, domain))).map_or(0, |n| *n)
             }
-            _ => self.count_in_domain(app, node, label),
+            _ => self.count_in_domain(&self.apps[&app], node, label),
         }
     }
 

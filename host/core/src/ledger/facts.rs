@@ -117,8 +117,8 @@ impl Facts for Ledger {
         node: NodeId,
         tag: Option<(&str, &str)>,
     ) -> Option<u32> {
-        let (app, node) = (self.app_of(ask)?, self.any_node(node)?);
-        let all = app.books.nodes.get(&node.id).copied().unwrap_or(0);
+        let (app, id, node) = (self.app_of(ask)?, node, self.any_node(node)?);
+        let all = app.books.nodes.get(&id).copied().unwrap_or(0);
         let Some((key, value)) = tag.filter(|_| all > 0) else { return Some(all) };
         let containers = node.books.containers.iter().map(|id| &self.containers[id]);
         let tags = containers
@@ -128,7 +128,8 @@ impl Facts for Ledger {
     }
 
     fn app_containers_near(&self, ask: AskId, node: NodeId, label: &str) -> Option<u32> {
-        Some(self.containers_in_domain(self.app_of(ask)?, self.any_node(node)?.id, label))
+        let app = self.any_node(node).and(self.asks.get(&ask))?.app;
+        Some(self.containers_in_domain(app, node, label))
     }
 
     fn progress(&self, container: ContainerId) -> Option<Option<f64>> {

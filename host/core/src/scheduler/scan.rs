@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ledger::{Access, InternedShape, ShapeId};
+use crate::ledger::{Access, Columns, InternedShape, ShapeId};
 use crate::policy::NodeTable;
 use crate::{ClassId, Execution, Ledger, NodeId, limits};
 
@@ -35,56 +35,76 @@ impl<'a> Probe<'a> {
     pub fn fits(&self, node: NodeId) -> bool {
         let columns = self.ledger.nodes.columns();
         let free = &columns.free[node.index() * columns.width..][..columns.width];
-        self.decide(node, columns.access[node.index()], free)
+        let (may_fit, needs_rule) = self.screen(columns.access[node.index()], free);
+        may_fit && (!needs_rule || self.fits_by_rule(node.0))
     }
 
+    /// Whether the columns let the shape fit, and whether the whole rule has to confirm that.
     #[inline(always)]
-    fn decide(&self, node: NodeId, access: Access, free: &[u64]) -> bool {
+    fn screen(&self, access: Access, free: &[u64]) -> (bool, bool) {
         let has_amounts =
             free.iter().zip(&self.need).fold(true, |all, (has, need)| all & (need <= has));
-        if self.is_plain && access != Access::ByRule {
-            return has_amounts & (access == Access::ByAmount);
-        }
-        has_amounts && access != Access::Closed && self.fits_by_rule(node)
+        (has_amounts & (access != Access::Closed), !self.is_plain | (access == Access::ByRule))
     }
 
     #[inline(never)]
-    fn fits_by_rule(&self, node: NodeId) -> bool {
-        self.ledger.fits_shape(self.ledger.node(node), self.shape, None)
+    fn fits_by_rule(&self, node: u32) -> bool {
+        self.ledger.fits_shape(self.ledger.node(NodeId(node)), self.shape, None)
     }
 
     /// Makes `table` hold those of these nodes that have room.
-    pub fn gather(&self, nodes: impl ExactSizeIterator<Item = u32>, table: &mut NodeTable) {
-        // With the width known, a row is compared and copied in a few vector instructions.
-        match self.ledger.nodes.columns().width {
-            2 => self.gather_rows(2, nodes, table),
-            3 => self.gather_rows(3, nodes, table),
-            width => self.gather_rows(width, nodes, table),
+    pub fn gather(&self, nodes: &[u32], table: &mut NodeTable) {
+        table.ids.clear();
+        table.capacity.clear();
+        table.free.clear();
+        // With the width known, a row is compared and copied in a few instructions.
+        for nodes in nodes.chunks(u64::BITS as usize) {
+            match self.ledger.nodes.columns().width {
+                2 => self.gather_rows(2, nodes, table),
+                3 => self.gather_rows(3, nodes, table),
+                width => self.gather_rows(width, nodes, table),
+            }
         }
     }
 
-    /// Every row is written, and kept only if it fits, so that the loop has no branch to mispredict.
+    /// The rows are first screened into a mask, so that the scan neither branches nor writes.
     #[inline(always)]
-    fn gather_rows(
-        &self,
-        width: usize,
-        nodes: impl ExactSizeIterator<Item = u32>,
-        table: &mut NodeTable,
-    ) {
-        let (columns, mut rows) = (self.ledger.nodes.columns(), 0);
-        table.resize(nodes.len(), width);
-        let (ids, capacities, frees) =
-            (&mut table.ids[..], &mut table.capacity[..], &mut table.free[..]);
-        for id in nodes {
-            let (from, to) = (id as usize * width, rows * width);
-            let free = &columns.free[from..][..width];
-            ids[rows] = id;
-            capacities[to..][..width].copy_from_slice(&columns.capacity[from..][..width]);
-            frees[to..][..width].copy_from_slice(free);
-            rows += usize::from(self.decide(NodeId(id), columns.access[id as usize], free));
+    fn gather_rows(&self, width: usize, nodes: &[u32], table: &mut NodeTable) {
+        let Columns { capacity, free, access, .. } = self.ledger.nodes.columns();
+        let (capacity, free, access) = (&capacity[..], &free[..], &access[..]);
+        let (mut fitting, mut doubtful) = (0u64, 0u64);
+        for id in nodes.iter().rev().map(|id| *id as usize) {
+            let (may_fit, needs_rule) = self.screen(access[id], &free[id * width..][..width]);
+            (fitting, doubtful) =
+                (fitting << 1 | u64::from(may_fit), doubtful << 1 | u64::from(needs_rule));
         }
-        table.resize(rows, width);
+        for bit in set_bits(fitting & doubtful).filter(|bit| !self.fits_by_rule(nodes[*bit])) {
+            fitting &= !(1 << bit);
+        }
+        let (first, rows) = (table.ids.len(), table.ids.len() + fitting.count_ones() as usize);
+        table.ids.resize(rows, 0);
+        table.capacity.resize(rows * width, 0);
+        table.free.resize(rows * width, 0);
+        let capacities = table.capacity[first * width..].chunks_exact_mut(width);
+        let amounts = capacities.zip(table.free[first * width..].chunks_exact_mut(width));
+        for ((id, amounts), bit) in
+            table.ids[first..].iter_mut().zip(amounts).zip(set_bits(fitting))
+        {
+            *id = nodes[bit];
+            amounts.0.copy_from_slice(&capacity[nodes[bit] as usize * width..][..width]);
+            amounts.1.copy_from_slice(&free[nodes[bit] as usize * width..][..width]);
+        }
     }
+}
+
+/// The places of the bits that are set, lowest first.
+#[inline]
+pub(super) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
 }
 
 impl NodeTable {
@@ -97,13 +117,6 @@ impl NodeTable {
             table.free.extend(node.free().padded(width));
         }
         table
-    }
-
-    #[inline]
-    fn resize(&mut self, rows: usize, width: usize) {
-        self.ids.resize(rows, 0);
-        self.capacity.resize(rows * width, 0);
-        self.free.resize(rows * width, 0);
     }
 }
 

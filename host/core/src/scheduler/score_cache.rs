@@ -7,7 +7,7 @@ use std::collections::hash_map;
 
 use rustc_hash::FxHashMap;
 
-use super::scorer::{Faulted, Scorer};
+use super::scorer::{Batch, Faulted, Scorer};
 use super::shortlist::{Owner, Shortlists};
 use super::tree::{Rank, Tree};
 use crate::ledger::{App, Ask, ShapeId};
@@ -163,22 +163,15 @@ fn rescore(
     shortlists: &mut Shortlists,
 ) -> Result<bool, Faulted> {
     let ledger = scorer.ledger;
-    let (tiebreaks, longest) = (&ledger.nodes.columns().tiebreak[..], 2 * ledger.nodes().len());
-    let (mut unscored, is_listed) = (touched.iter().copied().map(NodeId), shortlists.any());
-    let reads = scorer.score(touched, |batch| {
-        for (node, score) in batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node)) {
-            // A batch keeps the order of the nodes, so those that it skips have no room.
-            while let Some(full) = unscored.next().filter(|other| *other != node) {
-                tree.set(full, Rank::NO_ROOM, tiebreaks);
-            }
-            let rank = Rank::new(score, node, tiebreaks);
-            tree.set(node, rank, tiebreaks);
-            if is_listed {
-                shortlists.note(rank, longest);
-            }
-        }
-    })?;
-    unscored.for_each(|full| tree.set(full, Rank::NO_ROOM, tiebreaks));
+    let tiebreaks = &ledger.nodes.columns().tiebreak[..];
+    touched.iter().for_each(|node| tree.clear_leaf(NodeId(*node)));
+    let reads = scorer.score(touched, |batch| set_leaves(ledger, app, batch, tree))?;
+    tree.repair(touched, tiebreaks);
+    if shortlists.any() {
+        let ranks = touched.iter().map(|node| tree.get(NodeId(*node), tiebreaks));
+        let longest = 2 * ledger.nodes().len();
+        ranks.filter(|rank| *rank != Rank::NO_ROOM).for_each(|rank| shortlists.note(rank, longest));
+    }
     Ok(reads.demand_mix)
 }
 
@@ -186,19 +179,21 @@ fn without_blacklist(key: TreeKey, app: &App) -> TreeKey {
     TreeKey { blacklist: Some((app.id, app.books.blacklist_revision)), ..key }
 }
 
+/// Writes a batch's scores, other than those of the nodes on the app's blacklist.
 #[inline]
-fn is_barred(ledger: &Ledger, app: Option<&App>, node: NodeId) -> bool {
-    app.is_some_and(|app| app.bars(ledger.node(node)))
+fn set_leaves(ledger: &Ledger, app: Option<&App>, batch: &Batch, tree: &mut Tree) {
+    batch.rows().for_each(|(node, score)| tree.set_leaf(node, score));
+    if let Some(app) = app {
+        let barred = batch.rows().filter(|(node, _)| app.bars(ledger.node(*node)));
+        barred.for_each(|(node, _)| tree.clear_leaf(node));
+    }
 }
 
 /// A new tree, and whether the policy read the demand mix for it.
 fn build(scorer: &mut Scorer<'_>, app: Option<&App>) -> Result<(Tree, bool), Faulted> {
     let ledger = scorer.ledger;
     let mut tree = Tree::new(ledger.nodes().len());
-    let reads = scorer.score_all(|batch| {
-        let allowed = batch.rows().filter(|(node, _)| !is_barred(ledger, app, *node));
-        allowed.for_each(|(node, score)| tree.set_leaf(node, score));
-    })?;
+    let reads = scorer.score_all(|batch| set_leaves(ledger, app, batch, &mut tree))?;
     tree.find_winners(&ledger.nodes.columns().tiebreak);
     Ok((tree, reads.demand_mix))
 }

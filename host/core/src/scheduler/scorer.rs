@@ -10,7 +10,7 @@ use crate::policy::{Hook, MAX_ROWS, NodeTable, Question, Reads, check, native};
 use crate::{Arm, AskId, Ledger, NodeId};
 
 /// A batch of this many rows, and the policy's copy of it, stay in the processor's cache.
-const ROWS_IN_A_SCAN: u32 = 1024;
+const ROWS_IN_A_BATCH: usize = MAX_ROWS / 2;
 
 /// The policy faulted, and has been blamed.
 pub(super) struct Faulted;
@@ -51,24 +51,9 @@ pub(super) struct Scorer<'a> {
 
 impl Scorer<'_> {
     /// Scores those of these nodes that have room. `each` is given every batch.
-    pub fn score(&mut self, nodes: &[u32], each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
-        self.score_batches(nodes.chunks(MAX_ROWS).map(|ids| ids.iter().copied()), each)
-    }
-
-    /// Scores every node that has room.
-    pub fn score_all(&mut self, each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
-        let count = self.ledger.nodes().len() as u32;
-        let starts = (0..count).step_by(ROWS_IN_A_SCAN as usize);
-        self.score_batches(starts.map(|start| start..count.min(start + ROWS_IN_A_SCAN)), each)
-    }
-
-    fn score_batches(
-        &mut self,
-        batches: impl Iterator<Item = impl ExactSizeIterator<Item = u32>>,
-        mut each: impl FnMut(&Batch),
-    ) -> Result<Reads, Faulted> {
+    pub fn score(&mut self, nodes: &[u32], mut each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
         let (probe, mut reads) = (Probe::new(self.ledger, self.shape), Reads::default());
-        for nodes in batches {
+        for nodes in nodes.chunks(ROWS_IN_A_BATCH) {
             probe.gather(nodes, &mut self.batch.table);
             if !self.batch.table.ids.is_empty() {
                 reads.demand_mix |= self.score_table()?.demand_mix;
@@ -76,6 +61,11 @@ impl Scorer<'_> {
             }
         }
         Ok(reads)
+    }
+
+    /// Scores every node that has room.
+    pub fn score_all(&mut self, each: impl FnMut(&Batch)) -> Result<Reads, Faulted> {
+        self.score(&self.ledger.nodes.columns().ids, each)
     }
 
     /// Scores the rows that are in the batch's table.

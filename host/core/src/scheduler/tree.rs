@@ -7,6 +7,7 @@
 use std::collections::BinaryHeap;
 use std::iter::from_fn;
 
+use super::scan::set_bits;
 use crate::NodeId;
 
 /// How many leaves have one winner. They fill two cache lines.
@@ -101,18 +102,29 @@ impl Tree {
         Self { leaves: leaves.into(), winners: winners.into(), first_block }
     }
 
-    /// Writes a score alone. Call [`find_winners`](Self::find_winners) after the last.
+    /// Writes a score alone. Call [`find_winners`](Self::find_winners) or
+    /// [`repair`](Self::repair) after the last.
     #[inline]
     pub fn set_leaf(&mut self, node: NodeId, score: f64) {
         self.leaves[node.index()] = sortable(score);
     }
 
+    /// As [`set_leaf`](Self::set_leaf), for a node with no room.
+    #[inline]
+    pub fn clear_leaf(&mut self, node: NodeId) {
+        self.leaves[node.index()] = 0;
+    }
+
     pub fn find_winners(&mut self, tiebreaks: &[u32]) {
-        for index in (0..self.winners.len()).rev() {
-            self.winners[index] = match index.checked_sub(self.first_block) {
-                Some(block) => self.best_of_block(block, tiebreaks),
-                None => self.best_of_children(index),
-            };
+        for block in 0..self.winners.len() - self.first_block {
+            self.winners[self.first_block + block] = self.best_of_block(block, tiebreaks);
+        }
+        self.find_inner_winners();
+    }
+
+    fn find_inner_winners(&mut self) {
+        for index in (0..self.first_block).rev() {
+            self.winners[index] = self.best_of_children(index);
         }
     }
 
@@ -125,15 +137,38 @@ impl Tree {
         Rank::of_leaf(self.leaves[node.index()], node.index(), tiebreaks)
     }
 
-    #[inline]
-    pub fn set(&mut self, node: NodeId, rank: Rank, tiebreaks: &[u32]) {
-        self.leaves[node.index()] = rank.leaf();
-        let block = node.index() / BLOCK;
-        let winner = self.winners[self.first_block + block];
-        if rank > winner {
-            self.set_winner(self.first_block + block, rank);
-        } else if winner.node() == node && rank != winner {
-            self.set_winner(self.first_block + block, self.best_of_block(block, tiebreaks));
+    /// Finds the winners again after these nodes' leaves have been written.
+    ///
+    /// Most of them neither were nor are the best of their block. Those that may be are picked out
+    /// in a loop with no branch, which lets the processor fetch many blocks at once.
+    pub fn repair(&mut self, nodes: &[u32], tiebreaks: &[u32]) {
+        let is_wholesale = nodes.len() > self.first_block;
+        for nodes in nodes.chunks(u64::BITS as usize) {
+            let contenders = nodes.iter().rev().fold(0, |mask, &node| {
+                let winner = self.winners[self.first_block + node as usize / BLOCK];
+                let contends =
+                    (self.leaves[node as usize] >= winner.leaf()) | (winner.node().0 == node);
+                mask << 1 | u64::from(contends)
+            });
+            for node in set_bits(contenders).map(|bit| NodeId(nodes[bit])) {
+                let block = node.index() / BLOCK;
+                let (rank, winner) =
+                    (self.get(node, tiebreaks), self.winners[self.first_block + block]);
+                let has_fallen = (winner.node() == node) & (rank < winner);
+                let best = if has_fallen {
+                    self.best_of_block(block, tiebreaks)
+                } else {
+                    rank.max(winner)
+                };
+                if is_wholesale {
+                    self.winners[self.first_block + block] = best;
+                } else if best != winner {
+                    self.set_winner(self.first_block + block, best);
+                }
+            }
+        }
+        if is_wholesale {
+            self.find_inner_winners();
         }
     }
 
@@ -156,11 +191,9 @@ impl Tree {
         let (first, mut best) = (block * BLOCK, Rank::NO_ROOM);
         let leaves = &self.leaves[first..][..BLOCK];
         let top = leaves.iter().copied().fold(0, u64::max);
-        let mut tied =
-            leaves.iter().rev().fold(0u32, |tied, leaf| tied << 1 | u32::from(*leaf == top));
-        while tied != 0 && top != 0 {
-            best = best.max(Rank::of_leaf(top, first + tied.trailing_zeros() as usize, tiebreaks));
-            tied &= tied - 1;
+        let tied = leaves.iter().rev().fold(0, |tied, leaf| tied << 1 | u64::from(*leaf == top));
+        for bit in set_bits(if top == 0 { 0 } else { tied }) {
+            best = best.max(Rank::of_leaf(top, first + bit, tiebreaks));
         }
         best
     }
