@@ -100,7 +100,7 @@ impl Ledger {
     }
 
     /// The nodes outside which a claim could use none. One may come twice.
-    pub(crate) fn within_reach(
+    fn within_reach(
         &self,
         claim: Claim,
         only: Option<NodeId>,

@@ -11,11 +11,11 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::scan::fits_anywhere;
-use crate::ledger::{Ask, Claim, InternedShape, Node, ShapeId};
+use crate::ledger::{Ask, InternedShape, Node, ShapeId};
 use crate::{AskId, Execution, Ledger, Locality, NodeId};
 
-/// With more new asks than this, it is quicker to try every node against the index than to try
-/// each ask on every node.
+/// With more new shapes than this, it is quicker to try every node against the index than to try
+/// each shape on every node.
 const MOST_UNTRIED: usize = 128;
 
 /// Where an ask may go, as far as its locality says.
@@ -49,7 +49,7 @@ struct Indexed {
     reach: Vec<Reach>,
 }
 
-/// It holds that an ask has room on a node only if the ask is `untried` or the node is `changed`.
+/// It holds that an ask has room on a node only if its shape is `untried` or the node is `changed`.
 pub(super) struct Prospects {
     execution: Execution,
     asks: FxHashMap<AskId, Indexed>,
@@ -58,7 +58,7 @@ pub(super) struct Prospects {
     /// Those shapes, once for each resource and in order of the amount needed of it. They are weak,
     /// so that an entry that is out of date keeps no shape alive.
     by_amount: BTreeMap<(Reach, usize, u64, ShapeId), Weak<InternedShape>>,
-    untried: BTreeSet<AskId>,
+    untried: BTreeMap<ShapeId, Weak<InternedShape>>,
     changed: BTreeSet<NodeId>,
     /// Whether every node is to be counted as changed.
     all_changed: bool,
@@ -108,8 +108,8 @@ impl Prospects {
             }
             self.changed.pop_first();
         }
-        while let Some(ask) = self.untried.first() {
-            if has_room_in_reach(ledger, &ledger.asks[ask]) {
+        while let Some((_, shape)) = self.untried.first_key_value() {
+            if shape.upgrade().is_some_and(|shape| fits_anywhere(ledger, &shape)) {
                 return true;
             }
             self.untried.pop_first();
@@ -126,12 +126,14 @@ impl Prospects {
         self.asks_read = log.end();
         changed.sort_unstable();
         changed.dedup();
-        changed.iter().for_each(|ask| self.remove(*ask));
+        // The new entries go in first, so that a shape which is wanted throughout is not new.
+        let old = Vec::from_iter(changed.iter().filter_map(|ask| self.asks.remove(ask)));
         for ask in changed.iter().filter_map(|id| ledger.asks.get(id)) {
             if ask.lane().is_some() && ask.spec.execution == self.execution {
                 self.insert(ledger, ask);
             }
         }
+        old.into_iter().for_each(|indexed| self.remove(indexed));
         if self.untried.len() > MOST_UNTRIED {
             self.untried.clear();
             self.all_changed = true;
@@ -148,20 +150,28 @@ impl Prospects {
                 let keys =
                     amounts.iter().enumerate().map(|(i, amount)| (*place, i, *amount, shape.id));
                 self.by_amount.extend(keys.map(|key| (key, Arc::downgrade(shape))));
+                match *place {
+                    Reach::Anywhere => drop(self.untried.insert(shape.id, Arc::downgrade(shape))),
+                    Reach::Node(node) => drop(self.changed.insert(node)),
+                    Reach::Rack(_) => {
+                        let racks = ask.racks.keys().filter(|rack| Reach::rack(rack) == *place);
+                        self.changed.extend(racks.flat_map(|rack| ledger.nodes.in_rack(rack)));
+                    }
+                }
             }
         }
-        self.untried.insert(ask.id);
         self.asks.insert(ask.id, Indexed { shape: shape.id, amounts, reach });
     }
 
-    fn remove(&mut self, ask: AskId) {
-        let Some(Indexed { shape, amounts, reach }) = self.asks.remove(&ask) else { return };
-        self.untried.remove(&ask);
+    fn remove(&mut self, Indexed { shape, amounts, reach }: Indexed) {
         for place in reach {
             let count = self.wanted.get_mut(&(place, shape)).expect("the ask was counted");
             *count -= 1;
             if *count == 0 {
                 self.wanted.remove(&(place, shape));
+                if place == Reach::Anywhere {
+                    self.untried.remove(&shape);
+                }
                 for (index, amount) in amounts.iter().enumerate() {
                     self.by_amount.remove(&(place, index, *amount, shape));
                 }
@@ -192,14 +202,5 @@ impl Prospects {
             && [Reach::Anywhere, Reach::Node(node.id), Reach::rack(&node.spec.rack)]
                 .into_iter()
                 .any(any_from)
-    }
-}
-
-fn has_room_in_reach(ledger: &Ledger, ask: &Ask) -> bool {
-    match ask.spec.widest {
-        Locality::Any => fits_anywhere(ledger, ask.shape()),
-        _ => ledger
-            .within_reach(Claim::Ask(ask.id), None)
-            .any(|node| ledger.fits_shape(ledger.node(node), ask.shape(), None)),
     }
 }

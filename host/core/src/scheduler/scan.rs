@@ -67,9 +67,45 @@ impl<'a> Probe<'a> {
         }
     }
 
+    /// Copies the rows in one piece if they are neighbours and all fit, and says whether it did.
+    /// Each of its tests is a loop of vector instructions.
+    #[inline(always)]
+    fn gather_run(&self, width: usize, nodes: &[u32], table: &mut NodeTable) -> bool {
+        let (columns, first) = (self.ledger.nodes.columns(), nodes[0] as usize);
+        let (rows, amounts) =
+            (first..first + nodes.len(), first * width..(first + nodes.len()) * width);
+        if !self.is_plain
+            || nodes.last() != columns.ids.get(rows.end - 1)
+            || columns.ids[rows.clone()] != *nodes
+        {
+            return false;
+        }
+        // Amounts are far below 2^63, so a shortfall sets the top bit of the difference.
+        let shortfall = |free: &[u64]| {
+            free.iter().zip(&self.need).fold(0, |all, (has, need)| all | has.wrapping_sub(*need))
+        };
+        let all_fit = columns.free[amounts.clone()]
+            .chunks_exact(width)
+            .fold(0, |all, free| all | shortfall(free))
+            >> 63
+            == 0
+            && columns.access[rows]
+                .iter()
+                .fold(true, |all, access| all & (*access == Access::ByAmount));
+        if all_fit {
+            table.ids.extend_from_slice(nodes);
+            table.capacity.extend_from_slice(&columns.capacity[amounts.clone()]);
+            table.free.extend_from_slice(&columns.free[amounts]);
+        }
+        all_fit
+    }
+
     /// The rows are first screened into a mask, so that the scan neither branches nor writes.
     #[inline(always)]
     fn gather_rows(&self, width: usize, nodes: &[u32], table: &mut NodeTable) {
+        if self.gather_run(width, nodes, table) {
+            return;
+        }
         let Columns { capacity, free, access, .. } = self.ledger.nodes.columns();
         let (capacity, free, access) = (&capacity[..], &free[..], &access[..]);
         let (mut fitting, mut doubtful) = (0u64, 0u64);

@@ -29,10 +29,18 @@ impl Batch {
 
     /// Raises `best` to the best rank in the batch.
     pub fn raise(&self, ledger: &Ledger, best: &mut Option<Rank>) {
-        let (tiebreaks, mut least) = (&ledger.nodes.columns().tiebreak, f64::NEG_INFINITY);
-        for (node, score) in self.rows() {
-            if score >= least {
-                (*best, least) = ((*best).max(Some(Rank::new(score, node, tiebreaks))), score);
+        /// So few scores that the best of them is found in a handful of vector instructions.
+        const GROUP: usize = 16;
+        let tiebreaks = &ledger.nodes.columns().tiebreak;
+        let mut least = best.map_or(f64::NEG_INFINITY, Rank::score);
+        for (ids, scores) in self.table.ids.chunks(GROUP).zip(self.scores.chunks(GROUP)) {
+            if scores.iter().fold(false, |any, score| any | (*score >= least)) {
+                let ranks = ids
+                    .iter()
+                    .zip(scores)
+                    .map(|(id, score)| Rank::new(*score, NodeId(*id), tiebreaks));
+                *best = ranks.max().max(*best);
+                least = best.map_or(least, Rank::score);
             }
         }
     }
