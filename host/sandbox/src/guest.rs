@@ -33,7 +33,8 @@ impl Blueprint {
 
 type Hook<Params, Answer> = Option<TypedFunc<Params, (Answer,)>>;
 
-/// The hooks that it exports. The lifetimes shorten at each call.
+/// The hooks that a component exports. They are stored with `'static`, which each call narrows to
+/// the life of its borrowed arguments.
 #[derive(Clone, Copy)]
 pub struct Hooks<'a> {
     pub score: Hook<(ShapeRef<'a>, TableRef<'a>), Vec<f64>>,
@@ -151,7 +152,8 @@ pub fn metered<T>(
     outcome.map_err(|error| diagnose(&error, limits.fuel, store.data().log.last_words()))
 }
 
-/// Whether the system refused the host something. A policy can reach nothing that fails so.
+/// Whether an error comes from the operating system. A policy can call nothing that fails in that
+/// way, so the trouble is the host's.
 pub fn is_hosts(error: &wasmtime::Error) -> bool {
     error.is::<OutOfMemory>()
         || error

@@ -20,7 +20,8 @@ pub const LOG_BYTES: usize = 64 << 10;
 pub const ELEMENTS: usize = 100_000;
 /// Memories, tables and core instances in one component, of each.
 pub const PARTS: usize = 64;
-/// Starting an instance, `configure` and `describe` each get this many times a call's fuel and time.
+/// Starting an instance, `configure` and `describe` each get this many times a call's fuel and
+/// time.
 const START_FACTOR: u32 = 20;
 
 const FUEL: u64 = 50_000_000;

@@ -62,7 +62,7 @@ impl Sandboxed {
     }
 }
 
-/// On the stack, since a shape is lowered for every placement.
+/// A shape's amounts, in an array so that no placement has to allocate for them.
 fn padded(shape: &Shape) -> [u64; limits::RESOURCES] {
     std::array::from_fn(|index| shape.resources.get(index))
 }

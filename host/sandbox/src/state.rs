@@ -12,7 +12,7 @@ use crate::wasi::Inert;
 use crate::watchdog::Stopwatch;
 use crate::{CallLimits, Interrupt, Meter, limits};
 
-/// What a plain import costs, in fuel. Imports draw on a second tank the size of the call's own.
+/// What a plain import costs, in fuel. Imports have an allowance of their own, equal to the call's.
 const IMPORT_FUEL: u64 = 100;
 
 pub fn fault(kind: FaultKind, message: impl Into<String>) -> wasmtime::Error {
@@ -20,7 +20,7 @@ pub fn fault(kind: FaultKind, message: impl Into<String>) -> wasmtime::Error {
 }
 
 pub struct State {
-    /// None in `manifest`.
+    /// There is none during a call to `manifest`, which may not read the cluster.
     context: Option<Context>,
     /// Whether the answer will be cached, so that it may depend only on `batch`.
     cached: bool,
@@ -57,7 +57,8 @@ impl State {
         }
     }
 
-    /// `cached_for` lists the nodes of a call under the shape scope.
+    /// Prepares for a call. If its answer will be cached, `cached_for` lists the nodes that it is
+    /// about.
     pub fn begin(
         &mut self,
         context: Option<Context>,
@@ -78,7 +79,7 @@ impl State {
         self.interrupt.check().and_then(|()| self.stopwatch.tick())
     }
 
-    /// Lets go of the books.
+    /// Drops the reference to the books, so that the scheduler can change them without a copy.
     pub fn end(&mut self) {
         self.context = None;
         self.log.flush();

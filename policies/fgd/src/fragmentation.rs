@@ -49,7 +49,7 @@ pub struct Placed {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Kind {
+struct ShapeKey {
     cpu: u64,
     gpu: u64,
     class: ClassId,
@@ -76,7 +76,7 @@ impl Typical {
         typical
     }
 
-    fn add(&mut self, kind: Kind, count: f64) {
+    fn add(&mut self, kind: ShapeKey, count: f64) {
         self.total += count;
         if kind.gpu == 0 {
             return;
@@ -154,10 +154,10 @@ impl Typical {
 }
 
 /// The mix with shapes merged that differ only in what is ignored. Of equal counts, larger first.
-fn commonest_first(gpu: u32) -> Vec<(Kind, u64)> {
-    let mut kinds: Vec<(Kind, u64)> = Vec::new();
+fn commonest_first(gpu: u32) -> Vec<(ShapeKey, u64)> {
+    let mut kinds: Vec<(ShapeKey, u64)> = Vec::new();
     for (Shape { resources, class, .. }, count) in cluster::demand_mix() {
-        let kind = Kind { cpu: resources[CPU], gpu: resources[gpu as usize], class };
+        let kind = ShapeKey { cpu: resources[CPU], gpu: resources[gpu as usize], class };
         match kinds.binary_search_by_key(&kind, |&(kind, _)| kind) {
             Ok(at) => kinds[at].1 = kinds[at].1.saturating_add(count),
             Err(at) => kinds.insert(at, (kind, count)),

@@ -23,7 +23,7 @@ const SET_CREDIT: f64 = 0.2;
 pub struct Outlook {
     /// The index of the device resource.
     pub gpu: u32,
-    kinds: Vec<Kind>,
+    kinds: Vec<GpuShape>,
     classes: Vec<ClassId>,
     /// By the thousandths free on a device, how many are expected to stay so.
     remainder: Vec<f64>,
@@ -31,7 +31,7 @@ pub struct Outlook {
 
 /// A shape that needs a GPU.
 #[derive(Debug)]
-struct Kind {
+struct GpuShape {
     cpu: f64,
     memory: f64,
     gpu: f64,
@@ -66,7 +66,7 @@ impl Outlook {
             classes.extend(known.is_none().then_some(class));
             let [cpu, memory, gpu] =
                 [resources[CPU], resources[MEMORY], need].map(|amount| amount as f64);
-            kinds.push(Kind {
+            kinds.push(GpuShape {
                 cpu,
                 memory,
                 gpu,

@@ -101,7 +101,8 @@ pub struct NodeAgent {
     incarnation: u64,
     epoch: Epoch,
     membership: Membership,
-    /// Never goes back, or a token could outlive the memory of its revocation.
+    /// The node's clock. It never goes back, since a token would then be valid again after the node
+    /// had forgotten that it was revoked.
     now: Millis,
     tenants: BTreeMap<ContainerId, Box<Tenant>>,
     /// Every tenant that is not simply running as guaranteed, and perhaps some that are. Only these
@@ -111,7 +112,8 @@ pub struct NodeAgent {
     revoked: Revoked,
     /// The number of the last report.
     sequence: u64,
-    /// What the host has not acknowledged, by the first report that has it. An exit means gone.
+    /// The changes that the host has not acknowledged. Each has the number of the first report that
+    /// carries it and, if the container has ended, how.
     news: BTreeMap<ContainerId, (u64, Option<Exit>)>,
     spec_news: Option<u64>,
     actions: VecDeque<Action>,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::{ContainerId, Millis};
 
-/// By id. Ids and deadlines rise together, so nearly all the work is at the two ends.
+/// They are in order of id. Ids and deadlines rise together, so nearly every change is at an end.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Revoked {
     ids: VecDeque<(ContainerId, Millis)>,
@@ -26,7 +26,7 @@ impl Revoked {
         }
     }
 
-    /// One may outstay its token behind an older one, which is harmless.
+    /// An id may be kept past its token's expiry while a lower id is still kept, which is harmless.
     pub fn forget_expired(&mut self, now: Millis) {
         if now >= self.unchanged_until {
             while self.ids.pop_front_if(|(_, until)| *until <= now).is_some() {}

@@ -65,7 +65,7 @@ impl NodeAgent {
                 victims.push(*id);
             }
         }
-        // A large old victim may have made a small new one's sacrifice needless.
+        // Evicting a large old container may have made it needless to evict a small new one.
         victims.reverse();
         victims.retain(|id| {
             let spared = wanted.saturating_add(&size(id));

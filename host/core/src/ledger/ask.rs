@@ -33,9 +33,10 @@ pub struct Ask {
     pub spec: AskSpec,
     /// Containers that have not been granted.
     pub pending: u32,
-    /// Containers that its app has not been handed. Kept apart from `pending` for the audit.
+    /// How many containers its app has yet to be handed, whether they are granted or not. It could
+    /// be worked out from `pending`, and is counted separately so that the audit can compare them.
     pub owed: u32,
-    /// The most that it was ever owed, which sets how many declines it has.
+    /// The highest that `owed` has been. The number of declines allowed is a multiple of this.
     pub peak: u32,
     /// How many pending containers could use each host. There are no zeros.
     pub hosts: FxHashMap<Name, u32>,
@@ -49,7 +50,7 @@ pub struct Ask {
     pub last_granted: Option<Locality>,
     /// Containers that it has given back.
     pub declines: u32,
-    /// The nodes of those, and until when each is kept from it.
+    /// The nodes where it has declined a container, and until when it may not have each again.
     pub avoided: FxHashMap<NodeId, Millis>,
     /// What is derived.
     #[serde(skip)]
@@ -64,7 +65,7 @@ pub struct AskBooks {
     /// Those that are granted and not yet handed over, oldest first.
     undelivered: VecDeque<ContainerId>,
     pub(crate) shape: Option<Arc<InternedShape>>,
-    /// Those of its hosts that are nodes, so that a search hashes no names.
+    /// The ids of those of its hosts that are nodes, so that a search need not look up names.
     pub(crate) hosts: FxHashSet<NodeId>,
     /// Those under which it is listed as waiting for a node of that name to join.
     pub(super) unknown_hosts: Vec<Name>,
@@ -208,7 +209,7 @@ impl Ask {
     }
 }
 
-/// Says whether that was the place's last.
+/// Lowers a place's count by one, and says whether that used it up.
 fn count_off(counts: &mut FxHashMap<Name, u32>, place: &Name) -> bool {
     let Some(count) = counts.get_mut(place) else { return false };
     *count -= 1;

@@ -111,7 +111,8 @@ pub struct Container {
     pub revision: u64,
     /// When it was first seen running.
     pub started_at: Option<Millis>,
-    /// Its ask's wait before this grant, which comes back if the grant does.
+    /// How long its ask had waited before this grant. The ask resumes that wait if the grant is
+    /// undone.
     pub wait_before: Wait,
     /// Whether the host may promote it unasked.
     pub promotable: bool,
@@ -163,7 +164,7 @@ impl Container {
         }
     }
 
-    /// The most that its node enforces as guaranteed, or could on what has been issued.
+    /// The most that its node could be guaranteeing it, given every token and order issued so far.
     #[inline]
     pub fn charge(&self) -> Resources {
         if self.is_charged() { self.ceiling() } else { Resources::ZERO }
@@ -190,13 +191,13 @@ impl Container {
         matches!(self.state, ContainerState::Idle { .. })
     }
 
-    /// Its ask still counts it as owed to the app.
+    /// Whether it has been granted and not yet handed to its app.
     #[inline]
     pub(crate) fn is_undelivered(&self) -> bool {
         matches!(self.state, ContainerState::Proposed | ContainerState::Allocated)
     }
 
-    /// Its app has it, and nothing is ending it.
+    /// Whether its app has been handed it, and nothing is ending it.
     #[inline]
     pub(crate) fn is_in_use(&self) -> bool {
         self.state == ContainerState::Acquired || self.is_launched()

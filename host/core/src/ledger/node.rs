@@ -68,7 +68,7 @@ pub(crate) struct Contact {
 }
 
 impl Node {
-    /// Stands for an id that no node has.
+    /// A placeholder for an id that no node has at present.
     pub(super) fn blank(id: NodeId) -> Self {
         Self {
             id,

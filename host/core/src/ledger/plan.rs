@@ -48,7 +48,8 @@ pub enum Applied {
     /// Everything in it has been granted.
     Granted,
     /// Some container that it evicts stays charged until its node confirms. Nothing has been
-    /// granted yet, and each claim has a reservation for what it was to get.
+    /// granted yet. Each claim has a reservation for what it was to get, which a pass turns into a
+    /// grant once that room is free.
     Reserved,
 }
 
@@ -202,6 +203,7 @@ impl Ledger {
         }
         for (node, kept) in wanted {
             self.reserve(node, Reservation { expected_start, ..kept });
+            self.wake_node(node);
         }
     }
 

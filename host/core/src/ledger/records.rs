@@ -103,7 +103,8 @@ impl Ledger {
         }
     }
 
-    /// Rebuilds the books as of when they were stored, with no policy. The settings may have changed, and `names`
+    /// Rebuilds the books as of when they were stored, with no policy. The settings may have
+    /// changed, and `names`
     /// may add resources. Deadlines stand, but every node and app starts its liveness afresh.
     pub fn restore<'a>(
         config: Config,

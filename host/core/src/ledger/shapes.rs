@@ -13,11 +13,11 @@ const MIX_SHAPES: usize = 1024;
 /// to the second. From then on the counts are halved, so that old demand fades.
 const MIX_PERIOD: (u64, u64) = (16, 1 << 16);
 
-/// They count up and are never reused, so a cache can key on one.
+/// Shape ids count up and are never reused, so a cache can use one as a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ShapeId(pub u64);
 
-/// A shape, with its class spelled out.
+/// A shape that is kept once for all its asks, with the class that its class id stands for.
 #[derive(Debug)]
 pub(crate) struct InternedShape {
     pub id: ShapeId,
@@ -76,7 +76,7 @@ impl Shapes {
         id
     }
 
-    /// Forgets what only these tables still refer to.
+    /// Forgets the shapes and classes that no ask refers to any longer.
     fn sweep(&mut self) {
         self.shapes.retain(|_, shape| Arc::strong_count(shape) > 1);
         self.classes.retain(|_, class| Arc::strong_count(class) > 2);

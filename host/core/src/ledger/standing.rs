@@ -86,6 +86,8 @@ impl Ledger {
             self.backlog.note_widened(id);
         }
         if spent {
+            // An ask that only inherits room is in no lane, yet a plan can have reserved for it.
+            self.forget_claim(Claim::Ask(id));
             self.asks.remove(&id);
             self.app_books(app).asks.remove(&key);
             self.remove_app_if_spent(app);

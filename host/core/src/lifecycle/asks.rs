@@ -141,7 +141,8 @@ impl Ledger {
         places.try_for_each(|place| limits::check_name("a host or rack", place))
     }
 
-    /// A rack that the demand lists, or that `kept` has a count for, keeps that count.
+    /// Adds the racks of the demand's hosts to it. A rack that the demand lists, or that the ask
+    /// `kept` already has a count for, keeps that count.
     fn add_racks_of_hosts(&self, demand: &mut Demand, kept: Option<&Ask>) {
         let mut racks = BTreeMap::<&Name, u32>::new();
         for (host, count) in &demand.hosts {
@@ -199,7 +200,8 @@ impl Ledger {
         }
     }
 
-    /// `demand` is net of what the app has been handed, but not of what it has yet to collect.
+    /// Sets what an ask wants. The caller has already taken the grants that were handed to the app
+    /// off `demand`. Those that the app has yet to collect are taken off here.
     fn set_demand(&mut self, id: AskId, mut demand: Demand, prepare: impl FnOnce(&mut Ask)) {
         let uncollected = self.asks[&id].books.undelivered();
         if demand.names_places() {
@@ -270,7 +272,7 @@ impl Ledger {
         if pending > 0 {
             self.shapes.record(self.asks[&id].shape(), more.into());
             self.offer_idle_room_again(app);
-            // A mere correction of places may free the ask to go, but is no new offer.
+            // A change of places alone calls for a pass, but does not count as a new offer.
             self.agenda.changed |= more > 0;
             self.agenda.woken = true;
         }

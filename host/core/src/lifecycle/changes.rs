@@ -81,7 +81,8 @@ impl Ledger {
         Ok(size)
     }
 
-    /// No token exists for such an increase, so its room can be freed at once.
+    /// Cancels an increase that the app has not collected, and says whether there was one. No token
+    /// exists for it, so its room can be freed at once.
     pub(crate) fn undo_uncollected_increase(&mut self, id: ContainerId) -> bool {
         let undone = self.edit_container(id, |container| {
             let undone = container.hold.take_if(|hold| hold.token.is_none()).is_some();

@@ -1,4 +1,5 @@
-//! The nodes of a cluster that keeps the record, which describes them in place of their own reports.
+//! The nodes of a cluster that keeps the record, which describes them in place of their own
+//! reports.
 
 use crate::refusal::require;
 use crate::{Custody, Ledger, Name, NodeSpec, Refusal, Report, Resources};

@@ -117,7 +117,7 @@ impl Ledger {
         container.ok_or(Refusal::UnknownContainer { container: id })
     }
 
-    /// Counts a proposal as delivered to its app.
+    /// If the container is a proposal, counts it as delivered to its app and running.
     pub(crate) fn settle_debt(&mut self, id: ContainerId) {
         let (now, Container { state, ask, .. }) = (self.now, &*self.containers[&id]);
         if *state == ContainerState::Proposed {
@@ -128,7 +128,8 @@ impl Ledger {
         }
     }
 
-    /// A node may bring only containers from before the books were lost.
+    /// Checks the containers that a node registers with. Each must date from before the books were
+    /// lost.
     pub(crate) fn check_survivors(&self, rows: &[Row]) -> Result<(), Refusal> {
         let (mut total, mut listed) = (Resources::ZERO, FxHashSet::default());
         for Row { container, sighting, origin } in rows {
@@ -182,7 +183,9 @@ impl Ledger {
         self.notify(self.containers[&row.container].app, notice);
     }
 
-    /// The app and the ask are made if they are new. An app that nobody claims expires.
+    /// Enters a container that the host did not place. Its app and its ask are made if they are
+    /// new,
+    /// and such an app expires unless a client registers under its name.
     fn take_in(
         &mut self,
         id: ContainerId,

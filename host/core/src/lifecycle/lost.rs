@@ -39,7 +39,7 @@ impl Ledger {
         self.plan_to_forget(id, memory);
     }
 
-    /// Replaces any earlier plan. A live node is never forgotten.
+    /// Sets when a lost node is forgotten, in place of any earlier time. A live node never is.
     pub(crate) fn plan_to_forget(&mut self, id: NodeId, after: Option<Millis>) {
         let due =
             after.filter(|_| !self.nodes[id].live).map(|after| self.now.saturating_add(after));

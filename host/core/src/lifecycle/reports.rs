@@ -188,7 +188,7 @@ impl Ledger {
     }
 }
 
-/// Within one version, a size can only fall.
+/// Whether a reported status is newer than the known one. Within one version, a size can only fall.
 fn is_news(status: &Status, known: &Status) -> bool {
     let fell = status.size != known.size && status.size.fits_in(&known.size);
     status.version > known.version || (status.version == known.version && fell)

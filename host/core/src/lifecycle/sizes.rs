@@ -15,7 +15,8 @@ impl Ledger {
         Ok(rounded)
     }
 
-    /// Amounts below `splits_below` may be a fraction of a device.
+    /// Checks a size against the limits. Devices must be whole, unless the amount is below
+    /// `splits_below`.
     pub(crate) fn check_size(&self, size: &Resources, splits_below: u64) -> Result<(), Refusal> {
         self.check_amounts(size)?;
         for index in self.names.devices() {

@@ -41,7 +41,8 @@ impl Ledger {
 }
 
 impl Scheduler {
-    /// Replaces the candidates, and puts everyone in the control arm. With none, it ends a trial.
+    /// Replaces the candidate policies, and puts every app in the control arm. An empty set ends
+    /// the experiment.
     pub fn set_candidates(&mut self, set: Vec<Box<dyn Policy>>) {
         self.policies.set_candidates(set);
         self.ledger_mut().apps.values_mut().for_each(|app| app.books.arm = Arm::Control);
@@ -55,7 +56,7 @@ impl Scheduler {
         }
     }
 
-    /// It can be called just after a pass, so a timer makes sure of another.
+    /// This can be called just after a pass has ended, so it sets a timer to make sure of another.
     fn enter(&mut self, arm: Arm) {
         let ledger = self.ledger_mut();
         ledger.arm = arm;

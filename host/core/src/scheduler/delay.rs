@@ -7,7 +7,8 @@ use crate::policy::{DelayVerdict, Hook, Offer, Question, native};
 use crate::{AskId, Locality, NodeId};
 
 impl Scheduler {
-    /// Whether taking a less local node resets the wait or, if it is not taken, the outcome.
+    /// Asks whether to take a node that is less local than the ask wants. If it is to be taken, the
+    /// answer is whether that resets the ask's wait. If not, the error is the outcome of the turn.
     pub(super) fn weigh_delay(
         &mut self,
         id: AskId,
@@ -39,7 +40,7 @@ impl Scheduler {
             Some(DelayVerdict::AcceptAndReset) => return Ok(true),
             Some(DelayVerdict::WaitMs(wait)) => {
                 let ledger = self.ledger_mut();
-                // By then it is overruled, and a timer further off would never be taken down.
+                // A longer wait would be overruled anyway, and its timer would stay set for ever.
                 let until = now.saturating_add(wait.min(ledger.config.starvation_ms).max(1));
                 ledger.ask_mut(id).books.deferred = Some((offered, until));
                 ledger.timers.set(until, Timer::Pass);

@@ -77,7 +77,7 @@ impl Scheduler {
         self.reconsider();
     }
 
-    /// Other policies may not wait for what the last ones did.
+    /// Drops the waits that the previous policies asked for, since new ones may not want them.
     fn reconsider(&mut self) {
         let ledger = self.ledger_mut();
         ledger.asks.values_mut().for_each(|ask| ask.books.deferred = None);

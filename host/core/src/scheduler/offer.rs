@@ -8,12 +8,12 @@ use crate::{
     AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, QueueId, WHOLE_DEVICE,
 };
 
-/// What is on offer.
+/// Which nodes a pass offers to the claims.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
-    /// One node, or else all of them.
+pub(super) struct OfferScope {
+    /// The only node that is offered. Without one, all are.
     pub only: Option<NodeId>,
-    /// False when only a timer led to this, so that it does not count as a new offer.
+    /// Whether this counts as a new offer for locality delay. It does not if only a timer fired.
     pub fresh: bool,
 }
 
@@ -24,7 +24,7 @@ pub(super) enum Outcome {
         remote: bool,
     },
     NoRoom {
-        /// No other claim of that shape would find any.
+        /// Whether every other claim of that shape would find no room either.
         for_anyone: bool,
     },
     /// No claim of that shape in that queue may be granted, because of this queue's maximum.
@@ -35,14 +35,14 @@ pub(super) enum Outcome {
 }
 
 impl Scheduler {
-    pub(super) fn offer(&mut self, claim: Claim, terms: Terms) -> Outcome {
+    pub(super) fn offer(&mut self, claim: Claim, scope: OfferScope) -> Outcome {
         match claim {
-            Claim::Ask(id) => self.offer_ask(id, terms),
+            Claim::Ask(id) => self.offer_ask(id, scope),
             Claim::Change(id) => self.offer_change(id),
         }
     }
 
-    fn offer_ask(&mut self, id: AskId, terms: Terms) -> Outcome {
+    fn offer_ask(&mut self, id: AskId, scope: OfferScope) -> Outcome {
         let (claim, ask) = (Claim::Ask(id), &self.ledger.asks[&id]);
         let (app, wanted, guaranteed) =
             (ask.app, ask.wanted(), ask.spec.execution == Execution::Guaranteed);
@@ -51,7 +51,7 @@ impl Scheduler {
             Err(Limit::App) if guaranteed => return Outcome::Passed,
             _ => {}
         }
-        let search = Search::new(&self.ledger, ask, terms.only);
+        let search = Search::new(&self.ledger, ask, scope.only);
         let (node, locality, refused) = match search.run(&mut self.policies, &mut self.searches) {
             Found::Node { node, locality, refused } => (node, locality, refused),
             Found::Nothing { for_anyone } => return Outcome::NoRoom { for_anyone },
@@ -61,13 +61,13 @@ impl Scheduler {
         }
         let mut resets_wait = false;
         if guaranteed && locality > wanted && !self.ledger.is_overruled(claim) {
-            match self.weigh_delay(id, node, locality, terms.fresh) {
+            match self.weigh_delay(id, node, locality, scope.fresh) {
                 Ok(resets) => resets_wait = resets,
                 Err(waiting) => return waiting,
             }
         }
         if !refused && self.is_sampled(Hook::Placement, app) {
-            self.copy_placement(id, node, locality, terms.only);
+            self.copy_placement(id, node, locality, scope.only);
         }
         let devices = self.choose_devices(id, node);
         if !self.apply(Move::Place(Placement { resets_wait, ..Placement::new(id, node, devices) }))
@@ -82,7 +82,8 @@ impl Scheduler {
         let (app, node, need) =
             (&self.ledger.apps[&container.app], container.node, container.need());
         if self.ledger.check_claim(claim, app, &need).is_err() {
-            // Room freed on any other node could let it go ahead.
+            // Room freed on any other node could bring it within its limits, so every pass looks
+            // again.
             self.ledger_mut().agenda.woken_nodes.insert(node);
             return Outcome::Passed;
         }
@@ -116,7 +117,8 @@ impl Scheduler {
         Some(Placement::new(ask, node, self.choose_devices(ask, node)))
     }
 
-    /// For a claim that a policy keeps from room: whether it has been kept long enough.
+    /// Whether a policy has kept this claim from room for so long that the claim goes ahead anyway.
+    /// The first time that it has, the policy is charged with a fault.
     pub(super) fn overrule(
         &mut self,
         claim: Claim,
@@ -150,7 +152,7 @@ impl Scheduler {
         Question::Score { shape: self.ledger.asks[&ask].shape().plain.clone(), nodes }
     }
 
-    /// The node has room, so it has devices that fit.
+    /// Picks the devices for an ask on a node. The node has room, so some devices fit.
     pub(super) fn choose_devices(&mut self, ask: AskId, node: NodeId) -> Devices {
         let (ledger, policies) = (&self.ledger, &mut self.policies);
         let (shape, host) = (&ledger.asks[&ask].shape().plain, &ledger.nodes[node]);

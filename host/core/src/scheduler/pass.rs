@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use super::offer::{Outcome, Terms};
+use super::offer::{OfferScope, Outcome};
 use super::walk::{Walk, WalkIndex};
 use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane};
 use crate::{Execution, Mode, NodeId, QueueId};
 
 pub(super) struct Pass {
-    terms: Terms,
+    scope: OfferScope,
     /// Nodes where a reservation, an increase or a promotion may be able to go ahead.
     woken_nodes: Vec<NodeId>,
     phase: Phase,
@@ -23,7 +23,7 @@ pub(super) struct Pass {
     outdated: bool,
 }
 
-/// In order. A number is an index into `woken_nodes`.
+/// The phases of a pass, in order. Each number is an index into `woken_nodes`.
 enum Phase {
     /// With the claims that have yet to try their reservation on the node before that index.
     Reservations(usize, Vec<Claim>),
@@ -34,9 +34,9 @@ enum Phase {
 }
 
 impl Pass {
-    fn new(terms: Terms, woken_nodes: Vec<NodeId>, phase: Phase) -> Self {
+    fn new(scope: OfferScope, woken_nodes: Vec<NodeId>, phase: Phase) -> Self {
         let (steps, grants, follow_up, outdated) = Default::default();
-        Self { terms, woken_nodes, phase, steps, grants, follow_up, outdated }
+        Self { scope, woken_nodes, phase, steps, grants, follow_up, outdated }
     }
 }
 
@@ -48,27 +48,27 @@ impl Scheduler {
         if let Some(node) = agenda.reported.pop_front() {
             agenda.woken_nodes.remove(&node);
             ledger.nodes.contact_mut(node).offers_waiting -= 1;
-            let terms = Terms { only: Some(node), fresh: true };
-            return Some(Pass::new(terms, vec![node], Phase::Reservations(0, Vec::new())));
+            let scope = OfferScope { only: Some(node), fresh: true };
+            return Some(Pass::new(scope, vec![node], Phase::Reservations(0, Vec::new())));
         }
         if !agenda.changed && !agenda.woken {
             return None;
         }
-        let terms = Terms { only: None, fresh: take(&mut agenda.changed) };
+        let scope = OfferScope { only: None, fresh: take(&mut agenda.changed) };
         (agenda.woken, agenda.skipped) = (false, false);
         Some(match ledger.config.mode {
             Mode::Continuous => Pass::new(
-                terms,
+                scope,
                 Vec::from_iter(std::iter::from_fn(|| agenda.woken_nodes.pop_first())),
                 Phase::Reservations(0, Vec::new()),
             ),
             // Placing by load needs a view of all nodes, in either mode.
-            Mode::Heartbeat => Pass::new(terms, Vec::new(), self.opportunistic_phase(terms)),
+            Mode::Heartbeat => Pass::new(scope, Vec::new(), self.opportunistic_phase(scope)),
         })
     }
 
-    fn opportunistic_phase(&mut self, terms: Terms) -> Phase {
-        Phase::Opportunistic(self.start_walk(terms, Execution::Opportunistic, &[]))
+    fn opportunistic_phase(&mut self, scope: OfferScope) -> Phase {
+        Phase::Opportunistic(self.start_walk(scope, Execution::Opportunistic, &[]))
     }
 
     /// Makes the pass's next decision. Returns false if it has none left.
@@ -88,7 +88,7 @@ impl Scheduler {
                             )
                         }
                         (None, None) => Phase::Guaranteed(self.start_walk(
-                            pass.terms,
+                            pass.scope,
                             Execution::Guaranteed,
                             &pass.woken_nodes,
                         )),
@@ -103,12 +103,12 @@ impl Scheduler {
                 }
                 Phase::Promotions(next, _) => match pass.woken_nodes.get(*next) {
                     Some(&node) => Phase::Promotions(*next + 1, self.queues_to_promote(node)),
-                    None if pass.terms.only.is_some()
+                    None if pass.scope.only.is_some()
                         || !self.ledger.backlog.has_lines(&Lane::OPPORTUNISTIC) =>
                     {
                         return false;
                     }
-                    None => self.opportunistic_phase(pass.terms),
+                    None => self.opportunistic_phase(pass.scope),
                 },
                 Phase::Opportunistic(walk) => match self.next_turn(walk, between) {
                     Some(granted) => break granted,
@@ -130,7 +130,7 @@ impl Scheduler {
             self.ledger_mut().agenda.woken_nodes.insert(node);
             return false;
         }
-        match self.offer(claim, Terms { only: Some(node), fresh: true }) {
+        match self.offer(claim, OfferScope { only: Some(node), fresh: true }) {
             Outcome::Granted { .. } => return true,
             Outcome::NoRoom { .. } => {}
             _ => self.ledger_mut().unreserve(claim, node),
@@ -162,9 +162,9 @@ impl Scheduler {
         let Some(mut pass) = self.paused.take() else { return };
         let agenda = &mut self.ledger_mut().agenda;
         pass.outdated |= agenda.changed || agenda.woken;
-        let paid_for = pass.terms.only.is_none() && 2 * pass.grants >= pass.steps;
+        let paid_for = pass.scope.only.is_none() && 2 * pass.grants >= pass.steps;
         if void || (pass.outdated && paid_for) {
-            agenda.changed |= pass.terms.fresh;
+            agenda.changed |= pass.scope.fresh;
             agenda.woken = true;
             agenda.woken_nodes.extend(&pass.woken_nodes);
             self.end_pass(&pass);

@@ -30,7 +30,7 @@ pub struct CandidateHealth {
     pub ejected: bool,
 }
 
-/// A hook, as one arm sees it.
+/// A hook in one arm of an experiment. One policy serves each.
 pub(super) type Seat = (Arm, Hook);
 
 struct Slot {
@@ -47,7 +47,7 @@ pub struct Policies {
     /// Indexes into `stack`, by arm and hook.
     serving: [[usize; Hook::ALL.len()]; 2],
     candidate_health: CandidateHealth,
-    /// What policies that have left the stack used.
+    /// The fuel that was used by policies which have since left the stack.
     spent_fuel: u64,
     installed: u64,
     tallies: VecDeque<FaultTally>,
@@ -118,7 +118,7 @@ impl Policies {
 
     pub(super) fn install(&mut self, policy: Box<dyn Policy>) {
         self.push(Arm::Control, policy);
-        // Keep what serves, and what would serve were that ejected.
+        // For each hook, keep the policy that serves it and the one that an ejection would uncover.
         let mut above = [0; Hook::ALL.len()];
         for index in (1..self.stack.len()).rev() {
             let Slot { arm: Arm::Control, policy, .. } = &self.stack[index] else { continue };
@@ -134,7 +134,7 @@ impl Policies {
         self.stack.iter_mut().for_each(|slot| slot.policy.reset());
     }
 
-    /// A stack with only another instance of what serves this seat.
+    /// A stack that holds only a separate instance of the policy which serves this hook.
     pub(super) fn scratch(&self, seat: Seat) -> Self {
         let mut scratch = Self::default();
         self.stack[self.index(seat)].policy.scratch().into_iter().for_each(|p| scratch.install(p));

@@ -32,7 +32,8 @@ impl Scheduler {
                 }));
             }
             ReuseVerdict::HoldMs(hold) if finished.idle_ms < limit => {
-                // Another app may start to wait at any time, so look again that often.
+                // Another app may start to wait at any time, so the hold is cut to the contended
+                // limit.
                 let hold = hold.min(limit - finished.idle_ms).min(contended_limit).max(1);
                 let until = self.ledger.now.saturating_add(hold);
                 self.ledger_mut().edit_container(id, |container| container.deadline = Some(until));
@@ -65,7 +66,7 @@ impl Scheduler {
 }
 
 impl Ledger {
-    /// The question for the policy, unless the host's own rules free the room.
+    /// The question for the reuse policy. There is none if the host's own rules free the room.
     ///
     /// While nothing is past a limit, anything no larger than the container fits in its place.
     fn reusable(&self, container: &Container) -> Option<Finished> {

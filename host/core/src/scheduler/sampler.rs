@@ -13,10 +13,11 @@ pub trait DecisionSampler: Send {
     /// Asked at every decision, so it must be quick.
     fn wants(&mut self, hook: Hook, queue: &str) -> bool;
 
-    /// Whether a placement is of use without the facts about its ask, which cost the most to copy.
+    /// Whether its policy scores by shape alone. If so, the costly facts about the ask are not
+    /// copied.
     fn scores_by_shape(&self) -> bool;
 
-    /// Follows each time that `wants` says yes.
+    /// Called once after each time that `wants` says yes.
     fn take(&mut self, sample: Sample);
 }
 
@@ -32,7 +33,7 @@ pub struct Sample {
 /// What came of a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// The node in the first row was taken. The others would have done as well for locality.
+    /// The node in the first row was taken. The other rows are nodes that were just as local.
     FirstRow,
     /// The answer to an offer.
     Delay(DelayVerdict),

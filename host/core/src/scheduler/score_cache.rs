@@ -42,7 +42,8 @@ struct Entry {
 #[derive(Default)]
 pub(super) struct ScoreCache {
     entries: FxHashMap<TreeKey, Entry>,
-    /// How many blacklisted nodes searches have stepped over, by the tree that would spare them that.
+    /// How many blacklisted nodes searches have stepped over, by the tree that would spare them
+    /// that.
     stepped_over: FxHashMap<TreeKey, usize>,
     /// Each arm's policy, and the largest node, which every score may depend on.
     valid_for: ([u64; 2], Resources),

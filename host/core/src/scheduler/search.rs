@@ -13,7 +13,7 @@ use crate::{Arm, Ledger, Locality, NodeId};
 
 /// How many nodes of a level are scored for a policy whose scores cannot be cached.
 const SAMPLE: usize = 100;
-/// A step of a descent costs about as much as reading this many leaves.
+/// One step down the tree costs about as much as reading the scores of this many wanted hosts.
 const STEP_COST: usize = 32;
 
 pub(super) enum Found {
@@ -63,12 +63,12 @@ impl<'a> Search<'a> {
         let has_tree = scores.has(key);
         let found = match scope {
             _ if self.only.is_some() => self.scan(&mut scorer),
-            _ if !(has_tree && key.covers_all_nodes()) && misfits.fits_nowhere(ledger, shape) => {
+            _ if !has_tree && misfits.fits_nowhere(ledger, shape) => {
                 return Found::Nothing { for_anyone: true };
             }
             ScoreScope::Ask => self.sample(&mut scorer),
             ScoreScope::Shape if has_tree || scores.admits(ledger, self.ask) => {
-                self.descend(&mut scorer, scores, key)
+                self.descend(&mut scorer, scores, misfits, key)
             }
             ScoreScope::Shape => self.scan(&mut scorer),
         };
@@ -78,7 +78,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Scores every node. The other two ways must pick what this picks, or sample from it.
+    /// Scores every node. A descent must pick the same node, and a sample is drawn from the same.
     fn scan(&self, scorer: &mut Scorer<'_>) -> Result<Found, Faulted> {
         if let Some(only) = self.only {
             return self.try_only(scorer, only);
@@ -146,11 +146,14 @@ impl<'a> Search<'a> {
         &self,
         scorer: &mut Scorer<'_>,
         cache: &mut ScoreCache,
+        misfits: &mut Misfits,
         key: TreeKey,
     ) -> Result<Found, Faulted> {
         let (tree, shortlists) = cache.refresh(scorer, key)?;
         if tree.is_empty() {
-            return Ok(Found::Nothing { for_anyone: key.covers_all_nodes() });
+            let for_anyone =
+                key.covers_all_nodes() || misfits.fits_nowhere(self.ledger, scorer.shape);
+            return Ok(Found::Nothing { for_anyone });
         }
         let (tiebreaks, mut barred) = (&self.ledger.nodes.columns().tiebreak[..], 0);
         let (rank_of, usable) = (|node| tree.get(node, tiebreaks), |node| self.accepts(node));

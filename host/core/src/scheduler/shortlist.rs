@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use super::tree::Rank;
 use crate::{AskId, Locality, NodeId};
 
-/// What the lists were made for. They stand only while all of it stays the same.
+/// The ask and the tree that the lists were made for. If any of this changes, they are dropped.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Owner {
     pub ask: AskId,

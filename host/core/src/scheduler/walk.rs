@@ -5,7 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cursors::Cursors;
-use super::offer::{Outcome, Terms};
+use super::offer::{OfferScope, Outcome};
 use super::prospects::Prospects;
 use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane, Line, Turn};
@@ -36,7 +36,7 @@ impl WalkIndex {
 
 /// One walk. Commands may be applied between any two of its turns.
 pub(super) struct Walk {
-    terms: Terms,
+    scope: OfferScope,
     execution: Execution,
     grants_left: u64,
     outlook: Outlook,
@@ -79,16 +79,16 @@ impl Scheduler {
     /// A walk through the asks of one kind of execution, and the changes that wait on these nodes.
     pub(super) fn start_walk(
         &mut self,
-        terms: Terms,
+        scope: OfferScope,
         execution: Execution,
         nodes: &[NodeId],
     ) -> Walk {
         let has_changes = self.walks[execution as usize].cursors.rewind(&self.ledger, nodes);
         let outlook = if has_changes { Outlook::Untracked } else { Outlook::Unknown(0) };
         let grants_left =
-            terms.only.map_or(u64::MAX, |_| self.ledger.config.grants_per_heartbeat.into());
+            scope.only.map_or(u64::MAX, |_| self.ledger.config.grants_per_heartbeat.into());
         let (passed, unhoused, held) = Default::default();
-        Walk { terms, execution, grants_left, outlook, passed, unhoused, held }
+        Walk { scope, execution, grants_left, outlook, passed, unhoused, held }
     }
 
     /// Gives the next claim its turn and says whether it was granted, unless the walk is over.
@@ -117,7 +117,7 @@ impl Scheduler {
 
     fn serve(&mut self, walk: &mut Walk, line: Line, turn: Turn) -> Next {
         let outcome =
-            if walk.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, walk.terms) };
+            if walk.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, walk.scope) };
         match outcome {
             Outcome::Granted { node, remote } => {
                 walk.unhoused.retain(|claim| self.ledger_mut().note_overtaken(*claim, node));
@@ -125,7 +125,7 @@ impl Scheduler {
                     walk.outlook = Outlook::Unknown(0);
                 }
                 // As in YARN, one report takes at most one container that wanted to be elsewhere.
-                let last = remote && walk.terms.only.is_some();
+                let last = remote && walk.scope.only.is_some();
                 walk.grants_left = if last { 0 } else { walk.grants_left - 1 };
                 return Next::Turn(self.ledger.backlog.at_or_after(line, turn));
             }
@@ -145,7 +145,7 @@ impl Scheduler {
 
     fn note_no_room(&mut self, walk: &mut Walk, claim: Claim) {
         if walk.execution == Execution::Guaranteed {
-            self.ledger_mut().reserve_if_due(claim, walk.terms.only);
+            self.ledger_mut().reserve_if_due(claim, walk.scope.only);
             let ledger = &self.ledger;
             let is_too_large = matches!(claim, Claim::Ask(id) if !ledger.asks[&id].spec.size.fits_in(ledger.nodes.largest()));
             walk.unhoused.extend((!is_too_large).then_some(claim));
@@ -154,7 +154,7 @@ impl Scheduler {
             walk.outlook = Outlook::Unknown(blocked + 1);
         } else if let Outlook::Unknown(_) = walk.outlook {
             let prospects = &mut self.walks[walk.execution as usize].prospects;
-            let possible = match walk.terms.only {
+            let possible = match walk.scope.only {
                 Some(node) => prospects.any_on(&self.ledger, node),
                 None => prospects.any(&self.ledger),
             };

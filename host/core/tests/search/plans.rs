@@ -227,3 +227,18 @@ fn a_reservation_by_amount_leaves_the_rest_of_its_node_in_use() {
     ledger.apply_plan(&plan, None).unwrap();
     assert_eq!((0..5).filter(|_| ledger.apply_plan(&[place(small, 0)], None).is_ok()).count(), 3);
 }
+
+#[test]
+fn the_steps_of_a_plan_that_need_no_eviction_do_not_wait_for_their_node_to_change() {
+    let mut cluster = Cluster::new(256, 2, None);
+    ask(&mut cluster, 7, 1);
+    cluster.settle();
+    let (victim, busy) = (cluster.held[0].container, cluster.held[0].node.clone());
+    let large = ask(&mut cluster, 6, 2);
+    let plan = [Move::Evict(victim), place(large, 0), place(large, 1)];
+    assert_eq!(cluster.scheduler.ledger_mut().apply_plan(&plan, None), Ok(Applied::Reserved));
+    cluster.settle();
+    assert!(cluster.held.len() == 2 && cluster.held[1].node != busy);
+    cluster.apply(&Step::End(0));
+    assert_eq!(cluster.scheduler.ledger().pending(), 0);
+}

@@ -6,10 +6,10 @@ use loomyard_core::{
     AppId, AppSpec, AskKey, AskSpec, Locality, Millis, Name, Notice, Refusal, Request, Reuse,
 };
 
-use super::agenda::Happening;
-use super::backlog::Backlog;
+use super::event_queue::Happening;
 use super::stages::{Phase, StageRun, Stages};
 use super::tasks::Grant;
+use super::waiting::WaitingTasks;
 use super::{Host, World};
 use crate::results::AppResult;
 
@@ -88,12 +88,12 @@ impl<'a> World<'a> {
                 Phase::Open(run) if run.heirs.is_some() && !inherits => run.heirs = None,
                 phase if unblocked && stage.delay_ms > 0 => {
                     *phase = Phase::Delayed;
-                    self.agenda.plan(host.now() + stage.delay_ms, Happening::Ready(id, index));
+                    self.event_queue.plan(host.now() + stage.delay_ms, Happening::Ready(id, index));
                     continue;
                 }
                 phase if unblocked || matches!(phase, Phase::Ready) => {
                     *phase = Phase::Open(Box::new(StageRun {
-                        backlog: Backlog::new(&stage.tasks, places.clone()),
+                        waiting: WaitingTasks::new(&stage.tasks, places.clone()),
                         running: 0,
                         opened_at: host.now(),
                         histories: Default::default(),
@@ -125,7 +125,7 @@ impl<'a> World<'a> {
         }
         let spec = stage.ask_spec();
         let spec = if run.heirs.is_some() { AskSpec { reuse: Reuse::Only, ..spec } } else { spec };
-        let ask = Request::Ask(AskKey(index as u64), spec, run.backlog.demand(true));
+        let ask = Request::Ask(AskKey(index as u64), spec, run.waiting.demand(true));
         if let Err(refusal) = self.request(host, id, ask) {
             self.abandon(id, index, refusal.to_string());
         }
@@ -138,7 +138,7 @@ impl<'a> World<'a> {
             0 => self.collect(host, id),
             latency => {
                 app.collecting = true;
-                self.agenda.plan(host.now() + latency, Happening::Collect(id));
+                self.event_queue.plan(host.now() + latency, Happening::Collect(id));
             }
         }
     }
@@ -188,7 +188,7 @@ impl<'a> World<'a> {
     }
 
     fn recount(&mut self, host: &mut impl Host, id: AppId, stage: usize) {
-        let demand = self.app(id).stages.open(stage).map(|run| run.backlog.demand(false));
+        let demand = self.app(id).stages.open(stage).map(|run| run.waiting.demand(false));
         let recount = Request::Recount(AskKey(stage as u64), demand.unwrap_or_default());
         if self.request(host, id, recount).is_err() {
             self.ask(host, id, stage);

@@ -44,7 +44,7 @@ impl Setup<'_> {
             let (now, period) = (host.now(), self.settings.heartbeat_ms);
             let until = host.clock() + period;
             while host.clock() < until
-                && let Some(happening) = world.agenda.pop_due(now)
+                && let Some(happening) = world.event_queue.pop_due(now)
             {
                 world.happen(host, happening);
             }
@@ -58,13 +58,13 @@ impl Setup<'_> {
                 }
             }
 
-            let done = world.apps.is_empty() && !world.agenda.has_arrivals();
+            let done = world.apps.is_empty() && !world.event_queue.has_arrivals();
             let beat = done || host.clock() >= beat_at + period;
             beat_at = if beat { host.clock() } else { beat_at };
             if !world.report_all(host, beat) && done {
                 break;
             }
-            if world.agenda.has_work() || !world.attempts.is_empty() {
+            if world.event_queue.has_work() || !world.attempts.is_empty() {
                 busy_at = host.clock();
             } else if host.clock() > busy_at + STALLED_MS {
                 world.give_up(host);

@@ -3,11 +3,10 @@
 //! Nodes are real [`NodeAgent`](loomyard_core::NodeAgent)s.
 //! Only processes, and the passing of time, are made up.
 
-mod agenda;
 mod apps;
 mod assumptions;
-mod backlog;
 mod drive;
+mod event_queue;
 mod host;
 mod nodes;
 mod places;
@@ -17,6 +16,7 @@ mod tally;
 mod tasks;
 mod timeline;
 mod unplaced;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -32,9 +32,9 @@ use rustc_hash::FxHashMap;
 use crate::results::Observer;
 use crate::summary::Summary;
 use crate::{Setup, SetupError};
-use agenda::{Agenda, Happening};
 use apps::AppRun;
 pub use drive::Remote;
+use event_queue::{EventQueue, Happening};
 pub use host::Host;
 use nodes::Machine;
 use places::Places;
@@ -50,17 +50,17 @@ const AUDIT_TURNOVER: usize = 32;
 /// Everything around the scheduler.
 struct World<'a> {
     setup: &'a Setup<'a>,
-    /// Or else only with a heartbeat.
+    /// Whether a node reports each change at once. If not, it reports only with its heartbeat.
     reports_at_once: bool,
     node_indexes: FxHashMap<Name, usize>,
     places: Rc<Places>,
     app_names: BTreeSet<Name>,
     /// How many apps have arrived.
     arrived: u64,
-    agenda: Agenda,
+    event_queue: EventQueue,
     /// By node id.
     machines: Vec<Machine>,
-    /// Nodes with no heartbeat coming.
+    /// The nodes for which no heartbeat is planned.
     quiet: BTreeSet<usize>,
     apps: FxHashMap<AppId, AppRun<'a>>,
     attempts: FxHashMap<ContainerId, Attempt>,
@@ -96,7 +96,7 @@ impl Setup<'_> {
         }
         self.check_timers()?;
         self.check_warm_up()?;
-        // Sending every heartbeat would swamp the run, so the world expires nodes itself.
+        // Simulating every heartbeat would swamp the run, so the simulator expires nodes itself.
         let config = Config { seed, node_expiry_ms: 0, app_expiry_ms: 0, ..self.scheduler.clone() };
         let (mut scheduler, summary) = self.start(config, policies)?;
         let mut world = World::new(self, seed, summary, observer);
@@ -182,7 +182,7 @@ impl<'a> World<'a> {
             places: Rc::new(Places::new(setup)),
             app_names: BTreeSet::new(),
             arrived: 0,
-            agenda: Agenda::new(setup, seed),
+            event_queue: EventQueue::new(setup, seed),
             machines: Vec::new(),
             quiet: BTreeSet::new(),
             apps: FxHashMap::default(),
@@ -197,7 +197,7 @@ impl<'a> World<'a> {
 
     /// Moves to the next moment, and makes one thing happen. False when the workload is done.
     fn step(&mut self, ledger: &mut Ledger, wake_at: Option<Millis>) -> bool {
-        if self.apps.is_empty() && !self.agenda.has_arrivals() && ledger.apps().len() == 0 {
+        if self.apps.is_empty() && !self.event_queue.has_arrivals() && ledger.apps().len() == 0 {
             return false;
         }
         if ledger.awaits_heartbeats() {
@@ -205,9 +205,9 @@ impl<'a> World<'a> {
                 self.wake(ledger, node);
             }
         }
-        let busy = self.agenda.has_work() || ledger.next_deadline().is_some();
+        let busy = self.event_queue.has_work() || ledger.next_deadline().is_some();
         let patience = STALLED_ROUNDS * self.setup.settings.heartbeat_ms;
-        let next = self.agenda.next_at().into_iter().chain(ledger.next_deadline()).min();
+        let next = self.event_queue.next_at().into_iter().chain(ledger.next_deadline()).min();
         let Some(now) = next.filter(|next| busy || *next <= self.active_at + patience) else {
             self.active_at = ledger.now();
             return self.give_up(ledger);
@@ -218,7 +218,7 @@ impl<'a> World<'a> {
         if woken_at.is_some() {
             return true;
         }
-        let happening = self.agenda.pop_due(now);
+        let happening = self.event_queue.pop_due(now);
         if !matches!(happening, Some(Happening::Heartbeat(_))) {
             self.active_at = now;
         }
@@ -226,7 +226,7 @@ impl<'a> World<'a> {
         self.react(ledger);
         // The scheduler gets a round whole, and so has all the room that it frees to choose from.
         while self.setup.workload.report_round_ms > 0
-            && let Some(happening) = self.agenda.pop_due(now)
+            && let Some(happening) = self.event_queue.pop_due(now)
         {
             self.happen(ledger, happening);
             self.react(ledger);

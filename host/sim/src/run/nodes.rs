@@ -2,7 +2,7 @@
 
 use loomyard_core::{Action, Exit, NodeAgent, NodeRefusal, Permit};
 
-use super::agenda::Happening;
+use super::event_queue::Happening;
 use super::{Host, World};
 use crate::SetupError;
 
@@ -21,10 +21,10 @@ impl World<'_> {
 
             for outage in &node.outages {
                 let scaled = |at| self.setup.settings.scaled(at);
-                self.agenda.plan(scaled(outage.at_ms), Happening::Failure(index));
+                self.event_queue.plan(scaled(outage.at_ms), Happening::Failure(index));
                 outage
                     .back_ms
-                    .inspect(|at| self.agenda.plan(scaled(*at), Happening::Return(index)));
+                    .inspect(|at| self.event_queue.plan(scaled(*at), Happening::Return(index)));
             }
         }
         let all = Vec::from_iter(0..self.machines.len());
@@ -113,7 +113,7 @@ impl World<'_> {
     /// Heartbeats are simulated only while they can make a difference.
     pub(super) fn wake(&mut self, host: &impl Host, node: usize) {
         if self.quiet.remove(&node) {
-            self.agenda.plan_heartbeat(host.now(), node);
+            self.event_queue.plan_heartbeat(host.now(), node);
         }
     }
 
@@ -137,7 +137,7 @@ impl World<'_> {
         }
         let expiry = self.setup.scheduler.node_expiry_ms;
         if expiry > 0 {
-            self.agenda.plan(now.saturating_add(expiry), Happening::Expiry(node, incarnation));
+            self.event_queue.plan(now.saturating_add(expiry), Happening::Expiry(node, incarnation));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Numbers for the hosts and racks of a run, so that a backlog compares no names.
+//! Numbers for the hosts and racks of a run, so that matching tasks to nodes compares no names.
 
 use loomyard_core::{Locality, Name};
 use rustc_hash::FxHashMap;

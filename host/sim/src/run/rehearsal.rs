@@ -19,7 +19,8 @@ pub struct Rehearsal {
 }
 
 impl Setup<'_> {
-    /// Replays the workload with a sampler on its decisions, and returns each kind of fault's latest.
+    /// Replays the workload with a sampler on its decisions, and returns each kind of fault's
+    /// latest.
     pub fn replay_tapped(
         &self,
         policies: Vec<Box<dyn Policy>>,

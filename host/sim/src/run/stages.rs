@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loomyard_core::Millis;
 use rustc_hash::FxHashMap;
 
-use super::backlog::Backlog;
+use super::waiting::WaitingTasks;
 use crate::results::History;
 use crate::workload::Stage;
 
@@ -19,7 +19,7 @@ pub enum Phase<'a> {
 }
 
 pub struct StageRun<'a> {
-    pub backlog: Backlog<'a>,
+    pub waiting: WaitingTasks<'a>,
     /// Tasks that have been given a container and have not finished.
     pub running: u32,
     pub opened_at: Millis,
@@ -89,7 +89,7 @@ impl<'a> Stages<'a> {
 
     /// Says whether the stage was open, and had no task left.
     pub fn close_if_settled(&mut self, stage: usize) -> bool {
-        let settled = self.open(stage).is_some_and(|run| run.running + run.backlog.len() == 0);
+        let settled = self.open(stage).is_some_and(|run| run.running + run.waiting.len() == 0);
         if settled {
             self.phases[stage] = Phase::Done;
             self.done += 1;

@@ -6,7 +6,7 @@ use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::agenda::Happening;
+use super::event_queue::Happening;
 use super::{Host, World};
 use crate::results::{Completion, History, TaskResult};
 use crate::workload::{Promotion, ResizeKind, Stage};
@@ -57,7 +57,9 @@ impl<'a> World<'a> {
         &self.apps[&attempt.app].result.plan.stages[attempt.stage]
     }
 
-    /// Uses or declines a container, if a task has this level there.
+    /// If a waiting task would have this locality on the grant's node, launches it there or
+    /// declines
+    /// the container. Returns whether the grant has been dealt with.
     pub(super) fn try_launch(
         &mut self,
         host: &mut impl Host,
@@ -72,10 +74,10 @@ impl<'a> World<'a> {
         let Some(run) = self.app(app).stages.open(stage) else { return false };
         if locality == Locality::Node {
             // The host counted these down, whichever task gets the container.
-            run.backlog.correct(node);
+            run.waiting.correct(node);
         }
         let allowed = plan.relax_locality || locality == Locality::Node;
-        let Some(task) = run.backlog.find(locality, node).filter(|_| allowed) else { return false };
+        let Some(task) = run.waiting.find(locality, node).filter(|_| allowed) else { return false };
         let id = permit.container;
         let too_far =
             locality > plan.decline_beyond && !plan.tasks.get(task as usize).replicas.is_empty();
@@ -101,7 +103,7 @@ impl<'a> World<'a> {
             return true;
         }
         if let Some(run) = self.app(app).stages.open(stage) {
-            run.backlog.take(task);
+            run.waiting.take(task);
             run.running += 1;
         }
         if plan.promotion == Promotion::Requested {
@@ -126,7 +128,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Its node has started it.
+    /// A node has started a task's container.
     pub(super) fn begin(&mut self, now: Millis, id: ContainerId) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         (attempt.started_at, attempt.stopped_at) = (Some(now), None);
@@ -135,7 +137,9 @@ impl<'a> World<'a> {
         let work = plan.tasks.get(task as usize);
         let slowdown = match work.recorded_locality {
             _ if work.replicas.is_empty() => 1.0,
-            // Its duration holds one slowdown already, and a daemon knows only the grant's level.
+            // A recorded duration already includes a slowdown, which is divided out. The daemon
+            // that
+            // recorded it knew only the grant's level, so that is the level used here.
             Some(recorded) => settings.slowdown(granted_locality) / settings.slowdown(recorded),
             None => settings.slowdown(locality),
         };
@@ -148,7 +152,7 @@ impl<'a> World<'a> {
         for (fraction, milestone) in resizes.chain(reports).chain([(1.0, Milestone::End)]) {
             let after = (work.duration_ms as f64 * slowdown * fraction).round() as Millis;
             let at = self.in_report_round(works_from.saturating_add(after)).max(now);
-            self.agenda.plan(at, Happening::Milestone(id, milestone));
+            self.event_queue.plan(at, Happening::Milestone(id, milestone));
         }
 
         let Some(app) = self.apps.get_mut(&app) else { return };
@@ -160,7 +164,8 @@ impl<'a> World<'a> {
         }
     }
 
-    /// The nearest round and not the next, since a recorded duration holds its wait for a round.
+    /// Moves a time to a round of reports. It takes the nearest round and not the next, because a
+    /// recorded duration already includes the wait for a round.
     fn in_report_round(&self, at: Millis) -> Millis {
         match self.setup.workload.report_round_ms {
             0 => at,
@@ -180,7 +185,7 @@ impl<'a> World<'a> {
         (sigma * normal - sigma * sigma / 2.0).exp()
     }
 
-    /// Its process is cut short. Returns the work that is lost.
+    /// Stops a task's process, and returns for how long it had run.
     pub(super) fn interrupt(&mut self, now: Millis, id: ContainerId) -> Millis {
         let Some(attempt) = self.attempts.get_mut(&id).filter(|own| own.is_running()) else {
             return 0;
@@ -234,7 +239,8 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Its app hears that it has ended. Returns its stage, and whether the task must run again.
+    /// An app hears that a container has ended. Returns the task's stage, and whether the task must
+    /// run again.
     pub(super) fn conclude(
         &mut self,
         now: Millis,
@@ -249,7 +255,7 @@ impl<'a> World<'a> {
         let History { first_start_ms, restarts } = run.history(index);
         let first_start_ms = first_start_ms.or(attempt.started_at);
         if exit != Exit::Succeeded {
-            run.backlog.put(index);
+            run.waiting.put(index);
             run.histories.insert(index, History { first_start_ms, restarts: restarts + 1 });
             app.result.restarts += 1;
             app.result.preemptions += u64::from(exit == Exit::Evicted);

@@ -96,10 +96,10 @@ impl World<'_> {
     pub(super) fn abandon(&mut self, id: AppId, stage: usize, reason: String) {
         let Some(app) = self.apps.get_mut(&id) else { return };
         let (plan, Some(run)) = (app.result.plan, app.stages.open(stage)) else { return };
-        let (stage, tasks) = (&plan.stages[stage], u64::from(run.backlog.len()));
+        let (stage, tasks) = (&plan.stages[stage], u64::from(run.waiting.len()));
         app.result.unplaced_tasks += tasks;
-        while let Some(index) = run.backlog.first() {
-            run.backlog.take(index);
+        while let Some(index) = run.waiting.first() {
+            run.waiting.take(index);
             let (app, asked_ms, history) = (&app.result, Some(run.opened_at), run.history(index));
             self.observer.task(&TaskResult {
                 app,
@@ -145,7 +145,7 @@ impl World<'_> {
     fn why_still_waiting(&mut self, id: AppId, index: usize) -> &'static str {
         let app = self.app(id);
         let stage = &app.result.plan.stages[index];
-        let wanted = app.stages.open(index).map(|run| run.backlog.demand(true).hosts);
+        let wanted = app.stages.open(index).map(|run| run.waiting.demand(true).hosts);
         let is_wanted = |name| wanted.as_ref().and_then(|hosts| hosts.get(name)) > Some(&0);
         let nodes = self.setup.nodes.iter().zip(&self.machines);
         let mut usable =

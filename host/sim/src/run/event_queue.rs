@@ -27,7 +27,7 @@ pub enum Happening {
     Return(usize),
 }
 
-pub struct Agenda {
+pub struct EventQueue {
     /// Latest first. They stay out of the heap, which then grows only with what is running.
     arrivals: Vec<(Millis, usize)>,
     planned: BinaryHeap<Reverse<(Millis, u64, Happening)>>,
@@ -60,7 +60,7 @@ impl Setup<'_> {
     }
 }
 
-impl Agenda {
+impl EventQueue {
     pub fn new(setup: &Setup<'_>, seed: u64) -> Self {
         let mut arrivals: Vec<_> = setup.arrivals().collect();
         arrivals.sort_unstable_by_key(|arrival| Reverse(*arrival));

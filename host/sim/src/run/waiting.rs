@@ -16,7 +16,7 @@ struct Line {
     count: u32,
 }
 
-pub struct Backlog<'a> {
+pub struct WaitingTasks<'a> {
     tasks: &'a Tasks,
     places: Rc<Places>,
     waiting: Vec<bool>,
@@ -28,13 +28,13 @@ pub struct Backlog<'a> {
     corrections: Vec<Place>,
 }
 
-impl<'a> Backlog<'a> {
+impl<'a> WaitingTasks<'a> {
     pub fn new(tasks: &'a Tasks, places: Rc<Places>) -> Self {
         let (waiting, (near, anywhere, corrections)) =
             (vec![false; tasks.len()], Default::default());
-        let mut backlog = Self { tasks, places, waiting, count: 0, near, anywhere, corrections };
-        (0..tasks.len() as u32).for_each(|task| backlog.put(task));
-        backlog
+        let mut all = Self { tasks, places, waiting, count: 0, near, anywhere, corrections };
+        (0..tasks.len() as u32).for_each(|task| all.put(task));
+        all
     }
 
     pub fn len(&self) -> u32 {
