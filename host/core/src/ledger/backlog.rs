@@ -100,6 +100,10 @@ impl Backlog {
         self.claims.is_empty()
     }
 
+    pub fn line_count(&self) -> usize {
+        self.lines.len()
+    }
+
     pub fn log(&self) -> &ChangeLog<BacklogChange> {
         &self.log
     }

@@ -166,9 +166,12 @@ impl Ledger {
         let naming = if from.is_some() { self.asks_naming(id) } else { self.asks_awaiting(&host) };
         for ask in naming {
             let Some(&count) = self.asks[&ask].hosts.get(&host) else { continue };
+            // A rack's count is capped, so it may be less than the sum of its hosts' counts. Taking
+            // this host's count off it could then leave nothing for the hosts that stay.
+            let staying = from.map_or(0, |rack| self.wanted_in_rack(&self.asks[&ask], rack, id));
             self.edit_ask(ask, |ask| {
                 if let Some(rack) = from {
-                    ask.recount_rack(rack, |total| total.saturating_sub(count));
+                    ask.recount_rack(rack, |total| total.min(staying));
                     ask.books.hosts.remove(&id);
                 }
                 if let Some(rack) = to {
@@ -182,6 +185,13 @@ impl Ledger {
                 None => self.await_hosts(ask, [host.clone()]),
             }
         }
+    }
+
+    /// The sum of an ask's counts for its hosts in a rack, leaving one host out.
+    fn wanted_in_rack(&self, ask: &Ask, rack: &Name, but: NodeId) -> u32 {
+        let hosts = ask.books.hosts.iter().map(|id| &self.nodes[*id]);
+        let others = hosts.filter(|node| node.id != but && node.spec.rack == *rack);
+        others.map(|node| ask.hosts[&node.name]).fold(0, u32::saturating_add)
     }
 
     /// Takes off the grants that were handed over after the app made its count.

@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
+use super::parking::Parking;
 use super::queue_order::QueueOrder;
 use crate::change_log::ChangeLog;
 use crate::ledger::{BacklogChange, Claim, Lane, Line, Turn};
@@ -33,8 +34,8 @@ pub(super) struct Cursors {
     bundle_heads: FxHashMap<AppId, (QueueId, Turn, Lane)>,
     /// The lines whose cursor this walk has moved.
     moved: Vec<Line>,
-    /// Lines that no walk need visit until the use of this queue, which is at its maximum, changes.
-    parked: BTreeSet<(QueueId, Line)>,
+    /// Lines that no walk need visit until the use of a queue that is at its maximum changes.
+    parked: Parking<Line>,
     queues: QueueOrder,
     /// The queues that have gained or lost a cursor.
     refiled: ChangeLog<QueueId>,
@@ -45,8 +46,7 @@ pub(super) struct Cursors {
 #[derive(Default)]
 struct Positions {
     backlog: u64,
-    use_for_parking: u64,
-    use_for_order: u64,
+    uses: u64,
     refiled: u64,
 }
 
@@ -63,13 +63,11 @@ impl Cursors {
         let (backlog, mut lines) = (&ledger.backlog, take(&mut self.moved));
         if let Some(changes) = backlog.log().since(self.read.backlog) {
             changes.for_each(|change| self.follow(ledger, change, &mut lines));
-            self.unpark(ledger, &mut lines);
         } else {
-            self.parked.clear();
             lines.extend(self.of_line.keys().copied().chain(backlog.lines(self.lanes.clone())));
         }
-        (self.read.backlog, self.read.use_for_parking) =
-            (backlog.log().end(), ledger.queues.log().end());
+        self.read.backlog = backlog.log().end();
+        lines.append(&mut self.parked.release(ledger));
         lines.sort_unstable();
         lines.dedup();
         for line in lines.drain(..) {
@@ -96,20 +94,6 @@ impl Cursors {
         }
     }
 
-    fn unpark(&mut self, ledger: &Ledger, lines: &mut Vec<Line>) {
-        if self.parked.is_empty() {
-            return;
-        }
-        let Some(changed) = ledger.queues.log().since(self.read.use_for_parking) else {
-            return lines.extend(take(&mut self.parked).into_iter().map(|(_, line)| line));
-        };
-        let least = (*Lane::GUARANTEED.start(), QueueId(0));
-        for &queue in changed.flat_map(|queue| &ledger.queues[queue].path) {
-            let parked = (queue, least)..(QueueId(queue.0 + 1), least);
-            lines.extend(self.parked.extract_if(parked, |_| true).map(|(_, line)| line));
-        }
-    }
-
     /// The next turn of the neediest queue. The caller then moves that line's cursor, or parks it.
     pub fn peek(&mut self, ledger: &Ledger) -> Option<(Line, Turn)> {
         let (first, last) = self.order.first().zip(self.order.last())?;
@@ -133,7 +117,7 @@ impl Cursors {
 
     fn update_queues(&mut self, ledger: &Ledger) {
         let (mut order, uses) = (take(&mut self.queues), ledger.queues.log());
-        match uses.since(self.read.use_for_order).zip(self.refiled.since(self.read.refiled)) {
+        match uses.since(self.read.uses).zip(self.refiled.since(self.read.refiled)) {
             Some((used, refiled)) => {
                 let changed = used.chain(refiled);
                 changed
@@ -146,7 +130,7 @@ impl Cursors {
             }
         }
         self.queues = order;
-        (self.read.use_for_order, self.read.refiled) = (uses.end(), self.refiled.end());
+        (self.read.uses, self.read.refiled) = (uses.end(), self.refiled.end());
     }
 
     /// Whether this walk has yet to finish with a line.
@@ -164,7 +148,7 @@ impl Cursors {
 
     /// Closes a line until it changes, or the use of the queue whose maximum stops it does.
     pub fn park(&mut self, ledger: &Ledger, line: Line, full: QueueId) {
-        self.parked.insert((full, line));
+        self.parked.park(full, line);
         self.set(ledger, line, None);
     }
 

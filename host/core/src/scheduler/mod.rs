@@ -5,6 +5,7 @@ mod cursors;
 mod delay;
 mod explain;
 mod offer;
+mod parking;
 mod pass;
 mod policies;
 mod promotion;
@@ -18,6 +19,7 @@ mod scorer;
 mod search;
 mod shortlist;
 mod tree;
+mod unhoused;
 mod walk;
 
 use std::mem::take;
@@ -28,8 +30,9 @@ pub use explain::{Explainer, Explanation, PendingReason};
 pub use policies::{CandidateHealth, FaultTally, Policies};
 pub use sampler::{Decision, DecisionSampler, Sample};
 
-use crate::Ledger;
 use crate::policy::Policy;
+use crate::{Ledger, NodeId};
+use parking::Parking;
 use pass::Pass;
 use search::SearchCache;
 use walk::WalkIndex;
@@ -43,6 +46,8 @@ pub struct Scheduler {
     policies: Policies,
     searches: SearchCache,
     walks: [WalkIndex; 2],
+    /// Nodes with an increase that a queue's maximum stops.
+    limited_nodes: Parking<NodeId>,
     sampler: Option<Box<dyn DecisionSampler>>,
     paused: Option<Pass>,
 }
@@ -50,8 +55,16 @@ pub struct Scheduler {
 impl Scheduler {
     /// A scheduler over these books, with the native policy for every hook.
     pub fn new(ledger: Ledger) -> Self {
-        let ((policies, searches), walks) = (Default::default(), WalkIndex::both());
-        Self { ledger: Arc::new(ledger), policies, searches, walks, sampler: None, paused: None }
+        let ((policies, searches, limited_nodes), walks) = (Default::default(), WalkIndex::both());
+        Self {
+            ledger: Arc::new(ledger),
+            policies,
+            searches,
+            walks,
+            limited_nodes,
+            sampler: None,
+            paused: None,
+        }
     }
 
     /// The books.

@@ -5,7 +5,7 @@ use super::search::{Found, Search};
 use crate::ledger::{Claim, Fit, Limit, Move, Placement, Wish};
 use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, check, native};
 use crate::{
-    AskId, ContainerId, Device, Devices, Execution, Locality, NodeId, QueueId, WHOLE_DEVICE,
+    AskId, ContainerId, Device, Devices, Execution, Locality, Mode, NodeId, QueueId, WHOLE_DEVICE,
 };
 
 /// Which nodes a pass offers to the claims.
@@ -81,10 +81,18 @@ impl Scheduler {
         let (claim, container) = (Claim::Change(id), &self.ledger.containers[&id]);
         let (app, node, need) =
             (&self.ledger.apps[&container.app], container.node, container.need());
-        if self.ledger.check_claim(claim, app, &need).is_err() {
-            // Room freed on any other node could bring it within its limits, so every pass looks
-            // again.
-            self.ledger_mut().agenda.woken_nodes.insert(node);
+        if let Err(limit) = self.ledger.check_claim(claim, app, &need) {
+            // Room freed on any other node could bring it within its limits, so its own node has to
+            // be looked at again: when the full queue's use changes, or else in the next pass.
+            let is_increase = matches!(container.wish, Some(Wish::Increase(_)));
+            match limit {
+                Limit::Queue(full)
+                    if is_increase && self.ledger.config.mode == Mode::Continuous =>
+                {
+                    self.limited_nodes.park(full, node);
+                }
+                _ => drop(self.ledger_mut().agenda.woken_nodes.insert(node)),
+            }
             return Outcome::Passed;
         }
         if self.ledger.fit_change(container) != Fit::Now {

@@ -43,8 +43,10 @@ impl Pass {
 impl Scheduler {
     /// The pass that the agenda calls for, if any.
     pub(super) fn next_pass(&mut self) -> Option<Pass> {
+        let released = self.limited_nodes.release(&self.ledger);
         let ledger = self.ledger_mut();
         let agenda = &mut ledger.agenda;
+        agenda.woken_nodes.extend(released);
         if let Some(node) = agenda.reported.pop_front() {
             agenda.woken_nodes.remove(&node);
             ledger.nodes.contact_mut(node).offers_waiting -= 1;
@@ -157,7 +159,7 @@ impl Scheduler {
     pub(super) fn review_paused_pass(&mut self) {
         let void = take(&mut self.ledger_mut().agenda.queues_replaced);
         if void {
-            self.walks = WalkIndex::both();
+            (self.walks, self.limited_nodes) = (WalkIndex::both(), Default::default());
         }
         let Some(mut pass) = self.paused.take() else { return };
         let agenda = &mut self.ledger_mut().agenda;

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::scan::fits_anywhere;
 use crate::ledger::{Ask, InternedShape, Node, ShapeId};
-use crate::{AskId, Execution, Ledger, Locality, NodeId};
+use crate::{AskId, Execution, Ledger, Locality, NodeId, Resources};
 
 /// With more new shapes than this, it is quicker to try every node against the index than to try
 /// each shape on every node.
@@ -20,7 +20,7 @@ const MOST_UNTRIED: usize = 128;
 
 /// Where an ask may go, as far as its locality says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Reach {
+pub(super) enum Reach {
     Anywhere,
     Node(NodeId),
     /// A hash of the rack's name.
@@ -32,7 +32,12 @@ impl Reach {
         Self::Rack(xxh3_64(name.as_bytes()))
     }
 
-    fn of(ask: &Ask) -> Vec<Self> {
+    /// The places that a node is in.
+    pub fn of_node(node: &Node) -> [Self; 3] {
+        [Self::Anywhere, Self::Node(node.id), Self::rack(&node.spec.rack)]
+    }
+
+    pub fn of(ask: &Ask) -> Vec<Self> {
         let hosts = ask.books.hosts.iter().map(|node| Self::Node(*node));
         match ask.spec.widest {
             Locality::Node => hosts.collect(),
@@ -179,28 +184,43 @@ impl Prospects {
         }
     }
 
-    /// A shape that fits is among those that need little enough of each resource. Those lists are
-    /// read side by side until the shortest ends, and on a full node one of them is short.
     fn has_room_for_any(&self, ledger: &Ledger, node: &Node) -> bool {
         let room = match self.execution {
             Execution::Guaranteed => node.free(),
             Execution::Opportunistic => &node.spec.capacity,
         };
-        let fits = |shape: &Weak<_>| {
-            shape.upgrade().is_some_and(|own| ledger.fits_shape(node, &own, None))
-        };
-        let any_from = |place| {
+        node.is_open()
+            && self.any_shape(ledger, node, room, |shape| ledger.fits_shape(node, shape, None))
+    }
+
+    /// Whether the test holds for any waiting shape that could go to this node if it were empty.
+    /// Other shapes may be tested too.
+    pub fn any_if_empty(
+        &mut self,
+        ledger: &Ledger,
+        node: &Node,
+        test: impl Fn(&InternedShape) -> bool,
+    ) -> bool {
+        self.follow_asks(ledger);
+        self.any_shape(ledger, node, &node.spec.capacity, test)
+    }
+
+    /// A shape that fits is among those that need little enough of each resource. Those lists are
+    /// read side by side until the shortest ends, and on a full node one of them is short.
+    fn any_shape(
+        &self,
+        ledger: &Ledger,
+        node: &Node,
+        room: &Resources,
+        test: impl Fn(&InternedShape) -> bool,
+    ) -> bool {
+        Reach::of_node(node).into_iter().any(|place| {
             let small_enough =
                 |i| (place, i, 0, ShapeId(0))..=(place, i, room.get(i), ShapeId(u64::MAX));
-            let mut lists = Vec::from_iter(
-                (0..ledger.names.width()).map(|i| self.by_amount.range(small_enough(i))),
-            );
-            let turns = (0..lists.len()).cycle();
-            turns.map_while(|index| lists[index].next()).any(|(_, shape)| fits(shape))
-        };
-        node.is_open()
-            && [Reach::Anywhere, Reach::Node(node.id), Reach::rack(&node.spec.rack)]
-                .into_iter()
-                .any(any_from)
+            let lists = (0..ledger.names.width()).map(|i| self.by_amount.range(small_enough(i)));
+            let mut lists = Vec::from_iter(lists);
+            let mut shapes = (0..lists.len()).cycle().map_while(|index| lists[index].next());
+            shapes.any(|(_, shape)| shape.upgrade().is_some_and(|shape| test(&shape)))
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! The reuse hook, and the bounds that the host puts on it.
 
+use std::ops::RangeInclusive;
+
 use super::{Decision, Scheduler};
 use crate::ledger::{Ask, Claim, Container, ContainerState, Lane, Move, Placement};
 use crate::policy::{
@@ -10,11 +12,15 @@ use crate::{ContainerId, Execution, Exit, Ledger, Resources};
 /// How many of an app's asks are looked at for one finished container, most urgent first.
 const ASKS_EXAMINED: usize = 16 * MAX_SUCCESSORS;
 
+/// With more lines than this, an index picks out those whose shape could use a node.
+const LINES_READ_DIRECTLY: usize = 32;
+
 impl Scheduler {
     pub(super) fn decide_reuse(&mut self, id: ContainerId) {
         self.ledger_mut().agenda.finished.remove(&id);
+        let contended = self.is_contended(id);
         let (container, config) = (&self.ledger.containers[&id], &self.ledger.config);
-        let Some(finished) = self.ledger.reusable(container) else {
+        let Some(finished) = self.ledger.reusable(container, contended) else {
             return drop(self.ledger_mut().remove_container(id));
         };
         let contended_limit = config.contended_idle_ms.min(config.idle_ms);
@@ -44,6 +50,24 @@ impl Scheduler {
         }
     }
 
+    /// Whether another app waits for a finished container's room.
+    fn is_contended(&mut self, id: ContainerId) -> bool {
+        let (ledger, container) = (&*self.ledger, &*self.ledger.containers[&id]);
+        let contends_in = |lane| ledger.has_contender(container, lane..=lane);
+        if !ledger.backlog.has_others_than(container.app) {
+            false
+        } else if contends_in(Lane::Node(container.node)) {
+            true
+        } else if ledger.backlog.line_count() <= LINES_READ_DIRECTLY {
+            ledger.has_contender(container, Lane::GUARANTEED)
+        } else {
+            let prospects = &mut self.walks[Execution::Guaranteed as usize].prospects;
+            prospects.any_if_empty(ledger, ledger.node(container.node), |shape| {
+                contends_in(Lane::Guaranteed(shape.id))
+            })
+        }
+    }
+
     fn ask_reuse_policy(&mut self, finished: &Finished, successors: &[Successor]) -> ReuseVerdict {
         let question =
             || Question::Reuse { finished: finished.clone(), successors: successors.to_vec() };
@@ -69,10 +93,9 @@ impl Ledger {
     /// The question for the reuse policy. There is none if the host's own rules free the room.
     ///
     /// While nothing is past a limit, anything no larger than the container fits in its place.
-    fn reusable(&self, container: &Container) -> Option<Finished> {
+    fn reusable(&self, container: &Container, contended: bool) -> Option<Finished> {
         let ContainerState::Idle { exit, since } = container.state else { return None };
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
-        let contended = self.is_contended(container);
         let allowed = node.is_open()
             && node.reservations().is_empty()
             && self.check_limits(app, &Resources::ZERO).is_ok()
@@ -90,16 +113,14 @@ impl Ledger {
         })
     }
 
-    /// Whether another app waits for the room. It goes by the first other app in each line.
-    fn is_contended(&self, container: &Container) -> bool {
-        let (backlog, pinned) = (&self.backlog, Lane::Node(container.node));
-        let lines = backlog.lines(Lane::GUARANTEED).chain(backlog.lines(pinned..=pinned));
-        let mut others = lines.filter_map(|line| match backlog.head(line)? {
-            own if own.app == container.app => backlog.after_app(line, own),
-            other => Some(other),
-        });
-        backlog.has_others_than(container.app)
-            && others.any(|turn| self.could_use(turn.claim, &self.nodes[container.node]))
+    /// Whether the first other app in any line of these lanes could use a container's node.
+    fn has_contender(&self, container: &Container, lanes: RangeInclusive<Lane>) -> bool {
+        let mut others =
+            self.backlog.lines(lanes).filter_map(|line| match self.backlog.head(line)? {
+                own if own.app == container.app => self.backlog.after_app(line, own),
+                other => Some(other),
+            });
+        others.any(|turn| self.could_use(turn.claim, &self.nodes[container.node]))
     }
 
     fn successors(&self, container: &Container) -> Vec<Successor> {

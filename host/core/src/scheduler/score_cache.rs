@@ -8,8 +8,8 @@ use std::collections::hash_map;
 use rustc_hash::FxHashMap;
 
 use super::scorer::{Batch, Faulted, Scorer};
-use super::shortlist::{Owner, Shortlists};
-use super::tree::{Rank, Tree};
+use super::shortlist::Shortlists;
+use super::tree::Tree;
 use crate::ledger::{App, Ask, ShapeId};
 use crate::{AppId, Ledger, NodeId, Resources};
 
@@ -105,22 +105,22 @@ impl ScoreCache {
         if columns.log_end() - self.swept_at > (ledger.nodes().len() + self.entries.len()) as u64 {
             self.entries.retain(|_, entry| columns.touched_since(entry.cursor).is_some());
             self.stepped_over.clear();
+            self.shortlists.sweep(ledger);
             self.swept_at = columns.log_end();
         }
     }
 
-    /// The tree, built or brought up to date. A fault drops it.
+    /// The tree, built or brought up to date, and its number. A fault drops it.
     pub fn refresh(
         &mut self,
         scorer: &mut Scorer<'_>,
         key: TreeKey,
-    ) -> Result<(&Tree, &mut Shortlists), Faulted> {
+    ) -> Result<(&Tree, u64, &mut Shortlists), Faulted> {
         let (ledger, Self { entries, shortlists, touched, built, .. }) = (scorer.ledger, self);
         let (columns, mix) = (ledger.nodes.columns(), ledger.shapes.mix_revision);
         let app = key.blacklist.map(|(app, _)| &ledger.apps[&app]);
-        let widenings = ledger.asks[&scorer.ask].books.widenings;
-        let mut owner = Owner { ask: scorer.ask, widenings, tree: *built + 1 };
         let slot = entries.entry(key);
+        let mut can_catch_up = false;
         if let hash_map::Entry::Occupied(kept) = &slot
             && kept.get().mix.is_none_or(|read| read == mix)
             && ledger.nodes().len() <= kept.get().tree.leaves()
@@ -128,12 +128,11 @@ impl ScoreCache {
         {
             touched.clear();
             touched.extend(nodes.map(|node| node.0));
-            owner.tree = kept.get().number;
+            can_catch_up = true;
         }
-        shortlists.pass_to(owner);
         let entry = match slot {
-            hash_map::Entry::Occupied(mut kept) if kept.get().number == owner.tree => {
-                match rescore(scorer, app, touched, &mut kept.get_mut().tree, shortlists) {
+            hash_map::Entry::Occupied(mut kept) if can_catch_up => {
+                match rescore(scorer, app, touched, &mut kept.get_mut().tree) {
                     Ok(true) => kept.get_mut().mix = Some(mix),
                     Ok(false) => {}
                     Err(Faulted) => {
@@ -151,7 +150,7 @@ impl ScoreCache {
             }
         };
         entry.cursor = columns.log_end();
-        Ok((&entry.tree, shortlists))
+        Ok((&entry.tree, entry.number, shortlists))
     }
 }
 
@@ -161,18 +160,12 @@ fn rescore(
     app: Option<&App>,
     touched: &[u32],
     tree: &mut Tree,
-    shortlists: &mut Shortlists,
 ) -> Result<bool, Faulted> {
     let ledger = scorer.ledger;
     let tiebreaks = &ledger.nodes.columns().tiebreak[..];
     touched.iter().for_each(|node| tree.clear_leaf(NodeId(*node)));
     let reads = scorer.score(touched, |batch| set_leaves(ledger, app, batch, tree))?;
     tree.repair(touched, tiebreaks);
-    if shortlists.any() {
-        let ranks = touched.iter().map(|node| tree.get(NodeId(*node), tiebreaks));
-        let longest = 2 * ledger.nodes().len();
-        ranks.filter(|rank| *rank != Rank::NO_ROOM).for_each(|rank| shortlists.note(rank, longest));
-    }
     Ok(reads.demand_mix)
 }
 

@@ -6,7 +6,8 @@ use super::policies::Policies;
 use super::scan::{Misfits, Probe};
 use super::score_cache::{ScoreCache, TreeKey};
 use super::scorer::{Batch, Faulted, Scorer};
-use super::tree::Rank;
+use super::shortlist::{Judge, Source};
+use super::tree::{Rank, Tree};
 use crate::ledger::{App, Ask, Claim, Fit};
 use crate::policy::{Hook, NodeTable, ScoreScope};
 use crate::{Arm, Ledger, Locality, NodeId};
@@ -149,30 +150,35 @@ impl<'a> Search<'a> {
         misfits: &mut Misfits,
         key: TreeKey,
     ) -> Result<Found, Faulted> {
-        let (tree, shortlists) = cache.refresh(scorer, key)?;
+        let (tree, number, shortlists) = cache.refresh(scorer, key)?;
         if tree.is_empty() {
             let for_anyone =
                 key.covers_all_nodes() || misfits.fits_nowhere(self.ledger, scorer.shape);
             return Ok(Found::Nothing { for_anyone });
         }
         let (tiebreaks, mut barred) = (&self.ledger.nodes.columns().tiebreak[..], 0);
-        let (rank_of, usable) = (|node| tree.get(node, tiebreaks), |node| self.accepts(node));
+        let source = Source { widenings: self.ask.books.widenings, tree: number };
         let found = self.closest(|level| {
-            let wanted = |node| self.is_at_level(node, level);
+            let (list, judge) = ((self.ask.id, level), AtLevel { search: self, tree, level });
             let steps = match level {
-                _ if shortlists.has(level) => {
-                    return Ok(shortlists.best(level, rank_of, wanted, usable));
-                }
                 Locality::Node => self.ask.books.hosts.len() / STEP_COST,
                 Locality::Rack => self.ask.racks.len(),
                 Locality::Any => usize::MAX,
             };
+            if let Some(best) = shortlists.best_kept(self.ledger, list, source, &judge) {
+                return Ok(best);
+            }
             for (rank, step) in tree.descending(tiebreaks).zip(0..) {
                 if step == steps {
-                    shortlists.make(level, self.ids_at(level).map(rank_of));
-                    return Ok(shortlists.best(level, rank_of, wanted, usable));
+                    return Ok(shortlists.best_afresh(
+                        self.ledger,
+                        list,
+                        source,
+                        self.ids_at(level),
+                        &judge,
+                    ));
                 }
-                if wanted(rank.node()) && usable(rank.node()) {
+                if judge.is_wanted(rank.node()) && judge.is_usable(rank.node()) {
                     return Ok(Some(rank));
                 }
                 barred += usize::from(self.app.bars(self.ledger.node(rank.node())));
@@ -223,14 +229,6 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn is_at_level(&self, id: NodeId, level: Locality) -> bool {
-        match level {
-            Locality::Node => self.ask.books.hosts.contains(&id),
-            Locality::Rack => self.ask.racks.contains_key(&self.ledger.node(id).spec.rack),
-            Locality::Any => true,
-        }
-    }
-
     fn accepts(&self, node: NodeId) -> bool {
         self.ledger.accepts(self.ask, self.app, self.ledger.node(node))
     }
@@ -238,6 +236,32 @@ impl<'a> Search<'a> {
     fn found(&self, rank: Rank) -> Found {
         let locality = self.ask.locality(&self.ledger.nodes[rank.node()]);
         Found::Node { node: rank.node(), locality, refused: rank.is_refusal() }
+    }
+}
+
+/// A search through one tree, at one level of locality.
+struct AtLevel<'a> {
+    search: &'a Search<'a>,
+    tree: &'a Tree,
+    level: Locality,
+}
+
+impl Judge for AtLevel<'_> {
+    fn rank(&self, node: NodeId) -> Rank {
+        self.tree.get(node, &self.search.ledger.nodes.columns().tiebreak)
+    }
+
+    fn is_wanted(&self, node: NodeId) -> bool {
+        let Search { ledger, ask, .. } = self.search;
+        match self.level {
+            Locality::Node => ask.books.hosts.contains(&node),
+            Locality::Rack => ask.racks.contains_key(&ledger.node(node).spec.rack),
+            Locality::Any => true,
+        }
+    }
+
+    fn is_usable(&self, node: NodeId) -> bool {
+        self.search.accepts(node)
     }
 }
 

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cursors::Cursors;
 use super::offer::{OfferScope, Outcome};
 use super::prospects::Prospects;
+use super::unhoused::Unhoused;
 use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane, Line, Turn};
 use crate::{AppId, Execution, Ledger, NodeId, QueueId};
@@ -17,7 +18,7 @@ const BLOCKED_BEFORE_ASKING: u32 = 3;
 /// What is kept from one walk to the next, for the claims of one kind of execution.
 pub(super) struct WalkIndex {
     cursors: Cursors,
-    prospects: Prospects,
+    pub prospects: Prospects,
 }
 
 impl WalkIndex {
@@ -42,8 +43,7 @@ pub(super) struct Walk {
     outlook: Outlook,
     /// An app whose share rises moves down its line, and its claims would come round again.
     passed: FxHashSet<Claim>,
-    /// Claims that found no room. Each later grant overtakes them.
-    unhoused: Vec<Claim>,
+    unhoused: Unhoused,
     /// Apps whose claims above this priority wait for a more urgent one.
     held: FxHashMap<AppId, i32>,
 }
@@ -120,7 +120,7 @@ impl Scheduler {
             if walk.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, walk.scope) };
         match outcome {
             Outcome::Granted { node, remote } => {
-                walk.unhoused.retain(|claim| self.ledger_mut().note_overtaken(*claim, node));
+                walk.unhoused.overtake(self.ledger_mut(), node);
                 if walk.outlook != Outlook::Untracked {
                     walk.outlook = Outlook::Unknown(0);
                 }
@@ -146,9 +146,7 @@ impl Scheduler {
     fn note_no_room(&mut self, walk: &mut Walk, claim: Claim) {
         if walk.execution == Execution::Guaranteed {
             self.ledger_mut().reserve_if_due(claim, walk.scope.only);
-            let ledger = &self.ledger;
-            let is_too_large = matches!(claim, Claim::Ask(id) if !ledger.asks[&id].spec.size.fits_in(ledger.nodes.largest()));
-            walk.unhoused.extend((!is_too_large).then_some(claim));
+            walk.unhoused.push(claim);
         }
         if let Outlook::Unknown(blocked @ ..BLOCKED_BEFORE_ASKING) = walk.outlook {
             walk.outlook = Outlook::Unknown(blocked + 1);

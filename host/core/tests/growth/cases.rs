@@ -32,6 +32,10 @@ pub const CASES: &[Case] = &[
     ("asks that come while room is idle", asks_beside_idle_room),
     ("containers that are adopted into many queues", adoptions),
     ("containers that wait for an increase", increases),
+    ("increases that a queue's maximum stops", increases_at_a_maximum),
+    ("grants behind asks for absent hosts", grants_behind_strict_asks),
+    ("containers that could be reused while oversized shapes wait", reuse_beside_oversized_shapes),
+    ("hosts of two asks that take turns", asks_with_many_hosts),
 ];
 
 fn waiting_queues(n: usize) {
@@ -275,13 +279,11 @@ fn adoptions(n: usize) {
     }
 }
 
-fn increases(n: usize) {
-    let mut cluster = Cluster::new(Config::default(), n, 2);
+/// Runs `2n` containers on `n` nodes, and has the second half ask to double.
+fn ask_for_increases(cluster: &mut Cluster, n: usize) {
     let app = cluster.app(0, "q");
-    for key in 0..2 {
-        cluster.ask(app, key, cpu(1), n);
-        cluster.settle();
-    }
+    cluster.ask(app, 0, cpu(1), 2 * n);
+    cluster.settle();
     for (_, permit) in cluster.running.split_off(n) {
         let status =
             Status { version: permit.version, size: permit.size, execution: Execution::Guaranteed };
@@ -295,6 +297,57 @@ fn increases(n: usize) {
             .request(app, Request::Change(permit.container, None, Change::Increase(cpu(2).size)));
         cluster.settle();
     }
+}
+
+fn increases(n: usize) {
+    let mut cluster = Cluster::new(Config::default(), n, 2);
+    ask_for_increases(&mut cluster, n);
     cluster.run(n);
     assert_eq!(cluster.ledger().charge().get(CPU), 2 * n as u64);
+}
+
+fn increases_at_a_maximum(n: usize) {
+    let queue = QueueConfig { name: "q".into(), max: Some(0.25), ..QueueConfig::default() };
+    let mut cluster = Cluster::new(Config { queues: vec![queue], ..Config::default() }, n, 8);
+    ask_for_increases(&mut cluster, n);
+    let other = cluster.app(1, "other");
+    for key in 0..n {
+        cluster.ask(other, key, cpu(1), 1);
+        cluster.settle();
+    }
+    cluster.run(1);
+    assert_eq!(cluster.ledger().charge().get(CPU), 3 * n as u64);
+}
+
+fn grants_behind_strict_asks(n: usize) {
+    let mut cluster = Cluster::new(Config::default(), 10, n);
+    let [blocked, other] = [0, 1].map(|index| cluster.app(index, "q"));
+    let strict = AskSpec { widest: Locality::Node, ..cpu(1) };
+    (0..n).for_each(|key| cluster.ask_for(blocked, key, strict.clone(), on_hosts(1, [10 + key])));
+    cluster.ask(other, 0, cpu(2), 2 * n);
+    cluster.settle();
+    assert_eq!(cluster.running.len(), 2 * n);
+}
+
+fn reuse_beside_oversized_shapes(n: usize) {
+    let mut cluster = Cluster::new(Config::default(), n, 1);
+    let [blocked, reusing] = [0, 1].map(|index| cluster.app(index, "q"));
+    (0..n).for_each(|key| cluster.ask(blocked, key, cpu(2 + key), 1));
+    cluster.ask(reusing, 0, AskSpec { reuse: Reuse::Allowed, ..cpu(1) }, 2 * n);
+    cluster.settle();
+    while cluster.complete_one() {}
+    cluster.settle();
+    assert_eq!(cluster.running.len(), n);
+}
+
+fn asks_with_many_hosts(n: usize) {
+    let mut cluster = Cluster::new(Config::default(), 2 * n, 4);
+    (2 * n..4 * n).for_each(|index| cluster.join(index, 8));
+    for index in 0..2 {
+        let app = cluster.app(index, &format!("q{index}"));
+        let demand = Demand { count: n as u32, ..on_hosts(1, index * n..(index + 1) * n) };
+        cluster.ask_for(app, 0, cpu(1), demand);
+    }
+    cluster.settle();
+    assert_eq!(cluster.running.len(), 2 * n);
 }

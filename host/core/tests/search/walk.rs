@@ -4,8 +4,9 @@ use loomyard_core::ledger::Fit;
 use loomyard_core::{Execution, Ledger, Locality, Scheduler};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use serde_json::json;
 
-use crate::cluster::{Cluster, shared_steps};
+use crate::cluster::{Cluster, Step, shared_steps};
 use crate::runs;
 
 /// An ask that wants no host, or only its hosts, is never kept waiting by the native policy.
@@ -37,5 +38,18 @@ proptest! {
             assert_nothing_could_be_granted(ledger);
         }
         assert_eq!(cluster.scheduler.ledger().audit(), []);
+    }
+}
+
+#[test]
+fn an_ask_wants_a_rack_for_as_long_as_any_of_its_hosts_is_there() {
+    let mut cluster = Cluster::new(256, 0, None);
+    // A node with 16 CPU is in the second rack. Nothing is scheduled, so the ask goes on waiting.
+    let describe = |node, cpu| Step::Describe { node, cpu, zone: 0 };
+    let ask = Step::Ask { shape: 0, count: 1, hosts: vec![0, 1], widest: Locality::Rack };
+    [describe(0, 8), describe(1, 8), ask].iter().for_each(|step| cluster.command(step));
+    for (moved, expected) in [(0, json!({"r0": 1, "r1": 1})), (1, json!({"r1": 1}))] {
+        cluster.command(&describe(moved, 16));
+        assert_eq!(json!(cluster.scheduler.ledger().asks().next().unwrap().racks), expected);
     }
 }
