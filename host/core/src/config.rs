@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::refusal::require;
-use crate::{Millis, ResourceNames, Resources, Size};
+use crate::{Millis, ResourceNames, Resources, Size, limits};
 
 /// The longest that any timer may be set to: ten years.
-const LONGEST_MS: Millis = 10 * 365 * 24 * 3_600_000;
+pub(crate) const LONGEST_MS: Millis = 10 * 365 * 24 * 3_600_000;
 
 /// When a pass runs, and over what.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,19 @@ pub enum AppOrder {
     Fifo,
     /// The one with the smallest dominant share.
     Fair,
+}
+
+/// What becomes of the work behind a claim that does not fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overtaking {
+    /// It goes ahead, until the claim has been overtaken `reserve_after` times.
+    #[default]
+    Free,
+    /// It waits.
+    Never,
+    /// It goes ahead only if, by the estimates, it delays none of the first blocked claims.
+    Backfill,
 }
 
 /// One queue.
@@ -98,6 +111,15 @@ pub struct Config {
     /// How long an app may be silent. With 0, for ever.
     pub app_expiry_ms: Millis,
 
+    /// How long a gang may be short of its minimum before it is ended.
+    pub gang_grace_ms: Millis,
+    /// How long it takes for past service to count half as much.
+    pub service_half_life_ms: Millis,
+
+    /// Whether work may go ahead of a claim that does not fit.
+    pub overtaking: Overtaking,
+    /// How many blocked claims backfill protects.
+    pub backfill_depth: u32,
     /// How often a claim is overtaken before it reserves a node.
     pub reserve_after: u32,
     /// The share of the nodes that may be reserved, rounded up.
@@ -142,6 +164,10 @@ impl Default for Config {
             increase_ms: 60_000,
             node_expiry_ms: 600_000,
             app_expiry_ms: 600_000,
+            gang_grace_ms: 60_000,
+            service_half_life_ms: 7 * 24 * 3_600_000,
+            overtaking: Overtaking::Free,
+            backfill_depth: 1,
             reserve_after: 32,
             reserved_share: 0.1,
             reuse_chain: 16,
@@ -182,6 +208,8 @@ impl Config {
             ("increase_ms", self.increase_ms, 1),
             ("node_expiry_ms", self.node_expiry_ms, 0),
             ("app_expiry_ms", self.app_expiry_ms, 0),
+            ("gang_grace_ms", self.gang_grace_ms, 1),
+            ("service_half_life_ms", self.service_half_life_ms, 1),
             ("idle_ms", self.idle_ms, 0),
             ("contended_idle_ms", self.contended_idle_ms, 1),
             ("backoff_ms", self.backoff_ms, 0),
@@ -197,6 +225,18 @@ impl Config {
         require!(
             (0.0..=1.0).contains(&self.reserved_share),
             BadConfig::new("reserved_share", "give a share from 0 to 1")
+        );
+        let (depth, deepest) = (self.backfill_depth, limits::BACKFILL_DEPTH);
+        require!(
+            (1..=deepest).contains(&depth),
+            BadConfig::new("backfill_depth", format!("it is {depth}. Give 1 to {deepest}"))
+        );
+        require!(
+            self.overtaking == Overtaking::Free || self.mode == Mode::Continuous,
+            BadConfig::new(
+                "overtaking",
+                "a pass over one node cannot tell what is blocked. Set `mode` to `continuous`"
+            )
         );
         Ok(())
     }

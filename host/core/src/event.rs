@@ -36,6 +36,8 @@ pub enum Event {
     Promoted(ContainerId),
     /// A node confirmed a demotion.
     Demoted(ContainerId),
+    /// One of the app's gangs was short of its minimum for too long, and its members are ending.
+    GangEnded(AppId),
     /// A node is being kept for one large claim.
     Reserved(NodeId),
     /// A node expired, was removed or restarted.

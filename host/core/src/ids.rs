@@ -53,6 +53,14 @@ id! {
     AskKey(u64)
 }
 id! {
+    /// A gang. Its id comes from the same count as those of asks.
+    GangId(u64)
+}
+id! {
+    /// A user. The id of one that has been forgotten may be given out again after a restart.
+    UserId(u64)
+}
+id! {
     /// A container. Never issued twice, even across epochs.
     ContainerId(u64)
 }

@@ -28,6 +28,12 @@ pub const APPS: usize = 5_000_000;
 pub const ASKS: usize = 1_000_000;
 /// Containers that one ask wants.
 pub const COUNT: usize = 50_000_000;
+/// Containers that start in one step as a gang's minimum.
+pub const GANG: usize = if FUZZING { 1000 } else { 1_000_000 };
+/// Blocked claims that backfill protects.
+pub const BACKFILL_DEPTH: u32 = 1000;
+/// Users with no app whose history is remembered.
+pub const IDLE_USERS: usize = 100_000;
 /// Notices that an app may leave unacknowledged, and still ask for more.
 pub const NOTICES: usize = 1_000_000;
 /// Hosts and racks in one ask or one blacklist.

@@ -41,6 +41,8 @@ pub enum Refusal {
     UnknownApp { app: AppId },
     #[error("an app `{name}` is already running in queue `{queue}`")]
     NameTaken { name: Name, queue: Name },
+    #[error("an app `{name}` is already running for another user")]
+    OtherUser { name: Name },
     #[error("this batch is out of sequence; the next is number {expected}")]
     OutOfSequence { expected: u64 },
     #[error("the app claims to have seen notices after the last one, number {last}")]
@@ -54,6 +56,14 @@ pub enum Refusal {
     NowhereToRun,
     #[error("opportunistic containers have no devices, and are neither resized nor reused")]
     Opportunistic,
+    #[error("an estimate must be from 1 ms to ten years")]
+    BadEstimate,
+    #[error("a gang's minimum must be from 1 to {}", limits::GANG)]
+    BadGangMinimum,
+    #[error("a gang's members are guaranteed, and cannot depend on reuse alone")]
+    BadGangMember,
+    #[error("an ask that has containers can neither join nor leave a gang; use another ask")]
+    GangFixed,
     #[error("the ask has declined {limit} containers, which is its limit")]
     TooManyDeclines { limit: u32 },
 

@@ -117,6 +117,22 @@ impl Resources {
         self.zip_with(other, u64::saturating_add)
     }
 
+    /// This many of it, for comparing with a limit.
+    #[must_use]
+    pub fn times(&self, count: u64) -> Self {
+        self.zip_with(self, |amount, _| amount.saturating_mul(count))
+    }
+
+    /// How many of it fit in this room.
+    #[inline]
+    pub fn count_in(&self, room: &Self) -> u64 {
+        if !self.fits_in(room) {
+            return 0;
+        }
+        let needed = self.slots().iter().enumerate().filter(|(_, amount)| **amount > 0);
+        needed.map(|(index, amount)| room.get(index) / amount).min().unwrap_or(u64::MAX)
+    }
+
     /// The largest fraction of `total` that any amount takes. Resources that it lacks are ignored.
     pub fn dominant_share(&self, total: &Self) -> f64 {
         let pairs = self.slots().iter().zip(total.slots()).filter(|(_, total)| **total > 0);

@@ -6,6 +6,13 @@
 /// A run is split when it grows past this.
 const RUN: usize = 128;
 
+/// Bits that sort as the float does, and are never 0. Adding zero makes the two zeros one.
+#[inline]
+pub(crate) fn sortable(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct SortedSet<T> {
     /// In order. No run is empty, unless it is the only one.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use crate::{AppId, ContainerId, NodeId};
+use crate::{AppId, ContainerId, GangId, NodeId};
 
 /// What the next call to `schedule` has to look at.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,8 @@ pub(crate) struct Agenda {
     pub put_off: BTreeSet<NodeId>,
     /// Nodes that reported, in heartbeat mode.
     pub reported: VecDeque<NodeId>,
+    /// Gangs whose asks have to be filed in the backlog again.
+    pub regroup: BTreeSet<GangId>,
     /// Finished containers whose room the reuse hook has to decide on.
     pub finished: BTreeSet<ContainerId>,
     /// Apps that have asked for more, so that the reuse hook is asked again about their idle room.

@@ -5,10 +5,14 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Node};
+use super::demand::AppDemand;
+use super::gang::GangName;
+use super::keys::KeptKey;
+use super::{Account, Node, ServiceMeter};
 use crate::sorted_set::SortedSet;
 use crate::{
-    AppId, AppSpec, AskId, AskKey, ContainerId, Millis, Name, NodeId, Notice, QueueId, Refusal,
+    AppId, AppSpec, AskId, AskKey, ContainerId, GangId, Millis, Name, NodeId, Notice, QueueId,
+    Refusal, UserId,
 };
 
 /// Up to this many unacknowledged notices are simply read through when an ask is counted.
@@ -23,6 +27,14 @@ pub struct App {
     pub spec: AppSpec,
     /// Whether it has finished or expired.
     pub finished: bool,
+    /// When it registered.
+    pub arrived_at: Millis,
+    /// When it first had a container.
+    pub started_at: Option<Millis>,
+    /// The longest estimate among the containers that it has been granted.
+    pub longest_estimate_ms: Option<Millis>,
+    /// What it has been charged so far.
+    pub service: ServiceMeter,
     /// Hosts and racks where it wants nothing new.
     pub blacklist: FxHashSet<Name>,
     /// The number of its last batch.
@@ -45,7 +57,11 @@ pub struct App {
 pub struct AppBooks {
     /// Its queue.
     pub queue: QueueId,
+    pub(crate) user: Option<UserId>,
     pub(super) account: Account,
+    pub(super) demand: AppDemand,
+    pub(super) gangs: FxHashMap<GangName, GangId>,
+    pub(super) key: Option<KeptKey>,
     /// How many live containers it has on each node.
     pub(super) nodes: FxHashMap<NodeId, u32>,
     /// Its asks.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{InternedShape, Lane, Node};
+use super::{Filing, InternedShape, Lane, Node, Role};
 use crate::{
-    AppId, AskId, AskKey, AskSpec, ContainerId, Execution, Locality, Millis, Name, NodeId, Reuse,
+    AppId, AskId, AskKey, AskSpec, ContainerId, Execution, GangId, Locality, Millis, Name, NodeId,
+    Reuse,
 };
 
 /// How an ask's wait for locality stands.
@@ -65,6 +66,10 @@ pub struct AskBooks {
     /// Those that are granted and not yet handed over, oldest first.
     undelivered: VecDeque<ContainerId>,
     pub(crate) shape: Option<Arc<InternedShape>>,
+    pub(crate) gang: Option<GangId>,
+    pub(crate) role: Role,
+    /// Its app's importance, which holds unless it states its own.
+    pub(crate) app_importance: i32,
     /// The ids of those of its hosts that are nodes, so that a search need not look up names.
     pub(crate) hosts: FxHashSet<NodeId>,
     /// Those under which it is listed as waiting for a node of that name to join.
@@ -139,12 +144,47 @@ impl Ask {
         }
     }
 
-    /// Where it waits, if it competes in passes.
+    /// Its own importance, or else its app's.
+    #[inline]
+    pub fn importance(&self) -> i32 {
+        self.spec.importance.unwrap_or(self.books.app_importance)
+    }
+
+    #[inline]
+    pub(crate) fn is_guaranteed(&self) -> bool {
+        self.spec.execution == Execution::Guaranteed
+    }
+
+    /// Whether the locality-delay policy has told it to wait until later than this.
+    pub(crate) fn is_deferred(&self, now: Millis) -> bool {
+        self.books.deferred.is_some_and(|(_, until)| now < until)
+    }
+
+    pub(crate) fn has_containers(&self) -> bool {
+        self.books.containers > 0
+    }
+
+    /// How it waits, if it competes in passes.
+    #[inline]
+    pub(crate) fn filing(&self) -> Option<Filing> {
+        let (importance, own) = (self.importance(), self.spec.estimate_ms);
+        let (lane, estimate_ms) = match (self.books.role, self.spec.execution) {
+            _ if self.pending == 0 || self.spec.reuse == Reuse::Only => return None,
+            (Role::Follower, _) => return None,
+            (Role::Lead { signature, refill, estimate_ms }, _) => {
+                let lane = if refill { Lane::Refill } else { Lane::Gang };
+                (lane(signature, importance), estimate_ms)
+            }
+            (_, Execution::Guaranteed) => (Lane::Guaranteed(self.shape().id, importance), own),
+            (_, Execution::Opportunistic) => {
+                (Lane::Opportunistic(self.shape().id, importance), own)
+            }
+        };
+        Some(Filing { lane, priority: self.spec.priority, estimate_ms })
+    }
+
     pub(crate) fn lane(&self) -> Option<Lane> {
-        (self.pending > 0 && self.spec.reuse != Reuse::Only).then(|| match self.spec.execution {
-            Execution::Guaranteed => Lane::Guaranteed(self.shape().id),
-            Execution::Opportunistic => Lane::Opportunistic(self.shape().id),
-        })
+        self.filing().map(|filing| filing.lane)
     }
 
     pub(crate) fn wants_reuse(&self) -> bool {

@@ -5,9 +5,10 @@ use std::fmt::{self, Debug};
 
 use rustc_hash::FxHashMap;
 
-use super::{Account, Claim, Container, ContainerState, Lane, Ledger, Node};
+use super::demand::{AppDemand, AskDemand};
+use super::{Account, Claim, Container, ContainerState, Ledger, MemberStage, Node};
 use crate::policy::Load;
-use crate::{Device, NodeAgent, WHOLE_DEVICE};
+use crate::{Device, NodeAgent, Resources, WHOLE_DEVICE};
 
 /// A broken invariant, which is always a bug in Loomyard.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +61,8 @@ impl Ledger {
         self.containers().for_each(|container| self.audit_container(container, &mut found));
         self.audit_apps_and_queues(&mut found);
         self.audit_asks(&mut found);
+        self.audit_demand_and_users(&mut found);
+        self.audit_gangs(&mut found);
         found.check(1, self.domains_agree(), format_args!("the counts by domain are wrong"));
         found.check(1, self.undo_log.is_empty(), format_args!("a what-if has not been undone"));
         found.0
@@ -176,6 +179,58 @@ impl Ledger {
         }
     }
 
+    fn audit_demand_and_users(&self, found: &mut Findings) {
+        let mut charges = FxHashMap::<_, Resources>::default();
+        let totals = |own: &AppDemand| (own.count, own.size(), own.longest_estimate());
+        for app in self.apps() {
+            let mut demand = AppDemand::default();
+            for ask in app.books.asks.values() {
+                demand.replace(&AskDemand::default(), &AskDemand::of(&self.asks[ask]));
+            }
+            let what = format_args!("the demand of app {}", app.spec.name);
+            found.agree(what, totals(&app.books.demand), totals(&demand));
+            charges.entry(app.books.user).or_default().add(&app.account().charge);
+        }
+        for user in self.users.all.values() {
+            let charge = charges.remove(&Some(user.id)).unwrap_or_default();
+            found.agree(format_args!("the charge of user {}", user.name), user.charge(), &charge);
+        }
+        let ends = self.containers().filter_map(|own| Some((own.expected_end?, own.id)));
+        let listed = ends.map(|end| usize::from(self.expected_ends.contains(end)));
+        let (count, kept) = listed.fold((0, 0), |(count, kept), one| (count + 1, kept + one));
+        found.agree(
+            format_args!("the expected ends"),
+            [self.expected_ends.len(), kept],
+            [count; 2],
+        );
+    }
+
+    fn audit_gangs(&self, found: &mut Findings) {
+        let mut counts = FxHashMap::<_, (u32, u64, [u32; 3])>::default();
+        for (ask, gang) in self.asks().filter_map(|ask| Some((ask, ask.books.gang?))) {
+            let (asks, pending, _) = counts.entry(gang).or_default();
+            (*asks, *pending) = (*asks + 1, *pending + u64::from(ask.pending));
+        }
+        for container in self.containers().take_while(|_| !self.gangs.is_empty()) {
+            let Some(gang) = self.asks.get(&container.ask).and_then(|ask| ask.books.gang) else {
+                continue;
+            };
+            let members = &mut counts.entry(gang).or_default().2;
+            for stage in MemberStage::ALL {
+                members[stage as usize] += u32::from(MemberStage::of(container) >= Some(stage));
+            }
+        }
+        for gang in self.gangs() {
+            let (id, books, deadline) = (gang.id, &gang.books, gang.deadline());
+            let kept = (books.asks, books.pending, books.members);
+            found.agree(format_args!("gang {id}"), kept, counts.remove(&id).unwrap_or_default());
+            let in_grace = deadline.is_some_and(|at| at > self.now);
+            let detail = format_args!("gang {id} has {kept:?}, and the deadline {deadline:?}");
+            found.check(8, gang.is_short() == in_grace, detail);
+        }
+        found.check(1, counts.is_empty(), format_args!("gangs that are gone have asks"));
+    }
+
     fn audit_asks(&self, found: &mut Findings) {
         let mut counts = FxHashMap::<_, (u32, u32)>::default();
         let mut backlog = self.backlog.emptied();
@@ -184,8 +239,7 @@ impl Ledger {
             *all += 1;
             *undelivered += u32::from(container.is_undelivered());
             if let Some(app) = self.app(container.app).filter(|_| container.has_claim()) {
-                let lane = Lane::Node(container.node);
-                backlog.insert(app, lane, container.priority, Claim::Change(container.id));
+                backlog.insert(app, container.filing(), Claim::Change(container.id));
             }
         }
         for ask in self.asks() {
@@ -197,8 +251,8 @@ impl Ledger {
             found.agree(format_args!("the hosts of ask {id}"), &ask.books.hosts, &hosts);
             let detail = format_args!("ask {id} is owed {owed}: {pending} wait, {granted} granted");
             found.check(6, owed == pending + granted, detail);
-            if let Some((app, lane)) = self.app(ask.app).zip(ask.lane()) {
-                backlog.insert(app, lane, ask.spec.priority, Claim::Ask(id));
+            if let Some((app, filing)) = self.app(ask.app).zip(ask.filing()) {
+                backlog.insert(app, filing, Claim::Ask(id));
             }
         }
         found.check(1, counts.is_empty(), format_args!("asks that are gone have containers"));

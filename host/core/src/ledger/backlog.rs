@@ -1,6 +1,6 @@
 //! Everything that waits for room, in the order in which it is served.
 //!
-//! Claims of one shape wait in one lane, and those of one queue in a lane form a line. When a shape
+//! Claims of one shape and importance wait in one lane, and those of one queue in a lane form a line. When a shape
 //! fits nowhere, a pass skips its whole line, however long that is.
 
 use std::collections::BTreeSet;
@@ -10,39 +10,33 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::{App, ShapeId};
+use super::{App, Filing, Lane};
 use crate::change_log::ChangeLog;
 use crate::sorted_set::SortedSet;
-use crate::{AppId, AskId, ContainerId, NodeId, QueueId};
+use crate::{AppId, AskId, ContainerId, Millis, QueueId};
 
 /// Something that competes for room. At equal priority, a change goes before an ask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Claim {
     /// A container's increase or promotion.
     Change(ContainerId),
-    /// An ask's next container.
+    /// An ask's next container or, if the ask leads a gang, all that the gang needs.
     Ask(AskId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Lane {
-    Guaranteed(ShapeId),
-    Opportunistic(ShapeId),
-    /// Changes, which are pinned to their node.
-    Node(NodeId),
-}
-
-impl Lane {
-    pub const GUARANTEED: RangeInclusive<Self> =
-        Self::Guaranteed(ShapeId(0))..=Self::Guaranteed(ShapeId(u64::MAX));
-    pub const OPPORTUNISTIC: RangeInclusive<Self> =
-        Self::Opportunistic(ShapeId(0))..=Self::Opportunistic(ShapeId(u64::MAX));
+impl Claim {
+    pub(crate) fn ask(self) -> Option<AskId> {
+        match self {
+            Self::Ask(id) => Some(id),
+            Self::Change(_) => None,
+        }
+    }
 }
 
 /// The claims of one queue in one lane.
 pub(crate) type Line = (Lane, QueueId);
 
-/// A claim's place in its queue.
+/// A claim's place among those of its tier in its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
     /// Its app's place in the queue. Lower goes first.
@@ -86,6 +80,8 @@ pub(crate) struct Backlog {
     /// The keys of `lines`, in order.
     line_order: SortedSet<Line>,
     claims: SortedSet<(AppId, Lane, (i32, Claim))>,
+    /// The claims that have an estimate.
+    by_estimate: SortedSet<(Line, Millis, AppId, (i32, Claim))>,
     /// The lanes in which each app waits beside others.
     shared: BTreeSet<(AppId, Lane)>,
     /// An app that is not here has the rank 0.
@@ -128,10 +124,7 @@ impl Backlog {
 
     /// Every ask that waits.
     pub fn asks(&self) -> impl Iterator<Item = AskId> {
-        self.claims.iter().filter_map(|(.., (_, claim))| match claim {
-            Claim::Ask(id) => Some(id),
-            Claim::Change(_) => None,
-        })
+        self.claims.iter().filter_map(|(.., (_, claim))| claim.ask())
     }
 
     #[inline]
@@ -143,8 +136,12 @@ impl Backlog {
         Turn { rank: self.rank(app), app, priority, claim }
     }
 
-    pub(super) fn insert(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
+    pub(super) fn insert(&mut self, app: &App, filing: Filing, claim: Claim) {
+        let Filing { lane, priority, estimate_ms } = filing;
         let (line, app) = ((lane, app.books.queue), app.id);
+        if let Some(estimate) = estimate_ms {
+            self.by_estimate.insert((line, estimate, app, (priority, claim)));
+        }
         self.claims.insert((app, lane, (priority, claim)));
         self.note(line, claim);
         let ranked = |app| (self.ranks.get(&app).copied().unwrap_or(0), app);
@@ -163,8 +160,12 @@ impl Backlog {
         self.shared.insert((app, lane));
     }
 
-    pub(super) fn remove(&mut self, app: &App, lane: Lane, priority: i32, claim: Claim) {
+    pub(super) fn remove(&mut self, app: &App, filing: Filing, claim: Claim) {
+        let Filing { lane, priority, estimate_ms } = filing;
         let (line, app) = ((lane, app.books.queue), app.id);
+        if let Some(estimate) = estimate_ms {
+            self.by_estimate.remove((line, estimate, app, (priority, claim)));
+        }
         self.claims.remove((app, lane, (priority, claim)));
         self.note(line, claim);
         if self.first_claim(app, lane, FIRST, false).is_some() {
@@ -198,7 +199,7 @@ impl Backlog {
     pub fn rerank(&mut self, app: &App, rank: u64) {
         let (queue, app) = (app.books.queue, app.id);
         let before = self.ranks.insert(app, rank).unwrap_or(0);
-        let first = (app, *Lane::GUARANTEED.start());
+        let first = (app, Lane::FIRST);
         for &(_, lane) in self.shared.range(first..).take_while(|shared| shared.0 == app) {
             if let Some(Waiters::Many(waiters)) = self.lines.get_mut(&(lane, queue)) {
                 waiters.remove(&(before, app));
@@ -222,6 +223,7 @@ impl Backlog {
     pub(super) fn has_same_claims(&self, other: &Self) -> bool {
         (&self.lines, &self.line_order) == (&other.lines, &other.line_order)
             && (&self.claims, &self.shared) == (&other.claims, &other.shared)
+            && self.by_estimate == other.by_estimate
     }
 
     /// The lanes in which an app waits.
@@ -229,8 +231,14 @@ impl Backlog {
         let own_lane = move |found: Option<(AppId, Lane, _)>| {
             found.filter(|own| own.0 == app).map(|own| own.1)
         };
-        let first = own_lane(self.claims.at_or_after((app, *Lane::GUARANTEED.start(), FIRST)));
+        let first = own_lane(self.claims.at_or_after((app, Lane::FIRST, FIRST)));
         successors(first, move |lane| own_lane(self.claims.after((app, *lane, LAST))))
+    }
+
+    /// An app's claim that is served first.
+    pub fn most_urgent(&self, app: AppId) -> Option<Claim> {
+        let first_in = |lane: Lane| Some((lane.tier(), self.first_claim(app, lane, FIRST, false)?));
+        self.lanes_of(app).filter_map(first_in).min().map(|(_, (_, claim))| claim)
     }
 
     /// The lines of these lanes.
@@ -257,6 +265,30 @@ impl Backlog {
 
     pub fn after(&self, line: Line, turn: Turn) -> Option<Turn> {
         self.next(line, turn, (turn.priority, turn.claim), true)
+    }
+
+    /// The next turn whose estimate is no longer than this. It reads the line and the list of such
+    /// claims side by side, so it is quick both where they are few and where they are many.
+    pub fn next_within(
+        &self,
+        line: Line,
+        turn: Turn,
+        longest: Millis,
+        estimate_of: impl Fn(Claim) -> Option<Millis>,
+    ) -> Option<Turn> {
+        let listed = self.by_estimate.from((line, 0, AppId(0), FIRST));
+        let (mut in_line, mut first_listed) = (turn, None);
+        for (.., app, (priority, claim)) in
+            listed.take_while(|own| (own.0, own.1) <= (line, longest))
+        {
+            in_line = self.after(line, in_line)?;
+            if estimate_of(in_line.claim).is_some_and(|estimate| estimate <= longest) {
+                return Some(in_line);
+            }
+            let listed = Some(self.turn_of(app, priority, claim)).filter(|listed| *listed > turn);
+            first_listed = first_listed.into_iter().chain(listed).min();
+        }
+        first_listed
     }
 
     /// The first turn of the next app.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Ledger, Node};
-use crate::policy::{AskFacts, FactSnapshot, Facts, NodeFacts, Question, Replay};
-use crate::{AskId, ClassId};
+use crate::policy::{AppFacts, AskFacts, FactSnapshot, Facts, NodeFacts, Question, Replay};
+use crate::{AppId, AskId, ClassId};
 
 /// How many containers are copied, and how many classes of the demand mix are judged.
 const CONTAINERS: usize = 10_000;
@@ -23,9 +23,10 @@ impl Ledger {
     ) -> Replay {
         let mut asks = BTreeSet::from_iter(current_ask);
         let (mut containers, mut classes) = (Vec::new(), BTreeSet::new());
-        let mut nodes = question.nodes();
+        let (mut nodes, mut apps) = (question.nodes(), BTreeSet::new());
         match &question {
             Question::Score { .. } | Question::Device { .. } => {}
+            Question::Order { apps: named } => apps.extend(named),
             Question::Delay { offer } => asks.extend([offer.ask]),
             Question::Reuse { finished, successors } => {
                 asks.extend(successors.iter().map(|next| next.ask).chain([finished.ask]));
@@ -36,6 +37,7 @@ impl Ledger {
                 containers.extend(candidates.iter().map(|candidate| candidate.container));
             }
         }
+        apps.extend(asks.iter().map(|ask| self.asks[ask].app));
         classes.extend(self.shapes.mix.iter().map(|(shape, _)| shape.class));
         classes = classes.into_iter().take(CLASSES).collect();
         classes.extend(current_ask.map(|ask| self.asks[&ask].shape().plain.class));
@@ -46,6 +48,7 @@ impl Ledger {
             resources: self.resource_names(),
             devices: self.device_resources(),
             largest_node: self.nodes.largest().clone(),
+            capacity: self.capacity().clone(),
             demand_mix: self.shapes.mix.clone(),
             demand_mix_revision: self.shapes.mix_revision,
             now_ms: self.now,
@@ -54,6 +57,7 @@ impl Ledger {
                 .into_iter()
                 .map(|id| (id, self.capture_node(&self.nodes[id], &classes)))
                 .collect(),
+            apps: apps.into_iter().filter_map(|id| Some((id, self.capture_app(id)?))).collect(),
             asks: asks.into_iter().collect(),
             progress: containers.into_iter().map(|id| (id, self.progress(id).flatten())).collect(),
         };
@@ -78,11 +82,32 @@ impl Ledger {
         }
     }
 
+    fn capture_app(&self, id: AppId) -> Option<AppFacts> {
+        Some(AppFacts {
+            name: self.app_name(id)?.into(),
+            queue: self.app_queue(id)?.into(),
+            user: self.app_user(id)?.map(Into::into),
+            arrived_ms: self.app_arrived(id)?,
+            started_ms: self.app_started(id)?,
+            tags: self.app_tags(id)?,
+            pending_count: self.app_pending_count(id)?,
+            pending: self.app_pending(id)?,
+            running: self.app_running(id)?.clone(),
+            gang_size: self.app_gang_size(id)?,
+            estimate_ms: self.app_estimate(id)?,
+            service: self.app_service(id)?,
+            user_service: self.user_service(id)?,
+            user_running: self.user_running(id)?.clone(),
+            user_runs: self.user_runs(id)?.into(),
+        })
+    }
+
     fn capture_ask(&self, id: AskId, most: usize) -> AskFacts {
         let (ask, app) = (&self.asks[&id], &self.apps[&self.asks[&id].app]);
         let live = self.containers_of(app).filter(|container| !container.is_idle()).take(most);
         AskFacts {
             app: app.spec.name.to_string(),
+            app_id: app.id,
             queue: app.spec.queue.to_string(),
             queue_share: self.ask_queue_share(id).filter(|share| share.is_finite()),
             tags: ask.spec.tags.clone(),

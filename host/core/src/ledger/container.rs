@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Wait;
+use super::{Filing, Lane, Wait};
 use crate::{
     AppId, AskId, AskKey, ContainerId, Devices, Execution, Exit, Locality, Millis, Name, NodeId,
     Order, Resources, Status, Version,
@@ -79,6 +79,10 @@ pub struct Container {
     pub node: NodeId,
     /// Its ask's priority when it was granted.
     pub priority: i32,
+    /// Its ask's importance when it was granted.
+    pub importance: i32,
+    /// When its estimate says that it will end.
+    pub expected_end: Option<Millis>,
     /// How local it is.
     pub locality: Locality,
     /// Its devices, which never change.
@@ -136,6 +140,8 @@ impl Container {
             ask: ask.id,
             node,
             priority: spec.priority,
+            importance: ask.importance(),
+            expected_end: spec.estimate_ms.map(|estimate| now.saturating_add(estimate)),
             locality: Locality::Any,
             devices: Devices::new(),
             state: ContainerState::Allocated,
@@ -226,6 +232,18 @@ impl Container {
     #[inline]
     pub(crate) fn awaits_leftovers(&self) -> bool {
         self.promotable && !self.is_charged() && self.is_launched() && self.is_settled()
+    }
+
+    /// How its increase or promotion waits.
+    #[inline]
+    pub(super) fn filing(&self) -> Filing {
+        let lane = Lane::Node(self.node, self.importance);
+        Filing { lane, priority: self.priority, estimate_ms: None }
+    }
+
+    /// How much of its estimate is left, unless it has none or has outlived it.
+    pub(crate) fn time_left(&self, now: Millis) -> Option<Millis> {
+        self.expected_end?.checked_sub(now).filter(|left| *left > 0)
     }
 
     /// What granting its increase or promoting it would add to the charge.

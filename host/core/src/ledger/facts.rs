@@ -2,9 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Ask, Ledger, Node};
-use crate::policy::{Facts, Load};
-use crate::{AskId, AskSpec, ClassId, ContainerId, Millis, NodeId, Resources, Shape, Tags};
+use super::{Ask, Claim, Gang, Ledger, Node, User};
+use crate::policy::{Facts, Load, PastRun, Service};
+use crate::{AppId, AskId, AskSpec, ClassId, ContainerId, Millis, NodeId, Resources, Shape, Tags};
 
 impl Ledger {
     /// Fixes the demand mix that policies see, as when a whole workload is known beforehand.
@@ -15,7 +15,8 @@ impl Ledger {
 
     /// Differs for each container placed, and repeats on replay.
     pub(crate) fn seed_for(&self, ask: &Ask) -> u64 {
-        let words = [ask.id.0, self.counters.grants].map(u64::to_le_bytes);
+        let words =
+            [ask.id.0, self.counters.grants + self.undo_log.len() as u64].map(u64::to_le_bytes);
         xxh3_64_with_seed(words.as_flattened(), self.config.seed)
     }
 
@@ -43,6 +44,10 @@ impl Facts for Ledger {
 
     fn largest_node(&self) -> &Resources {
         self.nodes.largest()
+    }
+
+    fn cluster_capacity(&self) -> &Resources {
+        self.capacity()
     }
 
     fn node_name(&self, node: NodeId) -> Option<&str> {
@@ -134,5 +139,77 @@ impl Facts for Ledger {
 
     fn progress(&self, container: ContainerId) -> Option<Option<f64>> {
         Some(self.containers.get(&container)?.progress.map(|done| f64::from(done) / 1000.0))
+    }
+
+    fn app_of_ask(&self, ask: AskId) -> Option<AppId> {
+        Some(self.asks.get(&ask)?.app)
+    }
+
+    fn app_name(&self, app: AppId) -> Option<&str> {
+        Some(&self.app(app)?.spec.name)
+    }
+
+    fn app_queue(&self, app: AppId) -> Option<&str> {
+        Some(&self.app(app)?.spec.queue)
+    }
+
+    fn app_user(&self, app: AppId) -> Option<Option<&str>> {
+        Some(self.app(app)?.spec.user.as_deref())
+    }
+
+    fn app_arrived(&self, app: AppId) -> Option<Millis> {
+        Some(self.app(app)?.arrived_at)
+    }
+
+    fn app_started(&self, app: AppId) -> Option<Option<Millis>> {
+        Some(self.app(app)?.started_at)
+    }
+
+    fn app_tags(&self, app: AppId) -> Option<Tags> {
+        let ask = self.backlog.most_urgent(self.app(app)?.id).map(|claim| match claim {
+            Claim::Ask(id) => id,
+            Claim::Change(id) => self.containers[&id].ask,
+        });
+        Some(ask.map(|id| self.asks[&id].spec.tags.clone()).unwrap_or_default())
+    }
+
+    fn app_pending_count(&self, app: AppId) -> Option<u64> {
+        Some(self.app(app)?.books.demand.count)
+    }
+
+    fn app_pending(&self, app: AppId) -> Option<Resources> {
+        Some(self.app(app)?.books.demand.size())
+    }
+
+    fn app_running(&self, app: AppId) -> Option<&Resources> {
+        Some(&self.app(app)?.account().charge)
+    }
+
+    fn app_gang_size(&self, app: AppId) -> Option<u32> {
+        let gangs = self.app(app)?.books.gangs.values().map(|id| &self.gangs[id]);
+        let waiting = gangs.filter(|gang| gang.pending() > 0);
+        Some(waiting.map(Gang::need).fold(0, u32::saturating_add))
+    }
+
+    fn app_estimate(&self, app: AppId) -> Option<Option<Millis>> {
+        Some(self.app(app)?.books.demand.longest_estimate())
+    }
+
+    fn app_service(&self, app: AppId) -> Option<Service> {
+        self.app(app).map(|app| self.read_meter(&app.service, &app.account().charge))
+    }
+
+    fn user_service(&self, app: AppId) -> Option<Service> {
+        let of_user =
+            self.user_of(self.app(app)?).map(|user| self.read_meter(&user.service, user.charge()));
+        of_user.or_else(|| self.app_service(app))
+    }
+
+    fn user_running(&self, app: AppId) -> Option<&Resources> {
+        self.user_of(self.app(app)?).map(User::charge).or_else(|| self.app_running(app))
+    }
+
+    fn user_runs(&self, app: AppId) -> Option<&[PastRun]> {
+        Some(self.user_of(self.app(app)?).map_or(&[], |user| &user.runs))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{App, Ask, Claim, Container, InternedShape, Ledger, Node};
+use super::{App, Ask, Claim, Container, Gang, InternedShape, Ledger, Node};
 use crate::{AskKey, Execution, Locality, Resources, limits};
 
 /// A cluster's own hard rules that depend on what else runs, such as anti-affinity.
@@ -35,6 +35,7 @@ pub enum Rule {
     LabelsOrTaints,
     Blacklisted,
     Locality,
+    GangDomain,
     OtherWork,
     Declined,
     Reserved,
@@ -108,6 +109,14 @@ impl Node {
     }
 }
 
+impl Gang {
+    /// Whether the node is outside the domain that its members are in.
+    fn excludes(&self, node: &Node) -> bool {
+        let kept_to = self.required_label().zip(self.domain());
+        kept_to.is_some_and(|(label, value)| node.spec.label(label) != Some(value))
+    }
+}
+
 impl Ledger {
     /// From now on, no ask is granted a node that the filter refuses it.
     pub fn set_filter(&mut self, filter: Arc<dyn PlacementFilter>) {
@@ -161,9 +170,14 @@ impl Ledger {
     #[inline]
     pub(crate) fn accepts_all(&self, ask: &Ask, app: &App) -> bool {
         app.blacklist.is_empty()
-            && ask.spec.widest == Locality::Any
-            && self.filter.is_none()
-            && ask.avoided.is_empty()
+            && !self.has_rules_of_its_own(ask)
+            && self.gang_of(ask).is_none_or(|gang| gang.domain().is_none())
+    }
+
+    /// Whether another ask of the same app, gang and shape might be able to use other nodes.
+    #[inline]
+    pub(super) fn has_rules_of_its_own(&self, ask: &Ask) -> bool {
+        ask.spec.widest != Locality::Any || self.filter.is_some() || !ask.avoided.is_empty()
     }
 
     #[inline]
@@ -179,6 +193,8 @@ impl Ledger {
             Some(Rule::Blacklisted)
         } else if ask.locality(node) > ask.spec.widest {
             Some(Rule::Locality)
+        } else if self.gang_of(ask).is_some_and(|gang| gang.excludes(node)) {
+            Some(Rule::GangDomain)
         } else if self.filter.as_ref().is_some_and(|filter| !filter.admits(self, ask.key, node)) {
             Some(Rule::OtherWork)
         } else {

@@ -46,9 +46,11 @@ impl Ledger {
 
     #[inline]
     pub(crate) fn mark(&mut self, key: Key) {
-        // YARN and Kubernetes send their whole state after a restart, so only apps are stored.
+        // YARN and Kubernetes send their whole state after a restart, so only users and apps are
+        // stored.
         if let Some(journal) = &mut self.journal
-            && (self.config.custody == Custody::Host || matches!(key, Key::Head | Key::App(_)))
+            && (self.config.custody == Custody::Host
+                || matches!(key, Key::Head | Key::User(_) | Key::App(_)))
         {
             journal.records.insert(key);
         }

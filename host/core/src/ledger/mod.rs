@@ -1,4 +1,4 @@
-//! The books: nodes, queues, apps, asks and containers. [`Ledger`] has the map.
+//! The books: nodes, queues, users, apps, gangs, asks and containers. [`Ledger`] has the map.
 
 mod accounting;
 mod agenda;
@@ -9,10 +9,15 @@ mod backlog;
 mod capture;
 mod columns;
 mod container;
+mod demand;
 mod domains;
 mod facts;
 mod fit;
+mod gang;
 mod journal;
+mod keys;
+mod lane;
+mod need;
 mod node;
 mod nodes;
 mod packing;
@@ -28,6 +33,7 @@ mod reservation;
 mod shapes;
 mod standing;
 mod timers;
+mod users;
 mod what_if;
 
 use rustc_hash::FxHashMap;
@@ -37,11 +43,16 @@ pub use app::{App, AppBooks};
 pub use ask::{Ask, AskBooks, Wait};
 pub use audit::Violation;
 pub use backlog::Claim;
-pub(crate) use backlog::{Backlog, BacklogChange, Lane, Line, Turn};
+pub(crate) use backlog::{Backlog, BacklogChange, Line, Turn};
 pub(crate) use columns::{Access, Columns};
 pub use container::{Container, ContainerState, Hold, Update, Wish};
 pub use fit::{Fit, PlacementFilter, Rule};
+pub(crate) use gang::MemberStage;
+pub use gang::{Gang, GangBooks};
 pub use journal::Delta;
+pub(crate) use keys::{SHORTEST_KEY_MS, Topic};
+pub(crate) use lane::{Filing, Lane, Tier};
+pub(crate) use need::{Group, Need, Role};
 pub(crate) use node::Contact;
 pub use node::{Node, NodeBooks};
 pub use packing::Packing;
@@ -53,12 +64,14 @@ pub use records::{Head, Key, Record, RestoreError, Restorer};
 pub use reservation::Reservation;
 pub(crate) use shapes::{InternedShape, ShapeId};
 pub(crate) use timers::Timer;
+pub use users::{ServiceMeter, User, UserBooks};
 pub use what_if::Checkpoint;
 
 use crate::config::Sizing;
+use crate::sorted_set::SortedSet;
 use crate::{
-    AppId, Arm, AskId, BadConfig, Config, ContainerId, Epoch, Event, Millis, Name, Observation,
-    ResourceNames,
+    AppId, Arm, AskId, BadConfig, Config, ContainerId, Epoch, Event, GangId, Millis, Name,
+    Observation, ResourceNames,
 };
 
 /// Ids count up from the epoch in their high bits, so that no epoch repeats another's. A daemon's
@@ -102,6 +115,8 @@ pub struct Ledger {
     // Boxed, since a table is up to half empty, and twice its size while it grows.
     pub(crate) asks: FxHashMap<AskId, Box<Ask>>,
     pub(crate) containers: FxHashMap<ContainerId, Box<Container>>,
+    pub(crate) gangs: FxHashMap<GangId, Gang>,
+    users: users::Users,
 
     /// Running apps only.
     pub(crate) app_ids: FxHashMap<Name, AppId>,
@@ -109,6 +124,11 @@ pub struct Ledger {
     pub(crate) adopted: FxHashMap<Name, ContainerId>,
     pub(crate) shapes: shapes::Shapes,
     pub(crate) backlog: Backlog,
+    pub(crate) keys: keys::Keys,
+    /// The containers that have an estimate, by when they are expected to end.
+    pub(crate) expected_ends: SortedSet<(Millis, ContainerId)>,
+    /// Rises whenever room changes other than by a grant, so that a forecast knows it is stale.
+    pub(crate) room_revision: u64,
     pub(crate) reservations: reservation::Reservations,
     patience: patience::Patience,
     hosts: standing::HostIndex,
@@ -135,7 +155,7 @@ pub struct Ledger {
 pub struct Counters {
     /// The last id of an app.
     pub apps: u64,
-    /// The last id of an ask.
+    /// The last id of an ask or a gang.
     pub asks: u64,
     /// The last id of a container.
     pub containers: u64,
@@ -164,10 +184,15 @@ impl Ledger {
             apps: FxHashMap::default(),
             asks: FxHashMap::default(),
             containers: FxHashMap::default(),
+            gangs: FxHashMap::default(),
+            users: Default::default(),
             app_ids: FxHashMap::default(),
             adopted: FxHashMap::default(),
             shapes: Default::default(),
             backlog: Default::default(),
+            keys: Default::default(),
+            expected_ends: Default::default(),
+            room_revision: 0,
             reservations: Default::default(),
             patience: Default::default(),
             hosts: Default::default(),

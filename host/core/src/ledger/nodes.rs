@@ -17,6 +17,7 @@ pub(crate) struct Nodes {
     /// How many live nodes have each amount of each resource.
     capacities: BTreeMap<(usize, u64), u32>,
     columns: Columns,
+    descriptions: u64,
     seed: u64,
     live: u32,
     total: Resources,
@@ -34,6 +35,11 @@ impl Nodes {
 
     pub fn columns(&self) -> &Columns {
         &self.columns
+    }
+
+    /// Rises whenever a node joins, leaves or is described anew.
+    pub fn descriptions(&self) -> u64 {
+        self.descriptions
     }
 
     /// How many are live, or lost and not forgotten.
@@ -130,6 +136,7 @@ impl Nodes {
             }
             self.racks.entry(node.spec.rack.clone()).or_default().insert(id);
         }
+        self.descriptions += 1;
         self.columns.describe(node, self.seed);
     }
 

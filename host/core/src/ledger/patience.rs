@@ -64,11 +64,18 @@ impl Ledger {
         &self.patience.due
     }
 
+    /// Whether a claim has been overtaken often enough for room to be kept for it.
+    pub(crate) fn is_due(&self, claim: Claim) -> bool {
+        self.config.reserve_after == 0 || self.patience.due.contains(&claim)
+    }
+
     /// For a claim that found no room and is within its limits: reserves the node that is nearest
     /// to having room, if the claim has been overtaken often enough.
     pub(crate) fn reserve_if_due(&mut self, claim: Claim, only: Option<NodeId>) {
-        let is_due = self.config.reserve_after == 0 || self.patience.due.contains(&claim);
-        if !is_due || !self.reservations.nodes_of(claim).is_empty() || !self.may_reserve() {
+        if !self.is_due(claim)
+            || !self.reservations.nodes_of(claim).is_empty()
+            || !self.may_reserve()
+        {
             return;
         }
         let (app, size, ask) = match claim {

@@ -3,6 +3,8 @@
 //! The scheduler proposes. The ledger checks a plan against the fit rule and the limits, and then
 //! applies all of it or none, so it need not trust the search, the score cache or a policy.
 
+use rustc_hash::FxHashMap;
+
 use super::{Ask, Claim, Container, Fit, Ledger, Limit, Node, Reservation, Rule, Wish};
 use crate::refusal::require;
 use crate::{AskId, ContainerId, Devices, Execution, Exit, Millis, NodeId, Reuse, WHOLE_DEVICE};
@@ -64,6 +66,8 @@ pub enum Objection {
     OverLimit(Limit),
     /// Its devices are not those that its size needs, or have too little room.
     WrongDevices,
+    /// It is of a gang, and the plan has too few of its members or does not keep them to one domain.
+    BreaksGang,
 }
 
 /// Why a plan was refused. A refused plan changes nothing.
@@ -121,7 +125,23 @@ impl Ledger {
             checked.map_err(|objection| PlanRefusal { step, objection })
         });
         self.undo_to(start);
-        checked
+        checked.and_then(|()| if self.gangs.is_empty() { Ok(()) } else { self.check_gangs(plan) })
+    }
+
+    /// A plan grants all that a gang needs, or none of it.
+    fn check_gangs(&self, plan: &[Move]) -> Result<(), PlanRefusal> {
+        let refusal = |step| PlanRefusal { step, objection: Objection::BreaksGang };
+        let mut gangs = FxHashMap::default();
+        for (step, own) in plan.iter().enumerate() {
+            let Move::Place(Placement { ask, node, .. }) = own else { continue };
+            let Some(gang) = self.gang_of(&self.asks[ask]) else { continue };
+            let domain = gang.required_label().map(|label| self.nodes[*node].spec.label(label));
+            let (_, lacking, shared) = gangs.entry(gang.id).or_insert((step, gang.need(), domain));
+            require!(domain != Some(None) && domain == *shared, refusal(step));
+            *lacking = lacking.saturating_sub(1);
+        }
+        let short = gangs.into_values().filter(|(_, lacking, _)| *lacking > 0);
+        short.map(|(first, ..)| first).min().map_or(Ok(()), |first| Err(refusal(first)))
     }
 
     pub(super) fn check(&self, step: &Move) -> Result<(), Objection> {
@@ -208,14 +228,16 @@ impl Ledger {
     }
 
     /// Opportunistic work takes no room, and a promotion that its app has not asked for is no
-    /// claim. Nothing is reserved for those, and a later pass decides on them again.
+    /// claim. Reservations are filled one by one, which a gang's minimum cannot be. Nothing is
+    /// reserved for any of those, and a later pass decides on them again.
     fn room_wanted(&self, step: &Move) -> Option<(NodeId, Reservation)> {
         let (claim, app, node, size) = match *step {
             Move::Place(Placement { ask, node, .. }) => {
                 let own = self
                     .asks
                     .get(&ask)
-                    .filter(|own| own.spec.execution == Execution::Guaranteed)?;
+                    .filter(|own| own.spec.execution == Execution::Guaranteed)
+                    .filter(|own| self.gang_in_need(own).is_none())?;
                 (Claim::Ask(ask), own.app, node, own.spec.size.clone())
             }
             Move::Increase(id) | Move::Promote(id) => {

@@ -7,13 +7,15 @@
 use std::collections::BTreeSet;
 
 use super::accounting::{Occupancy, Usage, shift};
-use super::{Claim, Container, ContainerState, Key, Lane, Ledger, Timer};
+use super::{Claim, Container, ContainerState, Filing, Key, Ledger, MemberStage, Timer};
+use crate::policy::AppReads;
 use crate::{AppId, AppOrder, AskId, ContainerId, Event, Millis, NodeId, Resources, Version};
 
 /// All that the rest of the books know of one container. The default is that of no container.
 #[derive(Default)]
 struct Footprint {
     usage: Usage,
+    stage: Option<MemberStage>,
     idle: bool,
     deadline: Option<Millis>,
     /// The version of its update, or none for a kill.
@@ -31,6 +33,7 @@ impl Footprint {
         let Container { state, hold, update, .. } = container;
         Self {
             usage: Usage::of(container),
+            stage: MemberStage::of(container),
             idle: container.is_idle(),
             deadline: container.deadline,
             order: match state {
@@ -53,17 +56,19 @@ struct Keys {
     app: AppId,
     ask: AskId,
     node: NodeId,
-    priority: i32,
+    filing: Filing,
 }
 
 impl Keys {
-    fn of(&Container { id, app, ask, node, priority, .. }: &Container) -> Self {
-        Self { id, app, ask, node, priority }
+    #[inline]
+    fn of(container: &Container) -> Self {
+        let Container { id, app, ask, node, .. } = *container;
+        Self { id, app, ask, node, filing: container.filing() }
     }
 }
 
 #[inline]
-fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, before: bool, after: bool) {
+pub(super) fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, before: bool, after: bool) {
     match (before, after) {
         (false, true) => drop(set.insert(member)),
         (true, false) => drop(set.remove(&member)),
@@ -73,6 +78,22 @@ fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, before: bool, after: boo
 
 impl Ledger {
     pub(crate) fn insert_container(&mut self, container: Box<Container>) {
+        self.meter_service(container.app);
+        let estimate_ms = container.expected_end.map(|end| end - container.granted_at);
+        let app = self.apps.get_mut(&container.app).expect("an app outlives its containers");
+        if app.started_at.is_none() || app.longest_estimate_ms < estimate_ms {
+            app.started_at.get_or_insert(self.now);
+            app.longest_estimate_ms = app.longest_estimate_ms.max(estimate_ms);
+            self.mark(Key::App(container.app));
+        }
+        self.restore_container(container);
+    }
+
+    /// Enters a container whose app's record already takes it into account.
+    pub(super) fn restore_container(&mut self, container: Box<Container>) {
+        if let Some(end) = container.expected_end {
+            self.expected_ends.insert((end, container.id));
+        }
         let (keys, footprint) = (Keys::of(&container), Footprint::of(&container));
         self.ask_mut(keys.ask).books.containers += 1;
         if let Some(name) = &container.adopted_as {
@@ -92,6 +113,7 @@ impl Ledger {
         let result = edit(container);
         let (keys, after) = (Keys::of(container), Footprint::of(container));
         if before.usage != after.usage {
+            self.meter_service(keys.app);
             self.account(keys.app, keys.node, &before.usage, &after.usage);
         }
         self.post(keys, &before, &after);
@@ -100,7 +122,11 @@ impl Ledger {
 
     /// Its ask and its app go too, if it was the last thing that kept them.
     pub(crate) fn remove_container(&mut self, id: ContainerId) -> Box<Container> {
+        self.meter_service(self.containers[&id].app);
         let container = self.strike(id);
+        if let Some(end) = container.expected_end {
+            self.expected_ends.remove((end, id));
+        }
         let keys = Keys::of(&container);
         if let Some(name) = &container.adopted_as {
             self.adopted.remove(name);
@@ -124,26 +150,33 @@ impl Ledger {
         if before.undelivered != after.undelivered {
             self.ask_mut(keys.ask).books.set_undelivered(keys.id, after.undelivered);
         }
+        if before.stage != after.stage && !self.gangs.is_empty() {
+            self.post_member(keys.ask, keys.node, before.stage, after.stage);
+        }
         self.post_to_app(keys, before, after);
         self.post_to_node(keys, before, after);
     }
 
     fn post_claim(&mut self, keys: Keys, before: bool, after: bool) {
-        let (app, lane) = (&self.apps[&keys.app], Lane::Node(keys.node));
-        let claim = Claim::Change(keys.id);
+        let (app, claim) = (&self.apps[&keys.app], Claim::Change(keys.id));
         if after {
-            self.backlog.insert(app, lane, keys.priority, claim);
+            self.backlog.insert(app, keys.filing, claim);
         } else {
-            self.backlog.remove(app, lane, keys.priority, claim);
+            self.backlog.remove(app, keys.filing, claim);
         }
+        self.note_app_changed(keys.app, AppReads::PENDING);
         if before {
             self.forget_claim(claim);
         }
     }
 
     fn post_to_app(&mut self, keys: Keys, before: &Footprint, after: &Footprint) {
-        if self.queues.any_is_fair() && before.usage.charge() != after.usage.charge() {
-            self.rerank_if_fair(keys.app);
+        let [was, is] = [before, after].map(|own| own.usage.charge().unwrap_or(&Resources::ZERO));
+        if was != is {
+            self.post_charge(keys.app, was, is);
+            if self.queues.any_is_fair() {
+                self.rerank_if_fair(keys.app);
+            }
         }
         if (before.idle, before.uncollected) == (after.idle, after.uncollected) {
             return;
@@ -158,10 +191,11 @@ impl Ledger {
         }
     }
 
-    /// In a fair queue, an app's place follows its dominant share of the cluster.
+    /// In a fair queue, an app's place follows its dominant share of the cluster, unless an order
+    /// policy serves.
     pub(crate) fn rerank_if_fair(&mut self, id: AppId) {
         let app = &self.apps[&id];
-        if self.queues[app.books.queue].app_order == AppOrder::Fair {
+        if self.queues[app.books.queue].app_order == AppOrder::Fair && !self.keys.is_active() {
             // The bits of a float that is not negative sort as the float does.
             let rank = app.account().charge.dominant_share(self.nodes.total()).to_bits();
             self.backlog.rerank(app, rank);
@@ -191,6 +225,7 @@ impl Ledger {
     /// Calls for a pass, because something may now fit on this node.
     pub(crate) fn wake_node(&mut self, id: NodeId) {
         self.agenda.changed = true;
+        self.room_revision += 1;
         let node = &self.nodes[id];
         if node.has_changes_waiting() || !node.reservations().is_empty() {
             self.agenda.woken_nodes.insert(id);

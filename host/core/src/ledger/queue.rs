@@ -45,7 +45,7 @@ impl Queue {
     }
 
     #[inline]
-    pub(super) fn is_limited(&self) -> bool {
+    pub(crate) fn is_limited(&self) -> bool {
         self.max.is_some() || !self.cap.is_zero()
     }
 

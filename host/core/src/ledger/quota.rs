@@ -12,6 +12,17 @@ pub enum Limit {
     App,
 }
 
+impl App {
+    /// Its limit, with all of the cluster in place of each resource for which it sets none.
+    pub(crate) fn limit_in(&self, cluster: &Resources) -> Resources {
+        let limit = |(index, all): (usize, &u64)| match self.spec.limit.get(index) {
+            0 => *all,
+            limit => limit,
+        };
+        cluster.amounts().iter().enumerate().map(limit).collect()
+    }
+}
+
 impl Ledger {
     /// Whether an app and its queues may be charged this much more.
     #[inline]
@@ -29,6 +40,11 @@ impl Ledger {
     ) -> Result<(), Limit> {
         let is_reserved = !self.reservations.nodes_of(claim).is_empty();
         self.check_limits(app, if is_reserved { &Resources::ZERO } else { need })
+    }
+
+    /// Whether an app and its queues could be charged this much if they had nothing else.
+    pub(crate) fn is_within_limits_alone(&self, app: AppId, size: &Resources) -> bool {
+        self.check_use(&self.apps[&app], |_| size.clone()).is_ok()
     }
 
     /// Whether an app and its queues will be within their limits once what is ending has ended.

@@ -6,11 +6,11 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{App, Ask, Container, Counters, Ledger, Node, Timer};
+use super::{App, Ask, Container, Counters, Gang, Ledger, Node, Timer, User};
 use crate::refusal::require;
 use crate::{
-    AppId, AskId, BadConfig, Config, ContainerId, Custody, Epoch, Millis, NodeId, ResourceNames,
-    limits,
+    AppId, AskId, BadConfig, Config, ContainerId, Custody, Epoch, GangId, Millis, NodeId,
+    ResourceNames, UserId, limits,
 };
 
 /// Names a record. Records are restored in this order.
@@ -19,18 +19,23 @@ use crate::{
 pub enum Key {
     Head,
     Node(NodeId),
+    User(UserId),
     App(AppId),
+    Gang(GangId),
     Ask(AskId),
     Container(ContainerId),
 }
 
-/// One thing that survives a restart. Reservations and liveness do not.
+/// One thing that survives a restart. Reservations, liveness and a gang's grace period do not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each is named for its content")]
+#[expect(clippy::large_enum_variant, reason = "records are passed one at a time, and most borrow")]
 pub enum Record<'a> {
     Head(Head),
     Node(Cow<'a, Node>),
+    User(Cow<'a, User>),
     App(Cow<'a, App>),
+    Gang(Cow<'a, Gang>),
     Ask(Cow<'a, Ask>),
     Container(Cow<'a, Container>),
 }
@@ -69,6 +74,8 @@ impl Ledger {
         let mut keys = vec![Key::Head];
         keys.extend(self.known_nodes().map(|node| Key::Node(node.id)));
         keys.extend(self.apps.keys().copied().map(Key::App));
+        keys.extend(self.users.all.keys().copied().map(Key::User));
+        keys.extend(self.gangs.keys().copied().map(Key::Gang));
         keys.extend(self.asks.keys().copied().map(Key::Ask));
         keys.extend(self.containers.keys().copied().map(Key::Container));
         keys.sort_unstable();
@@ -89,6 +96,8 @@ impl Ledger {
             Key::Node(id) if self.nodes[id].is_blank() => return None,
             Key::Node(id) => Record::Node(Cow::Borrowed(&self.nodes[id])),
             Key::App(id) => Record::App(Cow::Borrowed(self.apps.get(&id)?)),
+            Key::User(id) => Record::User(Cow::Borrowed(self.users.all.get(&id)?)),
+            Key::Gang(id) => Record::Gang(Cow::Borrowed(self.gangs.get(&id)?)),
             Key::Ask(id) => Record::Ask(Cow::Borrowed(self.asks.get(&id)?)),
             Key::Container(id) => Record::Container(Cow::Borrowed(self.containers.get(&id)?)),
         })
@@ -131,7 +140,11 @@ impl Ledger {
                     .for_each(|at| self.timers.set(at, Timer::Forget(node.id)));
                 self.nodes.add(node.into_owned());
             }
+            Record::User(user) => self.users.insert(user.into_owned()),
             Record::App(app) => self.insert_app(app.into_owned()),
+            Record::Gang(gang) if self.apps.contains_key(&gang.app) => {
+                self.insert_gang(gang.into_owned());
+            }
             Record::Ask(ask) if self.apps.contains_key(&ask.app) => {
                 ask.avoided.values().for_each(|until| self.timers.set(*until, Timer::Pass));
                 self.insert_ask(Box::new(ask.into_owned()));
@@ -141,7 +154,7 @@ impl Ledger {
                     && self.nodes().get(container.node.index()).is_some_and(|node| node.live) =>
             {
                 self.agenda.finished.extend(container.is_idle().then_some(container.id));
-                self.insert_container(Box::new(container.into_owned()));
+                self.restore_container(Box::new(container.into_owned()));
             }
             _ => return Err(RestoreError::Incomplete),
         }

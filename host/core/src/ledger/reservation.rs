@@ -151,6 +151,7 @@ impl Ledger {
 
     /// Follows a container that was adopted or restated, which may have passed any limit.
     pub(crate) fn take_as_fact(&mut self, app: AppId, node: NodeId) {
+        self.room_revision += 1;
         self.note_overdrafts(app, node);
         self.review_reservations_around(node);
         self.review_reservations_of_app(app);

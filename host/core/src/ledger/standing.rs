@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accounting::shift;
-use super::{Ask, Claim, Key, Lane, Ledger};
+use super::demand::AskDemand;
+use super::{Ask, Claim, Filing, Key, Ledger, Role};
+use crate::policy::AppReads;
 use crate::{AppId, AskId, Locality, Name, NodeId, Observation};
 
 /// All that the rest of the books know of one ask. The default is that of no ask.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Standing {
-    /// Where it waits, and with what priority.
-    waits: Option<(Lane, i32)>,
+    waits: Option<Filing>,
     /// Its priority, if it is pending and allows reuse.
     reuses: Option<i32>,
     /// Whether it wants any host or rack.
@@ -25,7 +26,7 @@ impl Standing {
     fn of(ask: &Ask) -> Self {
         let priority = ask.spec.priority;
         Self {
-            waits: ask.lane().map(|lane| (lane, priority)),
+            waits: ask.filing(),
             reuses: ask.wants_reuse().then_some(priority),
             located: ask.wanted() != Locality::Any,
         }
@@ -56,14 +57,19 @@ impl Ledger {
         ask.books = Default::default();
         ask.books.shape = Some(self.shapes.intern(&ask.spec));
         ask.books.hosts = self.nodes.ids_of(ask.hosts.keys()).collect();
+        ask.books.app_importance = self.apps[&ask.app].spec.importance;
+        let gang = ask.spec.gang.as_ref();
+        ask.books.gang = gang.map(|gang| self.find_or_found_gang(ask.app, ask.key, gang));
         let unknown = ask.hosts.keys().filter(|host| self.nodes.id_of(host).is_none());
         let unknown = Vec::from_iter(unknown.cloned());
         let (id, app, standing) = (ask.id, ask.app, Standing::of(&ask));
+        let demand = AskDemand::of(&ask);
         self.app_books(app).asks.insert(ask.key, id);
         self.asks.insert(id, ask);
         self.mark(Key::Ask(id));
         self.await_hosts(id, unknown);
         self.post_standing(app, id, Standing::default(), standing);
+        self.post_demand(app, id, &AskDemand::default(), &demand);
     }
 
     /// The ask goes if this leaves it with nothing, and so does a finished app with its last ask.
@@ -71,16 +77,24 @@ impl Ledger {
         let ask = self.ask_mut(id);
         let (before, was_pending, widenings) =
             (Standing::of(ask), ask.pending, ask.books.widenings);
+        let (demand_before, gang_before) = (AskDemand::of(ask), ask.books.gang);
         edit(ask);
+        if ask.pending == 0 || ask.books.gang != gang_before {
+            ask.books.role = Role::Alone;
+        }
         let change = i64::from(ask.pending) - i64::from(was_pending);
         let spent = ask.pending == 0 && ask.books.containers == 0;
         let after = if spent { Standing::default() } else { Standing::of(ask) };
+        let demand = if spent { AskDemand::default() } else { AskDemand::of(ask) };
         let (app, key, widened) = (ask.app, ask.key, widenings != ask.books.widenings);
         if change != 0 {
             self.observe(|_| Observation::Pending { app, change });
         }
         if before != after {
             self.post_standing(app, id, before, after);
+        }
+        if demand != demand_before {
+            self.post_demand(app, id, &demand_before, &demand);
         }
         if widened {
             self.backlog.note_widened(id);
@@ -98,7 +112,11 @@ impl Ledger {
 
     pub(crate) fn remove_app_if_spent(&mut self, id: AppId) {
         if self.apps.get(&id).is_some_and(|app| app.finished && app.books.asks.is_empty()) {
-            self.apps.remove(&id);
+            let gangs = Vec::from_iter(self.apps[&id].books.gangs.values().copied());
+            gangs.into_iter().for_each(|gang| self.remove_gang(gang));
+            self.drop_key(id);
+            let user = self.apps.remove(&id).and_then(|app| app.books.user);
+            user.into_iter().for_each(|user| self.leave_user(user));
             self.backlog.forget_rank(id);
             self.mark(Key::App(id));
         }
@@ -120,15 +138,13 @@ impl Ledger {
         }
         shift(&mut app.books.located_asks, before.located, after.located);
         if before.waits != after.waits {
-            if let Some((lane, priority)) = before.waits {
-                self.backlog.remove(app, lane, priority, claim);
-            }
-            if let Some((lane, priority)) = after.waits {
-                self.backlog.insert(app, lane, priority, claim);
-            }
-            if before.waits.is_some_and(|(lane, _)| after.waits.is_none_or(|now| now.0 != lane)) {
+            before.waits.into_iter().for_each(|filing| self.backlog.remove(app, filing, claim));
+            after.waits.into_iter().for_each(|filing| self.backlog.insert(app, filing, claim));
+            let (app, lane) = (app.id, |standing: Standing| standing.waits.map(|own| own.lane));
+            if before.waits.is_some() && lane(before) != lane(after) {
                 self.forget_claim(claim);
             }
+            self.note_app_changed(app, AppReads::PENDING);
         }
         if after.located && !before.located {
             self.hosts.located.insert(id);

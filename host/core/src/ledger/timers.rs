@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::sorted_set::SortedSet;
-use crate::{AppId, ContainerId, Millis, NodeId};
+use crate::{AppId, ContainerId, GangId, Millis, NodeId};
 
 /// Timers that are due at the same moment fire in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,7 +12,10 @@ pub(crate) enum Timer {
     Node(NodeId),
     Forget(NodeId),
     App(AppId),
+    Gang(GangId),
     Pass,
+    /// A pass, for work that is held back until an estimate or an order key runs out.
+    Replan,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,7 @@ pub(crate) struct Timers {
     /// timers of nodes and apps, so that their set stays small.
     containers: SortedSet<(Millis, ContainerId)>,
     others: BTreeSet<(Millis, Timer)>,
+    replan_at: Option<Millis>,
 }
 
 impl Timers {
@@ -38,6 +42,14 @@ impl Timers {
             Timer::Container(id) => self.containers.remove((at, id)),
             _ => drop(self.others.remove(&(at, timer))),
         }
+    }
+
+    /// Moves the one [`Timer::Replan`], or cancels it.
+    #[inline]
+    pub fn replan(&mut self, at: Option<Millis>) {
+        let earlier = std::mem::replace(&mut self.replan_at, at);
+        earlier.into_iter().for_each(|at| self.cancel(at, Timer::Replan));
+        at.into_iter().for_each(|at| self.set(at, Timer::Replan));
     }
 
     pub fn is_set_for(&self, at: Millis, container: ContainerId) -> bool {

@@ -1,9 +1,9 @@
 //! Apps come, send requests, collect notices and go.
 
-use crate::ledger::{App, Container, ContainerState, Key, Timer};
+use crate::ledger::{App, Container, ContainerState, Key, Timer, Topic};
 use crate::refusal::require;
 use crate::{
-    AppId, AppOrder, AppSpec, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
+    AppId, AppSpec, AskId, Batch, ContainerId, Custody, Event, Exit, Ledger, Name, Notice,
     Observation, Refusal, Request, limits,
 };
 
@@ -11,11 +11,14 @@ impl Ledger {
     /// Starts an app or, if one of that name runs in that queue, returns its id.
     pub fn register_app(&mut self, spec: AppSpec) -> Result<AppId, Refusal> {
         limits::check_name("an app", &spec.name)?;
+        spec.user.iter().try_for_each(|user| limits::check_name("a user", user))?;
         self.check_amounts(&spec.limit)?;
         if let Some(&id) = self.app_ids.get(&spec.name) {
             let queue = self.apps[&id].spec.queue.clone();
             require!(queue == spec.queue, Refusal::NameTaken { name: spec.name, queue });
+            self.claim_for_user(id, spec.user)?;
             self.app_mut(id).spec.limit = spec.limit;
+            self.set_importance(id, spec.importance);
             self.review_reservations_of_app(id);
             self.agenda.changed = true;
             self.hear_app(id);
@@ -25,6 +28,19 @@ impl Ledger {
         self.queues.check_leaf(&spec.queue, self.config.create_queues)?;
         limits::check_count("apps", self.apps.len() + 1, limits::APPS)?;
         Ok(self.find_or_start_app(spec))
+    }
+
+    /// An app that was recovered from its nodes has no user until its client registers again.
+    fn claim_for_user(&mut self, id: AppId, user: Option<Name>) -> Result<(), Refusal> {
+        let AppSpec { name, user: known, .. } = &self.apps[&id].spec;
+        match (known, user) {
+            (Some(known), Some(user)) if *known != user => {
+                return Err(Refusal::OtherUser { name: name.clone() });
+            }
+            (None, Some(user)) => self.give_to_user(id, user),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// At the limit of queues, those that were made on demand and have no app make way.
@@ -46,6 +62,10 @@ impl Ledger {
             id,
             spec,
             finished: false,
+            arrived_at: self.now,
+            started_at: None,
+            longest_estimate_ms: None,
+            service: Default::default(),
             blacklist: Default::default(),
             sequence: 0,
             answers: Vec::new(),
@@ -60,6 +80,7 @@ impl Ledger {
     pub(crate) fn insert_app(&mut self, mut app: App) {
         app.books = Default::default();
         app.books.queue = self.queues.find_or_make(&app.spec.queue, self.config.app_order);
+        app.books.user = app.spec.user.as_ref().map(|name| self.join_user(name));
         let (id, name, finished) = (app.id, app.spec.name.clone(), app.finished);
         self.apps.insert(id, app);
         self.mark(Key::App(id));
@@ -82,9 +103,8 @@ impl Ledger {
         containers.sort_unstable();
         containers.into_iter().for_each(|container| self.stop(container, exit));
 
-        let mut asks: Vec<_> = self.apps[&id].books.asks.values().copied().collect();
-        asks.sort_unstable();
-        for ask in asks {
+        self.record_run(id);
+        for ask in self.asks_in_order(id) {
             self.edit_ask(ask, |ask| (ask.pending, ask.owed) = (0, 0));
         }
         let app = self.app_mut(id);
@@ -197,16 +217,24 @@ impl Ledger {
         Ok(())
     }
 
-    /// In a first-in-first-out queue, apps of a higher priority then go first.
-    pub fn prioritise(&mut self, id: AppId, priority: i32) {
-        let Some(app) = self.apps.get(&id) else { return };
-        if self.queues[app.books.queue].app_order == AppOrder::Fifo {
-            self.backlog.rerank(app, i32::MAX.abs_diff(priority).into());
+    /// Moves those of an app's asks that state no importance of their own.
+    fn set_importance(&mut self, id: AppId, importance: i32) {
+        if std::mem::replace(&mut self.app_mut(id).spec.importance, importance) != importance {
+            for ask in self.asks_in_order(id) {
+                self.edit_ask(ask, |ask| ask.books.app_importance = importance);
+            }
         }
     }
 
+    fn asks_in_order(&self, id: AppId) -> Vec<AskId> {
+        let mut asks = Vec::from_iter(self.apps[&id].books.asks.values().copied());
+        asks.sort_unstable();
+        asks
+    }
+
     /// Follows a change of the cluster's size, which changes every app's share.
-    pub(crate) fn rerank_fair_apps(&mut self) {
+    pub(crate) fn rerank_for_capacity(&mut self) {
+        self.agenda.woken |= self.keys.note_topic(Topic::Capacity);
         if self.queues.any_is_fair() {
             let charged = self.apps().filter(|app| !app.account().charge.is_zero());
             Vec::from_iter(charged.map(|app| app.id))

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::gangs::check_gang;
+use crate::config::LONGEST_MS;
 use crate::ledger::{Ask, Node, Wait};
 use crate::refusal::require;
 use crate::{
@@ -22,6 +24,7 @@ impl Ledger {
     ) -> Result<(), Refusal> {
         spec.size = self.normalise(&spec.size)?;
         self.check_spec(&spec, &demand)?;
+        check_gang(key, &spec, &demand, self.ask(app, key))?;
         self.check_demand(app, seen, &demand)?;
         let asks = &self.apps[&app].books.asks;
         let known = asks.get(&key).copied();
@@ -44,6 +47,8 @@ impl Ledger {
                 _ => self.stop(old, Exit::Released),
             }
         }
+        let gang =
+            spec.gang.clone().map(|terms| (self.find_or_found_gang(app, key, &terms), terms));
         let respecified = (!alike).then(|| (self.shapes.intern(&spec), spec));
         if !self.asks[&id].hosts.is_empty() {
             self.stop_awaiting_hosts(id);
@@ -53,11 +58,15 @@ impl Ledger {
             ask.books.hosts.clear();
             ask.racks.clear();
             ask.listed_racks = listed_racks;
+            ask.books.gang = gang.as_ref().map(|(id, _)| *id);
             ask.books.widenings += u64::from(respecified.is_some());
             if let Some((shape, spec)) = respecified {
                 (ask.books.shape, ask.spec) = (Some(shape), spec);
             }
         });
+        if let Some((id, terms)) = gang {
+            self.restate_gang(id, *terms);
+        }
         Ok(())
     }
 
@@ -121,6 +130,8 @@ impl Ledger {
                 || (spec.reuse == Reuse::Named && !self.has_devices(&spec.size)),
             Refusal::Opportunistic
         );
+        let estimable = |estimate| (1..=LONGEST_MS).contains(&estimate);
+        require!(spec.estimate_ms.is_none_or(estimable), Refusal::BadEstimate);
         let has_place = match spec.widest {
             Locality::Node => !demand.hosts.is_empty(),
             Locality::Rack => !demand.hosts.is_empty() || !demand.racks.is_empty(),

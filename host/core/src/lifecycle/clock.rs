@@ -22,6 +22,8 @@ impl Ledger {
                 Timer::Node(id) => self.check_node(id),
                 Timer::Forget(id) => self.forget_node(id),
                 Timer::App(id) => self.check_app(id),
+                Timer::Gang(id) => self.end_gang(id),
+                Timer::Replan => self.agenda.woken = true,
                 Timer::Pass => {
                     self.agenda.woken = true;
                     self.agenda.woken_nodes.extend(&self.agenda.put_off);
@@ -33,7 +35,7 @@ impl Ledger {
 
     /// As [`advance`](Self::advance), where the driver could take no message for `deaf_ms` of the
     /// time since the last call. That time is counted against no node or app: not as silence, and
-    /// not toward a deadline for collecting or launching that it would have used up. Nor does it
+    /// not toward a deadline for collecting, launching or refilling a gang that it would have used up. Nor does it
     /// bring a lost node nearer to being forgotten, since it may be only a clock that was wrong.
     pub fn advance_after_deafness(&mut self, now: Millis, deaf_ms: Millis) {
         let deaf_ms = deaf_ms.min(now.saturating_sub(self.now));
@@ -54,6 +56,7 @@ impl Ledger {
                     Timer::Forget(id) => {
                         self.plan_to_forget(id, Some(later.saturating_sub(self.now)))
                     }
+                    Timer::Gang(id) => self.set_gang_deadline(id, Some(later)),
                     _ => {}
                 }
             }

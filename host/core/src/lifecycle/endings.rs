@@ -82,6 +82,7 @@ impl Ledger {
             | ContainerState::Queued
             | ContainerState::Running => {
                 self.undo_uncollected_increase(id);
+                self.note_member_ending(id, exit);
                 self.edit_container(id, |container| {
                     container.state = ContainerState::Ending(exit);
                     (container.wish, container.deadline) = (None, None);
@@ -122,6 +123,7 @@ impl Ledger {
 
     fn hold_for_reuse(&mut self, id: ContainerId, exit: Exit) {
         let since = self.now;
+        self.note_member_ending(id, exit);
         self.edit_container(id, |container| {
             container.state = ContainerState::Idle { exit, since };
             (container.wish, container.hold, container.update) = (None, None, None);
@@ -133,6 +135,7 @@ impl Ledger {
 
     /// Frees a container that no node can be running.
     pub(crate) fn discard(&mut self, id: ContainerId, exit: Exit) {
+        self.note_member_ending(id, exit);
         let container = self.remove_container(id);
         if container.is_idle() {
             self.agenda.finished.remove(&id);

@@ -12,6 +12,7 @@ impl Ledger {
     pub(crate) fn grant(&mut self, placement: &Placement) {
         let Placement { ask: id, node, ref devices, resets_wait, generation } = *placement;
         self.note_served(Claim::Ask(id), node);
+        self.note_member_granted(id);
         self.counters.containers += 1;
         self.counters.grants += 1;
         let (now, ask, host) = (self.now, &self.asks[&id], &self.nodes[node]);

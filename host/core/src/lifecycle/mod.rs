@@ -9,6 +9,7 @@ mod clock;
 mod cluster_nodes;
 mod custody;
 mod endings;
+mod gangs;
 mod grants;
 mod lost;
 mod nodes;

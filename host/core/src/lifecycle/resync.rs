@@ -25,6 +25,7 @@ impl Ledger {
             let queue = self.queues.find_or_make(&self.apps[&id].spec.queue, self.config.app_order);
             self.app_books(id).queue = queue;
             self.backlog.forget_rank(id);
+            self.drop_key(id);
             self.remove_app_if_spent(id);
         }
         self.mark(Key::Head);

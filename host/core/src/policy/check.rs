@@ -1,6 +1,6 @@
 //! What makes an answer valid.
 
-use super::{Facts, Fault, FaultKind, ReuseVerdict};
+use super::{Facts, Fault, FaultKind, OrderKey, ReuseVerdict};
 use crate::refusal::require;
 use crate::{NodeId, Shape};
 
@@ -18,6 +18,10 @@ pub fn scores(scores: &[f64], rows: usize) -> Result<(), Fault> {
         Some(row) => Err(invalid(format!("it returned NaN for row {row}"))),
         None => Ok(()),
     }
+}
+
+pub fn keys(keys: &[OrderKey], apps: usize) -> Result<(), Fault> {
+    scores(&Vec::from_iter(keys.iter().map(|key| key.value)), apps)
 }
 
 pub fn device(

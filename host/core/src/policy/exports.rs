@@ -59,6 +59,7 @@ hooks! {
     LocalityDelay "locality-delay" "decide";
     Reuse "reuse" "choose";
     Promotion "promotion" "rank";
+    Order "order" "keys";
 }
 
 impl fmt::Display for Hook {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Finished, Hook, NodeTable, Offer, Replay, Successor};
-use crate::{Millis, NodeId, Resources, Shape};
+use crate::{AppId, Millis, NodeId, Resources, Shape};
 
 /// The kinds of fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,15 +80,17 @@ pub enum Question {
     Delay { offer: Offer },
     Reuse { finished: Finished, successors: Vec<Successor> },
     Promotion { node: NodeId, free: Resources, candidates: Vec<Candidate> },
+    Order { apps: Vec<AppId> },
 }
 
 impl Question {
-    /// How many nodes, successors or candidates it has.
+    /// How many nodes, successors, candidates or apps it has.
     pub fn rows(&self) -> usize {
         match self {
             Self::Score { nodes, .. } => nodes.ids.len(),
             Self::Reuse { successors, .. } => successors.len(),
             Self::Promotion { candidates, .. } => candidates.len(),
+            Self::Order { apps } => apps.len(),
             Self::Device { .. } | Self::Delay { .. } => 1,
         }
     }
@@ -100,6 +102,7 @@ impl Question {
             Self::Device { node, .. } | Self::Promotion { node, .. } => [*node].into(),
             Self::Delay { offer } => [offer.node].into(),
             Self::Reuse { finished, .. } => [finished.node].into(),
+            Self::Order { .. } => BTreeSet::new(),
         }
     }
 
@@ -110,6 +113,7 @@ impl Question {
             Self::Delay { .. } => Hook::LocalityDelay,
             Self::Reuse { .. } => Hook::Reuse,
             Self::Promotion { .. } => Hook::Promotion,
+            Self::Order { .. } => Hook::Order,
         }
     }
 }

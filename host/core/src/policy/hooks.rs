@@ -12,6 +12,8 @@ pub const MAX_ROWS: usize = 4096;
 pub const MAX_SUCCESSORS: usize = 64;
 /// The most candidates offered to the promotion hook.
 pub const MAX_CANDIDATES: usize = 1024;
+/// The most apps in one call to the order hook.
+pub const MAX_APPS: usize = 1024;
 
 /// What a placement score depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,4 +118,43 @@ pub struct Candidate {
     pub requested: bool,
     pub waited_ms: Millis,
     pub running_ms: Option<Millis>,
+}
+
+/// In JSON, an infinite value is `null`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct OrderKey {
+    pub value: f64,
+    pub again_ms: Option<Millis>,
+}
+
+/// Which of the facts that can change a batch of order keys depended on. Each constant names the
+/// imports that it stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AppReads(u8);
+
+impl AppReads {
+    pub const NONE: Self = Self(0);
+    /// `tags`, `pending-count`, `pending`, `gang-size` and `estimate-ms`.
+    pub const PENDING: Self = Self(1);
+    /// `running` and `started-ms`.
+    pub const RUNNING: Self = Self(1 << 1);
+    /// `app-service`.
+    pub const SERVICE: Self = Self(1 << 2);
+    /// `user-running`.
+    pub const USER_RUNNING: Self = Self(1 << 3);
+    /// `user-service`.
+    pub const USER_SERVICE: Self = Self(1 << 4);
+    /// `user-runs`.
+    pub const USER_RUNS: Self = Self(1 << 5);
+    /// `cluster.capacity`.
+    pub const CAPACITY: Self = Self(1 << 6);
+
+    #[must_use]
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn has_any(self, of: Self) -> bool {
+        self.0 & of.0 != 0
+    }
 }

@@ -8,17 +8,19 @@ mod fault;
 mod hooks;
 pub mod native;
 mod replay;
+mod snapshot;
 
 use std::sync::Arc;
 
 pub use exports::{Export, Hook};
-pub use facts::{Facts, Load};
+pub use facts::{Facts, Load, PastRun, Service};
 pub use fault::{Fault, FaultKind, FaultRecord, Question};
 pub use hooks::*;
-pub use replay::{Answer, FactSnapshot, Replay, ReplayError};
-pub(crate) use replay::{AskFacts, NodeFacts};
+pub use replay::{Answer, Replay, ReplayError};
+pub use snapshot::FactSnapshot;
+pub(crate) use snapshot::{AppFacts, AskFacts, NodeFacts};
 
-use crate::{AskId, NodeId, Resources, Shape};
+use crate::{AppId, AskId, NodeId, Resources, Shape};
 
 /// What a policy may read while it answers one question.
 #[derive(Clone)]
@@ -82,6 +84,20 @@ pub trait Policy: Send {
         candidates: &[Candidate],
     ) -> Result<Vec<f64>, Fault> {
         Ok(native::rank_promotions(&*context.facts, candidates))
+    }
+
+    /// Returns one key for each app, and what they depend on.
+    fn order_keys(
+        &mut self,
+        _context: Context,
+        apps: &[AppId],
+    ) -> Result<(Vec<OrderKey>, AppReads), Fault> {
+        Ok((vec![OrderKey { value: 0.0, again_ms: None }; apps.len()], AppReads::NONE))
+    }
+
+    /// Whether it is the host's own, which gives no keys and leaves each queue to its `app_order`.
+    fn is_native(&self) -> bool {
+        false
     }
 
     /// The fuel that its hooks have used.

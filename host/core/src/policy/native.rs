@@ -1,7 +1,8 @@
 //! The host's own answer to every hook, used whenever a policy faults.
 //!
 //! It decides exactly as the default set does: `least-allocated`, `timed-delay`, `local-reuse` and
-//! `oldest-first`, with their default settings. Their sources explain the rules.
+//! `oldest-first`, with their default settings. Their sources explain the rules. It leaves the order
+//! of apps to each queue's `app_order`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -31,6 +32,10 @@ impl Policy for Native {
             chooses_devices: false,
         });
         &INFO
+    }
+
+    fn is_native(&self) -> bool {
+        true
     }
 }
 

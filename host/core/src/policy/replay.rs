@@ -1,55 +1,15 @@
 //! A question together with the facts around it, so that it can be asked again elsewhere.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, DelayVerdict, Facts, Fault, Load, Policy, Question, ReuseVerdict, check};
+use super::{
+    Context, DelayVerdict, FactSnapshot, Facts, Fault, OrderKey, Policy, Question, ReuseVerdict,
+    check,
+};
+use crate::limits;
 use crate::refusal::require;
-use crate::{AskId, ClassId, ContainerId, Millis, NodeId, Resources, Shape, Tags, limits};
-
-/// What the imports would answer about the nodes, asks and containers that a question names.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct FactSnapshot {
-    pub(crate) resources: Vec<String>,
-    pub(crate) devices: Vec<u32>,
-    pub(crate) largest_node: Resources,
-    pub(crate) demand_mix: Vec<(Shape, u64)>,
-    pub(crate) demand_mix_revision: u64,
-    pub(crate) now_ms: Millis,
-    pub(crate) current_ask: Option<AskId>,
-    pub(crate) nodes: BTreeMap<NodeId, NodeFacts>,
-    pub(crate) asks: BTreeMap<AskId, AskFacts>,
-    pub(crate) progress: BTreeMap<ContainerId, Option<f64>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct NodeFacts {
-    pub name: String,
-    /// The rack is among them.
-    pub labels: Tags,
-    pub load: Load,
-    pub usage: Option<Resources>,
-    pub devices: BTreeMap<usize, Vec<u32>>,
-    /// Whether each class allows the node, and how much it likes it.
-    pub classes: BTreeMap<ClassId, (bool, u32)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct AskFacts {
-    pub app: String,
-    pub queue: String,
-    /// None for infinity, which JSON lacks.
-    pub queue_share: Option<f64>,
-    pub tags: Tags,
-    pub seed: u64,
-    /// A sample of the app's live containers: each one's node, and its ask's tags.
-    pub containers: Vec<(NodeId, Tags)>,
-}
 
 /// The input of `loomyard policy eval`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +36,7 @@ pub enum Answer {
     Delay(DelayVerdict),
     Reuse(ReuseVerdict),
     Ranks(Vec<f64>),
+    Keys(Vec<OrderKey>),
 }
 
 /// Why a replay gives no answer.
@@ -116,6 +77,10 @@ impl Replay {
                 let ranks = policy.rank_promotions(context, *node, free, candidates)?;
                 check::scores(&ranks, candidates.len()).map(|()| Answer::Ranks(ranks))?
             }
+            Question::Order { apps } => {
+                let (keys, _) = policy.order_keys(context, apps)?;
+                check::keys(&keys, apps.len()).map(|()| Answer::Keys(keys))?
+            }
         })
     }
 
@@ -134,12 +99,13 @@ impl Replay {
             }
             Question::Reuse { successors, .. } => pick(successors, 1, rows),
             Question::Promotion { candidates, .. } => pick(candidates, 1, rows),
+            Question::Order { apps } => pick(apps, 1, rows),
             Question::Device { .. } | Question::Delay { .. } => {}
         }
         Self { question, ..self.clone() }
     }
 
-    /// Without the facts about nodes and containers that the question does not name.
+    /// Without the facts about nodes, apps and containers that the question does not name.
     #[must_use]
     pub fn pruned(&self) -> Self {
         let (mut facts, named) = ((*self.facts).clone(), self.question.nodes());
@@ -150,6 +116,9 @@ impl Replay {
             .for_each(|ask| ask.containers.retain(|(node, _)| named.contains(node)));
         if let Question::Promotion { candidates, .. } = &self.question {
             facts.progress.retain(|id, _| candidates.iter().any(|own| own.container == *id));
+        }
+        if let Question::Order { apps } = &self.question {
+            facts.apps.retain(|id, _| apps.contains(id));
         }
         Self { facts: facts.into(), ..self.clone() }
     }
@@ -170,104 +139,10 @@ impl Replay {
                 "each node needs a capacity, and no more than that free, of each resource"
             );
         }
+        if let Question::Order { apps } = &self.question {
+            let is_described = |app| self.facts.apps.contains_key(app);
+            require!(apps.iter().all(is_described), "`facts.apps` must describe each app");
+        }
         Ok(())
-    }
-}
-
-impl FactSnapshot {
-    /// The ask that a placement is for.
-    pub fn current_ask(&self) -> Option<AskId> {
-        self.current_ask
-    }
-
-    fn count_containers(&self, ask: AskId, counts: impl Fn(NodeId, &Tags) -> bool) -> Option<u32> {
-        let containers = self.asks.get(&ask)?.containers.iter();
-        Some(containers.filter(|(node, tags)| counts(*node, tags)).count() as u32)
-    }
-
-    fn class(&self, class: ClassId, node: NodeId) -> Option<(bool, u32)> {
-        Some(self.nodes.get(&node)?.classes.get(&class).copied().unwrap_or((true, 0)))
-    }
-}
-
-impl Facts for FactSnapshot {
-    fn width(&self) -> usize {
-        self.resources.len()
-    }
-    fn resource_names(&self) -> Vec<String> {
-        self.resources.clone()
-    }
-    fn device_resources(&self) -> Vec<u32> {
-        self.devices.clone()
-    }
-    fn largest_node(&self) -> &Resources {
-        &self.largest_node
-    }
-    fn node_name(&self, node: NodeId) -> Option<&str> {
-        Some(&self.nodes.get(&node)?.name)
-    }
-    fn node_rack(&self, node: NodeId) -> Option<&str> {
-        self.node_label(node, "rack").map(Option::unwrap_or_default)
-    }
-    fn node_label(&self, node: NodeId, key: &str) -> Option<Option<&str>> {
-        Some(self.nodes.get(&node)?.labels.get(key).map(String::as_str))
-    }
-    fn node_load(&self, node: NodeId) -> Option<&Load> {
-        Some(&self.nodes.get(&node)?.load)
-    }
-    fn node_usage(&self, node: NodeId) -> Option<Option<&Resources>> {
-        Some(self.nodes.get(&node)?.usage.as_ref())
-    }
-    fn node_devices(&self, node: NodeId, resource: usize) -> Option<Vec<u32>> {
-        let node = self.nodes.get(&node).filter(|_| resource < self.width())?;
-        Some(node.devices.get(&resource).cloned().unwrap_or_default())
-    }
-    fn class_allows(&self, class: ClassId, node: NodeId) -> Option<bool> {
-        Some(self.class(class, node)?.0)
-    }
-    fn class_preference(&self, class: ClassId, node: NodeId) -> Option<u32> {
-        Some(self.class(class, node)?.1)
-    }
-    fn demand_mix(&self) -> &[(Shape, u64)] {
-        &self.demand_mix
-    }
-    fn demand_mix_revision(&self) -> u64 {
-        self.demand_mix_revision
-    }
-    fn now(&self) -> Millis {
-        self.now_ms
-    }
-    fn ask_queue(&self, ask: AskId) -> Option<&str> {
-        Some(&self.asks.get(&ask)?.queue)
-    }
-    fn ask_queue_share(&self, ask: AskId) -> Option<f64> {
-        Some(self.asks.get(&ask)?.queue_share.unwrap_or(f64::INFINITY))
-    }
-    fn ask_app(&self, ask: AskId) -> Option<&str> {
-        Some(&self.asks.get(&ask)?.app)
-    }
-    fn ask_tags(&self, ask: AskId) -> Option<&Tags> {
-        Some(&self.asks.get(&ask)?.tags)
-    }
-    fn ask_seed(&self, ask: AskId) -> Option<u64> {
-        Some(self.asks.get(&ask)?.seed)
-    }
-    fn app_containers_on(
-        &self,
-        ask: AskId,
-        node: NodeId,
-        tag: Option<(&str, &str)>,
-    ) -> Option<u32> {
-        let tagged = |tags: &Tags| tag.is_none_or(|(k, v)| tags.get(k).is_some_and(|own| own == v));
-        self.nodes.get(&node).and(self.count_containers(ask, |on, tags| on == node && tagged(tags)))
-    }
-    fn app_containers_near(&self, ask: AskId, node: NodeId, label: &str) -> Option<u32> {
-        let value = self.node_label(node, label)?;
-        self.count_containers(ask, |on, _| {
-            value.is_some() && self.node_label(on, label) == Some(value)
-        })
-    }
-    fn progress(&self, container: ContainerId) -> Option<Option<f64>> {
-        self.progress.get(&container).copied()
     }
 }

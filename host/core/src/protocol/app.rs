@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AskKey, Class, ContainerId, Execution, Exit, Locality, Name, Permit, Resources, Tags, Version,
+    AskKey, Class, ContainerId, Execution, Exit, Locality, Millis, Name, Permit, Resources, Tags,
+    Version,
 };
 
 /// Who an app is.
@@ -17,12 +18,17 @@ pub struct AppSpec {
     pub queue: Name,
     /// Its charge and reservations may not pass this. A zero sets no limit for that resource.
     pub limit: Resources,
+    /// Whom it runs for.
+    pub user: Option<Name>,
+    /// The importance of those of its asks that state none.
+    pub importance: i32,
 }
 
 impl AppSpec {
     /// An app with no limit of its own.
     pub fn new(name: impl Into<Name>, queue: impl Into<Name>) -> Self {
-        Self { name: name.into(), queue: queue.into(), limit: Resources::ZERO }
+        let (name, queue) = (name.into(), queue.into());
+        Self { name, queue, limit: Resources::ZERO, user: None, importance: 0 }
     }
 }
 
@@ -37,6 +43,19 @@ pub enum Reuse {
     Allowed,
     /// As `Named`, and it gets containers in no other way.
     Only,
+}
+
+/// Makes an ask's containers members of a gang. The terms of the gang's latest ask hold for all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GangSpec {
+    /// The app's asks that give the same name form one gang. An ask that gives none is a gang alone.
+    pub name: Option<Name>,
+    /// How many members must start together. Without one, all that wait when the gang starts.
+    pub min: Option<u32>,
+    /// A node label, of which all members share one value.
+    pub within: Option<Name>,
+    /// Whether `within` is only a preference, which the locality-delay hook may give up.
+    pub preferred: bool,
 }
 
 /// What each container of an ask is like.
@@ -58,6 +77,12 @@ pub struct AskSpec {
     pub reuse: Reuse,
     /// Whether the host may promote it, unasked, into room that is left over.
     pub promotable: bool,
+    /// Higher goes first within the queue. Without one, it has its app's.
+    pub importance: Option<i32>,
+    /// For how long each container is expected to hold its room, from its grant.
+    pub estimate_ms: Option<Millis>,
+    /// The gang that its containers are members of.
+    pub gang: Option<Box<GangSpec>>,
 }
 
 impl AskSpec {

@@ -34,7 +34,8 @@ impl Ledger {
         self.arm_of(self.asks[&ask].app)
     }
 
-    /// Puts one app in an arm. Promotion ranks apps against each other, so it is not affected.
+    /// Puts one app in an arm. Promotion and order rank apps against each other, so they are not
+    /// affected.
     pub fn assign(&mut self, app: AppId, arm: Arm) {
         self.apps.entry(app).and_modify(|app| app.books.arm = arm);
     }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::parking::Parking;
 use super::queue_order::QueueOrder;
 use crate::change_log::ChangeLog;
-use crate::ledger::{BacklogChange, Claim, Lane, Line, Turn};
+use crate::ledger::{BacklogChange, Claim, Lane, Line, Tier, Turn};
 use crate::sorted_set::SortedSet;
 use crate::{AppId, AppOrder, ContainerId, Ledger, NodeId, QueueId};
 
@@ -25,13 +25,20 @@ struct Cursor {
     bundled: bool,
 }
 
+/// Where a cursor stands among all the others.
+type Place = (QueueId, Tier, Turn, Lane);
+
+fn place((lane, queue): Line, turn: Turn) -> Place {
+    (queue, lane.tier(), turn, lane)
+}
+
 pub(super) struct Cursors {
     lanes: RangeInclusive<Lane>,
     of_line: FxHashMap<Line, Cursor>,
-    order: SortedSet<(QueueId, Turn, Lane)>,
-    bundles: BTreeSet<(AppId, i32, Claim, Lane)>,
+    order: SortedSet<Place>,
+    bundles: BTreeSet<(AppId, Tier, i32, Claim, Lane)>,
     /// The cursor of each bundle that stands in the order.
-    bundle_heads: FxHashMap<AppId, (QueueId, Turn, Lane)>,
+    bundle_heads: FxHashMap<AppId, Place>,
     /// The lines whose cursor this walk has moved.
     moved: Vec<Line>,
     /// Lines that no walk need visit until the use of a queue that is at its maximum changes.
@@ -74,7 +81,7 @@ impl Cursors {
             let head = self.lanes.contains(&line.0).then(|| backlog.head(line));
             self.set(ledger, line, head.flatten());
         }
-        lines.extend(nodes.iter().flat_map(|id| backlog.lines(Lane::Node(*id)..=Lane::Node(*id))));
+        lines.extend(nodes.iter().flat_map(|id| backlog.lines(Lane::of_node(*id))));
         lines.iter().for_each(|line| self.set(ledger, *line, backlog.head(*line)));
         self.moved = lines;
         !self.moved.is_empty()
@@ -97,7 +104,7 @@ impl Cursors {
     /// The next turn of the neediest queue. The caller then moves that line's cursor, or parks it.
     pub fn peek(&mut self, ledger: &Ledger) -> Option<(Line, Turn)> {
         let (first, last) = self.order.first().zip(self.order.last())?;
-        let (queue, turn, lane) = match first.0 == last.0 {
+        let (queue, _, turn, lane) = match first.0 == last.0 {
             true => first,
             false => {
                 self.update_queues(ledger);
@@ -107,12 +114,12 @@ impl Cursors {
         Some(((lane, queue), turn))
     }
 
-    fn first_in(&self, queue: QueueId) -> Option<(QueueId, Turn, Lane)> {
+    fn first_in(&self, queue: QueueId) -> Option<Place> {
         self.first_from(queue).filter(|first| first.0 == queue)
     }
 
-    fn first_from(&self, queue: QueueId) -> Option<(QueueId, Turn, Lane)> {
-        self.order.at_or_after((queue, Turn::FIRST, *Lane::GUARANTEED.start()))
+    fn first_from(&self, queue: QueueId) -> Option<Place> {
+        self.order.at_or_after((queue, Tier::default(), Turn::FIRST, Lane::FIRST))
     }
 
     fn update_queues(&mut self, ledger: &Ledger) {
@@ -167,18 +174,18 @@ impl Cursors {
         }
         match old {
             Some(Cursor { turn, bundled: true }) => {
-                self.bundles.remove(&(turn.app, turn.priority, turn.claim, lane));
-                self.refile_bundle(turn.app, queue, self.bundle_heads[&turn.app].1.rank);
+                self.bundles.remove(&(turn.app, lane.tier(), turn.priority, turn.claim, lane));
+                self.refile_bundle(turn.app, queue, self.bundle_heads[&turn.app].2.rank);
             }
-            Some(Cursor { turn, .. }) => self.order.remove((queue, turn, lane)),
+            Some(Cursor { turn, .. }) => self.order.remove(place(line, turn)),
             None => {}
         }
         match new {
             Some(Cursor { turn, bundled: true }) => {
-                self.bundles.insert((turn.app, turn.priority, turn.claim, lane));
+                self.bundles.insert((turn.app, lane.tier(), turn.priority, turn.claim, lane));
                 self.refile_bundle(turn.app, queue, turn.rank);
             }
-            Some(Cursor { turn, .. }) => self.order.insert((queue, turn, lane)),
+            Some(Cursor { turn, .. }) => self.order.insert(place(line, turn)),
             None => {}
         }
         if old.is_some() != new.is_some() {
@@ -188,10 +195,10 @@ impl Cursors {
 
     fn refile_bundle(&mut self, app: AppId, queue: QueueId, rank: u64) {
         self.bundle_heads.remove(&app).into_iter().for_each(|head| self.order.remove(head));
-        let least = (app, i32::MIN, Claim::Change(ContainerId(0)), *Lane::GUARANTEED.start());
+        let least = (app, Tier::default(), i32::MIN, Claim::Change(ContainerId(0)), Lane::FIRST);
         let first = self.bundles.range(least..).next().filter(|first| first.0 == app);
-        if let Some(&(_, priority, claim, lane)) = first {
-            let head = (queue, Turn { rank, app, priority, claim }, lane);
+        if let Some(&(_, _, priority, claim, lane)) = first {
+            let head = place((lane, queue), Turn { rank, app, priority, claim });
             self.order.insert(head);
             self.bundle_heads.insert(app, head);
         }

@@ -13,7 +13,7 @@ impl Scheduler {
         &mut self,
         id: AskId,
         node: NodeId,
-        offered: Locality,
+        (wanted, offered): (Locality, Locality),
         fresh: bool,
     ) -> Result<bool, Outcome> {
         let (now, cluster_nodes) = (self.ledger.now, self.ledger.nodes.live());
@@ -25,7 +25,7 @@ impl Scheduler {
             ask: id,
             node,
             offered,
-            wanted: ask.wanted(),
+            wanted,
             last_granted: ask.last_granted,
             waited_ms: now - ask.wait.since,
             offers: ask.wait.offers,

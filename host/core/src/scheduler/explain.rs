@@ -5,12 +5,16 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::first_fit::{could_ever_fit, left_over, pack, room_now};
 use super::scorer::{Batch, Scorer};
+use super::topology::Topologies;
 use super::tree::Rank;
 use super::{Policies, Scheduler};
-use crate::ledger::{Claim, Limit, Rule};
+use crate::ledger::{Ask, Claim, Gang, Limit, Rule};
 use crate::policy::{Fault, Hook, MAX_ROWS, NodeTable};
-use crate::{AppId, Arm, AskId, Execution, Locality, NodeId, Reuse};
+use crate::{
+    AppId, Arm, AskId, Locality, Millis, Mode, Name, NodeId, Overtaking, Resources, Reuse,
+};
 
 /// What stands between an ask and its next container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -24,6 +28,11 @@ pub enum PendingReason {
     RefusedByPolicy,
     LocalityDelay,
     NextHeartbeat,
+    GangIncomplete,
+    GangNeverFits,
+    GangNoRoom,
+    Behind,
+    HeldByOrder,
 }
 
 impl fmt::Display for PendingReason {
@@ -41,6 +50,37 @@ pub struct Explanation {
     pub ruled_out: BTreeMap<Rule, u32>,
     /// The other nodes, in the order in which they would be taken, with their scores.
     pub usable: Vec<(NodeId, Locality, f64)>,
+    /// How its gang stands, if that needs members.
+    pub gang: Option<GangStatus>,
+    /// Whether the work behind it may not delay it.
+    pub protected: bool,
+    /// If so, when it is expected to start, unless that depends on work with no estimate.
+    pub expected_start: Option<Millis>,
+    /// The app of the protected claim that it is held behind.
+    pub behind: Option<AppId>,
+    /// The key that the order policy gave its app.
+    pub order_key: Option<f64>,
+}
+
+/// What a gang lacks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GangStatus {
+    /// How many members it must have.
+    pub minimum: u32,
+    /// How many it has.
+    pub members: u32,
+    /// How many more its asks want.
+    pub pending: u64,
+    /// How many must be granted together.
+    pub need: u32,
+    /// How many of those have room now, in the domain that takes most.
+    pub with_room: u32,
+    /// The total size of the others.
+    pub lacks: Resources,
+    /// The label of which its members share one value.
+    pub within: Option<Name>,
+    /// When it will be ended, if it stays short of its minimum.
+    pub deadline: Option<Millis>,
 }
 
 /// Scores nodes for explanations. It has its own instance of the placement policy, so that asking
@@ -89,20 +129,107 @@ impl Scheduler {
             (rank.is_refusal(), level(rank.node()), std::cmp::Reverse(*rank))
         });
 
-        let guaranteed = ask.spec.execution == Execution::Guaranteed;
-        let limit = ledger.check_claim(Claim::Ask(id), &ledger.apps[&ask.app], &ask.spec.size);
-        let cause = match (limit.err().filter(|_| guaranteed), usable.first()) {
+        let gang = ledger.gang_in_need(ask);
+        let is_own = |claim: Claim| {
+            let other = claim.ask().and_then(|other| ledger.asks.get(&other));
+            other.is_some_and(|other| {
+                other.id == id || gang.is_some_and(|gang| other.books.gang == Some(gang.id))
+            })
+        };
+        let protected = self.protection.claims().iter().copied().find(|claim| is_own(*claim));
+        let start_of = |claim| self.expected_starts().into_iter().find(|own| own.0 == claim)?.1;
+        let mut ahead = self.protection.claims().iter().take_while(|claim| !is_own(**claim));
+        let ahead = ahead.find_map(|claim| ledger.need_of(*claim)).filter(|_| ask.is_guaranteed());
+        let status = gang.map(|gang| self.gang_status(ask, gang));
+        let best = usable.first().map(|best| (best.is_refusal(), level(best.node())));
+        let cause = self.cause(ask, status.as_ref(), best, ahead.is_some());
+        let usable = usable.iter().map(|rank| (rank.node(), level(rank.node()), rank.score()));
+        Some(Explanation {
+            cause,
+            ruled_out,
+            usable: usable.collect(),
+            gang: status,
+            protected: protected.is_some(),
+            expected_start: protected.and_then(start_of),
+            behind: ahead.filter(|_| cause == PendingReason::Behind).map(|need| need.app),
+            order_key: ledger.order_key(ask.app),
+        })
+    }
+
+    /// `best` says of the best node with room whether the policy refuses it, and how local it is.
+    fn cause(
+        &self,
+        ask: &Ask,
+        gang: Option<&GangStatus>,
+        best: Option<(bool, Locality)>,
+        is_behind: bool,
+    ) -> PendingReason {
+        let (ledger, claim) = (&*self.ledger, Claim::Ask(ask.id));
+        let need = ledger.need_of(claim);
+        let size = need.as_ref().map_or_else(|| ask.spec.size.clone(), |need| need.total());
+        let limit = ledger.check_claim(claim, &ledger.apps[&ask.app], &size);
+        let never_fits = || {
+            let fits = |need| could_ever_fit(ledger, &mut Topologies::default(), need);
+            ledger.is_within_limits_alone(ask.app, &size) && !need.as_ref().is_some_and(fits)
+        };
+        let is_waiting_for_locality = |level| level > ask.wanted() && gang.is_none();
+        match (limit.err().filter(|_| ask.is_guaranteed()), best) {
             _ if ask.spec.reuse == Reuse::Only => PendingReason::OnlyReuse,
+            _ if gang.is_some() && need.is_none() => PendingReason::GangIncomplete,
+            _ if gang.is_some() && (!size.fits_in(ledger.capacity()) || never_fits()) => {
+                PendingReason::GangNeverFits
+            }
             (Some(Limit::Queue(_)), _) => PendingReason::QueueMaximum,
             (Some(Limit::App), _) => PendingReason::AppLimit,
+            _ if gang.is_some_and(|gang| gang.with_room < gang.need) => PendingReason::GangNoRoom,
             (_, None) => PendingReason::NoNode,
-            (_, Some(best)) if best.is_refusal() => PendingReason::RefusedByPolicy,
-            (_, Some(best)) if level(best.node()) > ask.wanted() => PendingReason::LocalityDelay,
-            _ if ledger.config.mode == crate::Mode::Heartbeat => PendingReason::NextHeartbeat,
-            // It is held behind a more urgent ask of its app, which waits for locality.
+            _ if ledger.is_held_by_order(ask.app) => PendingReason::HeldByOrder,
+            _ if is_behind && ledger.config.overtaking == Overtaking::Never => {
+                PendingReason::Behind
+            }
+            (_, Some((true, _))) => PendingReason::RefusedByPolicy,
+            (_, Some((_, level)))
+                if is_waiting_for_locality(level) && ask.is_deferred(ledger.now) =>
+            {
+                PendingReason::LocalityDelay
+            }
+            _ if is_behind => PendingReason::Behind,
+            (_, Some((_, level))) if is_waiting_for_locality(level) => PendingReason::LocalityDelay,
+            _ if ledger.config.mode == Mode::Heartbeat => PendingReason::NextHeartbeat,
+            // A claim before it in its queue is stopped by a maximum.
+            _ if self.protection.is_closed(ledger, ledger.queue_of(ask.app)) => {
+                PendingReason::Behind
+            }
+            // Its gang waits for a preferred domain, or a more urgent ask of its app for locality.
             _ => PendingReason::LocalityDelay,
-        };
-        let usable = usable.iter().map(|rank| (rank.node(), level(rank.node()), rank.score()));
-        Some(Explanation { cause, ruled_out, usable: usable.collect() })
+        }
+    }
+
+    fn gang_status(&self, ask: &Ask, gang: &Gang) -> GangStatus {
+        let ledger = &*self.ledger;
+        let (with_room, lacks) =
+            ledger.need_of(Claim::Ask(ask.id)).map_or_else(Default::default, |need| {
+                let topology = Topologies::default().get(ledger, need.within.as_ref());
+                let left_in = |nodes| match pack(ledger, &need, nodes, room_now) {
+                    Some(_) => vec![0; need.groups.len()],
+                    None => left_over(ledger, &need, nodes, room_now),
+                };
+                let least =
+                    topology.domains().map(left_in).min_by_key(|left| left.iter().sum::<u32>());
+                let left = least.unwrap_or_else(|| left_in(&[]));
+                let sizes =
+                    need.groups.iter().zip(&left).map(|(own, left)| own.size.times((*left).into()));
+                (gang.need() - left.iter().sum::<u32>(), Vec::from_iter(sizes).iter().sum())
+            });
+        GangStatus {
+            minimum: gang.minimum(),
+            members: gang.members(),
+            pending: gang.pending(),
+            need: gang.need(),
+            with_room,
+            lacks,
+            within: gang.spec.within.clone(),
+            deadline: gang.deadline(),
+        }
     }
 }

@@ -4,7 +4,12 @@ mod arms;
 mod cursors;
 mod delay;
 mod explain;
+mod first_fit;
+mod forecast;
+mod gang;
 mod offer;
+mod order;
+mod overtaking;
 mod parking;
 mod pass;
 mod policies;
@@ -18,6 +23,7 @@ mod score_cache;
 mod scorer;
 mod search;
 mod shortlist;
+mod topology;
 mod tree;
 mod unhoused;
 mod walk;
@@ -26,15 +32,17 @@ use std::mem::take;
 use std::sync::Arc;
 
 pub use arms::Arm;
-pub use explain::{Explainer, Explanation, PendingReason};
+pub use explain::{Explainer, Explanation, GangStatus, PendingReason};
 pub use policies::{CandidateHealth, FaultTally, Policies};
 pub use sampler::{Decision, DecisionSampler, Sample};
 
 use crate::policy::Policy;
 use crate::{Ledger, NodeId};
+use overtaking::Protection;
 use parking::Parking;
 use pass::Pass;
 use search::SearchCache;
+use topology::Topologies;
 use walk::WalkIndex;
 
 type Between<'a> = &'a mut dyn FnMut(&mut Ledger);
@@ -48,6 +56,10 @@ pub struct Scheduler {
     walks: [WalkIndex; 2],
     /// Nodes with an increase that a queue's maximum stops.
     limited_nodes: Parking<NodeId>,
+    protection: Protection,
+    topologies: Topologies,
+    /// The installation that gave the apps their keys.
+    order_serial: u64,
     sampler: Option<Box<dyn DecisionSampler>>,
     paused: Option<Pass>,
 }
@@ -62,6 +74,9 @@ impl Scheduler {
             searches,
             walks,
             limited_nodes,
+            protection: Protection::default(),
+            topologies: Topologies::default(),
+            order_serial: 0,
             sampler: None,
             paused: None,
         }
@@ -118,10 +133,11 @@ impl Scheduler {
             self.policies.reset_all();
         }
         loop {
+            self.regroup_gangs();
             let agenda = &self.ledger.agenda;
             if agenda.reranked {
                 self.ledger_mut().agenda.reranked = false;
-                self.ledger_mut().rerank_fair_apps();
+                self.ledger_mut().rerank_for_capacity();
             } else if let Some(&app) = agenda.asked_again.first() {
                 let Ledger { agenda, apps, .. } = self.ledger_mut();
                 agenda.asked_again.remove(&app);
@@ -151,6 +167,7 @@ impl Scheduler {
         self.paused.is_some()
             || agenda.changed
             || agenda.woken
+            || !agenda.regroup.is_empty()
             || !agenda.finished.is_empty()
             || !agenda.asked_again.is_empty()
             || !agenda.reported.is_empty()

@@ -1,11 +1,13 @@
 //! One claim's turn.
 
 use super::Scheduler;
+use super::forecast::Span;
+use super::overtaking::Backfiller;
 use super::search::{Found, Search};
 use crate::ledger::{Claim, Fit, Limit, Move, Placement, Wish};
 use crate::policy::{Fault, FaultKind, Hook, NodeTable, Question, check, native};
 use crate::{
-    AskId, ContainerId, Device, Devices, Execution, Locality, Mode, NodeId, QueueId, WHOLE_DEVICE,
+    AskId, ContainerId, Device, Devices, Locality, Millis, Mode, NodeId, QueueId, WHOLE_DEVICE,
 };
 
 /// Which nodes a pass offers to the claims.
@@ -27,6 +29,11 @@ pub(super) enum Outcome {
         /// Whether every other claim of that shape would find no room either.
         for_anyone: bool,
     },
+    /// It has room, and would delay a protected claim there.
+    Behind {
+        /// Every other claim in its line would too, unless its estimate is no longer than this.
+        unless_within: Option<Millis>,
+    },
     /// No claim of that shape in that queue may be granted, because of this queue's maximum.
     QueueFull(QueueId),
     /// It waits, and so do its app's less urgent claims.
@@ -44,24 +51,36 @@ impl Scheduler {
 
     fn offer_ask(&mut self, id: AskId, scope: OfferScope) -> Outcome {
         let (claim, ask) = (Claim::Ask(id), &self.ledger.asks[&id]);
-        let (app, wanted, guaranteed) =
-            (ask.app, ask.wanted(), ask.spec.execution == Execution::Guaranteed);
+        if self.ledger.gang_in_need(ask).is_some() {
+            return self.offer_gang(id, scope);
+        }
+        let (app, wanted, guaranteed) = (ask.app, ask.wanted(), ask.is_guaranteed());
         match self.ledger.check_claim(claim, &self.ledger.apps[&ask.app], &ask.spec.size) {
             Err(Limit::Queue(full)) if guaranteed => return Outcome::QueueFull(full),
             Err(Limit::App) if guaranteed => return Outcome::Passed,
             _ => {}
         }
         let search = Search::new(&self.ledger, ask, scope.only);
-        let (node, locality, refused) = match search.run(&mut self.policies, &mut self.searches) {
+        let mut found = search.run(&mut self.policies, &mut self.searches);
+        if guaranteed && found.node().is_some() && self.protection.binds(&self.ledger, claim) {
+            match self.backfill(id, found, scope) {
+                Ok(beside_protected) => found = beside_protected,
+                Err(behind) => return behind,
+            }
+        }
+        let (node, locality, refused) = match found {
             Found::Node { node, locality, refused } => (node, locality, refused),
             Found::Nothing { for_anyone } => return Outcome::NoRoom { for_anyone },
         };
+        if self.is_held(claim, app, node) {
+            return Outcome::Passed;
+        }
         if refused && !self.overrule(claim, node, |scheduler| scheduler.score_question(id, node)) {
             return Outcome::Passed;
         }
         let mut resets_wait = false;
         if guaranteed && locality > wanted && !self.ledger.is_overruled(claim) {
-            match self.weigh_delay(id, node, locality, scope.fresh) {
+            match self.weigh_delay(id, node, (wanted, locality), scope.fresh) {
                 Ok(resets) => resets_wait = resets,
                 Err(waiting) => return waiting,
             }
@@ -69,12 +88,51 @@ impl Scheduler {
         if !refused && self.is_sampled(Hook::Placement, app) {
             self.copy_placement(id, node, locality, scope.only);
         }
+        self.sample_order(app);
         let devices = self.choose_devices(id, node);
         if !self.apply(Move::Place(Placement { resets_wait, ..Placement::new(id, node, devices) }))
         {
             return Outcome::Passed;
         }
         Outcome::Granted { node, remote: locality == Locality::Any && wanted < Locality::Any }
+    }
+
+    /// The best node on which an ask delays no protected claim. `best` is the best of all.
+    fn backfill(&mut self, id: AskId, best: Found, scope: OfferScope) -> Result<Found, Outcome> {
+        let (ledger, ask) = (&*self.ledger, &self.ledger.asks[&id]);
+        let (app, span) = (&ledger.apps[&ask.app], Span::new(ledger.now, ask.spec.estimate_ms));
+        let for_anyone =
+            scope.only.is_none() && ledger.accepts_all(ask, app) && app.spec.limit.is_zero();
+        let forecast = self.protection.forecast(ledger, &mut self.topologies);
+        let need = ledger.need_of(Claim::Ask(id));
+        let is_allowed = need.is_some_and(|need| forecast.limits_allow(ledger, &need, span));
+        let admits = |node| forecast.admits(ledger, node, &ask.spec.size, span);
+        let found = match is_allowed {
+            true if best.node().is_some_and(admits) => Some(best),
+            true if scope.only.is_none() => Some(self.find_node(id, None, Some(span)).0),
+            _ => None,
+        };
+        found.filter(|found| found.node().is_some()).ok_or_else(|| self.hold_back(span, for_anyone))
+    }
+
+    /// The best of these nodes for an ask that, given a span, has to fit the forecast for so long.
+    /// It also says whether the forecast kept the ask from any node.
+    pub(super) fn find_node(
+        &mut self,
+        id: AskId,
+        among: Option<&[NodeId]>,
+        bound: Option<Span>,
+    ) -> (Found, bool) {
+        let (ledger, ask) = (&self.ledger, &self.ledger.asks[&id]);
+        let search = Search::new(ledger, ask, None).among(among);
+        let Some(span) = bound else {
+            return (search.run(&mut self.policies, &mut self.searches), false);
+        };
+        let forecast = self.protection.forecast(ledger, &mut self.topologies);
+        let backfiller = Backfiller::new(ledger, forecast, &ask.spec.size, span);
+        let admits = |node| backfiller.admits(node);
+        let found = search.only_where(&admits).run(&mut self.policies, &mut self.searches);
+        (found, backfiller.has_refused.get())
     }
 
     fn offer_change(&mut self, id: ContainerId) -> Outcome {
@@ -98,18 +156,26 @@ impl Scheduler {
         if self.ledger.fit_change(container) != Fit::Now {
             return Outcome::NoRoom { for_anyone: false };
         }
-        let granted = match container.wish {
-            Some(Wish::Increase(_)) => self.apply(Move::Increase(id)),
-            _ => self.promote_requested(node, app.books.queue),
+        let (granted, refused) = match container.wish {
+            Some(Wish::Increase(_)) => {
+                (self.apply(Move::Increase(id)), Outcome::Behind { unless_within: None })
+            }
+            _ => (self.promote_requested(node, app.books.queue), Outcome::Passed),
         };
-        if granted { Outcome::Granted { node, remote: false } } else { Outcome::Passed }
+        if granted { Outcome::Granted { node, remote: false } } else { refused }
     }
 
-    /// Applies a decision that has been found to fit, and says whether the ledger agreed. If it did
-    /// not, that is a bug in the scheduler: the books are unharmed, and the claim goes on waiting.
+    /// Applies a step that has been found to fit, unless it would delay a protected claim.
+    #[inline]
     pub(super) fn apply(&mut self, step: Move) -> bool {
-        let applied = self.ledger_mut().apply_plan(std::slice::from_ref(&step), None);
-        debug_assert!(applied.is_ok(), "{step:?} was refused: {applied:?}");
+        self.fits_forecast(&step) && self.apply_plan(std::slice::from_ref(&step))
+    }
+
+    /// Applies a plan that has been found to fit, and says whether the ledger agreed. If it did
+    /// not, that is a bug in the scheduler: the books are unharmed, and the claim goes on waiting.
+    pub(super) fn apply_plan(&mut self, plan: &[Move]) -> bool {
+        let applied = self.ledger_mut().apply_plan(plan, None);
+        debug_assert!(applied.is_ok(), "{plan:?} was refused: {applied:?}");
         applied.is_ok()
     }
 
@@ -147,15 +213,15 @@ impl Scheduler {
                 _ => None,
             };
             let arm = match claim {
-                Claim::Ask(id) => self.ledger.arm_of_ask(id),
-                Claim::Change(_) => self.ledger.arm,
+                Claim::Ask(id) if question.hook() != Hook::Order => self.ledger.arm_of_ask(id),
+                _ => self.ledger.arm,
             };
             self.policies.blame(arm, &self.ledger, fault, question, ask);
         }
         overruled
     }
 
-    fn score_question(&self, ask: AskId, node: NodeId) -> Question {
+    pub(super) fn score_question(&self, ask: AskId, node: NodeId) -> Question {
         let nodes = NodeTable::of(&self.ledger, [node]);
         Question::Score { shape: self.ledger.asks[&ask].shape().plain.clone(), nodes }
     }

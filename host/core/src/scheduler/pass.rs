@@ -7,7 +7,7 @@ use super::offer::{OfferScope, Outcome};
 use super::walk::{Walk, WalkIndex};
 use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane};
-use crate::{Execution, Mode, NodeId, QueueId};
+use crate::{Execution, Ledger, Mode, NodeId, QueueId};
 
 pub(super) struct Pass {
     scope: OfferScope,
@@ -25,6 +25,8 @@ pub(super) struct Pass {
 
 /// The phases of a pass, in order. Each number is an index into `woken_nodes`.
 enum Phase {
+    /// The turn of the claim that is gathering room, if any is.
+    Gathering,
     /// With the claims that have yet to try their reservation on the node before that index.
     Reservations(usize, Vec<Claim>),
     Guaranteed(Walk),
@@ -51,7 +53,7 @@ impl Scheduler {
             agenda.woken_nodes.remove(&node);
             ledger.nodes.contact_mut(node).offers_waiting -= 1;
             let scope = OfferScope { only: Some(node), fresh: true };
-            return Some(Pass::new(scope, vec![node], Phase::Reservations(0, Vec::new())));
+            return Some(Pass::new(scope, vec![node], Phase::Gathering));
         }
         if !agenda.changed && !agenda.woken {
             return None;
@@ -62,7 +64,7 @@ impl Scheduler {
             Mode::Continuous => Pass::new(
                 scope,
                 Vec::from_iter(std::iter::from_fn(|| agenda.woken_nodes.pop_first())),
-                Phase::Reservations(0, Vec::new()),
+                Phase::Gathering,
             ),
             // Placing by load needs a view of all nodes, in either mode.
             Mode::Heartbeat => Pass::new(scope, Vec::new(), self.opportunistic_phase(scope)),
@@ -75,8 +77,21 @@ impl Scheduler {
 
     /// Makes the pass's next decision. Returns false if it has none left.
     pub(super) fn step(&mut self, pass: &mut Pass, between: Between<'_>) -> bool {
+        self.regroup_gangs();
+        if self.refresh_keys() {
+            return true;
+        }
         let granted = loop {
             pass.phase = match &mut pass.phase {
+                Phase::Gathering => {
+                    self.protection.clear();
+                    if self.offer_to_gathering(pass.scope) {
+                        pass.phase = Phase::Reservations(0, Vec::new());
+                        between(self.ledger_mut());
+                        break true;
+                    }
+                    Phase::Reservations(0, Vec::new())
+                }
                 Phase::Reservations(next, claims) => {
                     match (claims.pop(), pass.woken_nodes.get(*next)) {
                         (Some(claim), _) => {
@@ -96,6 +111,11 @@ impl Scheduler {
                         )),
                     }
                 }
+                Phase::Guaranteed(walk) if walk.is_outdated => Phase::Guaranteed(self.start_walk(
+                    OfferScope { fresh: false, ..pass.scope },
+                    Execution::Guaranteed,
+                    &pass.woken_nodes,
+                )),
                 Phase::Guaranteed(walk) => match self.next_turn(walk, between) {
                     Some(granted) => break granted,
                     None => Phase::Promotions(0, BTreeSet::new()),
@@ -123,6 +143,15 @@ impl Scheduler {
         true
     }
 
+    #[inline]
+    pub(super) fn regroup_gangs(&mut self) {
+        while let Some(&gang) = self.ledger.agenda.regroup.first() {
+            let ledger = self.ledger_mut();
+            ledger.regroup(gang);
+            ledger.agenda.regroup.remove(&gang);
+        }
+    }
+
     /// A reservation becomes a charge in one step, or ends if its claim will not take the room.
     fn fill_reservation(&mut self, claim: Claim, node: NodeId) -> bool {
         let kept = self.ledger.node(node).reservations().iter().find(|kept| kept.claim == claim);
@@ -134,7 +163,7 @@ impl Scheduler {
         }
         match self.offer(claim, OfferScope { only: Some(node), fresh: true }) {
             Outcome::Granted { .. } => return true,
-            Outcome::NoRoom { .. } => {}
+            Outcome::NoRoom { .. } | Outcome::Behind { .. } => {}
             _ => self.ledger_mut().unreserve(claim, node),
         }
         false
@@ -148,7 +177,16 @@ impl Scheduler {
     }
 
     pub(super) fn end_pass(&mut self, pass: &Pass) {
-        let agenda = &mut self.ledger_mut().agenda;
+        self.plan_next_look();
+        let is_protecting = !self.protection.claims().is_empty();
+        let Ledger { agenda, nodes, .. } = self.ledger_mut();
+        if is_protecting {
+            // What a protected claim has kept from a node may go ahead with no change to that node.
+            let waits = |id: &&NodeId| {
+                nodes[**id].has_changes_waiting() || !nodes[**id].reservations().is_empty()
+            };
+            agenda.woken_nodes.extend(pass.woken_nodes.iter().filter(waits));
+        }
         agenda.changed |= pass.follow_up.0;
         agenda.woken |= pass.follow_up.1;
     }
@@ -160,6 +198,7 @@ impl Scheduler {
         let void = take(&mut self.ledger_mut().agenda.queues_replaced);
         if void {
             (self.walks, self.limited_nodes) = (WalkIndex::both(), Default::default());
+            self.protection = Default::default();
         }
         let Some(mut pass) = self.paused.take() else { return };
         let agenda = &mut self.ledger_mut().agenda;

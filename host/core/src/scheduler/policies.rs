@@ -78,6 +78,10 @@ impl Policies {
         self.stack[self.index(seat)].policy.info()
     }
 
+    pub(super) fn is_native_at(&self, seat: Seat) -> bool {
+        self.stack[self.index(seat)].policy.is_native()
+    }
+
     fn index(&self, (arm, hook): Seat) -> usize {
         self.serving[arm as usize][hook as usize]
     }

@@ -20,22 +20,27 @@ impl Scheduler {
         self.ledger_mut().agenda.finished.remove(&id);
         let contended = self.is_contended(id);
         let (container, config) = (&self.ledger.containers[&id], &self.ledger.config);
-        let Some(finished) = self.ledger.reusable(container, contended) else {
+        // Only the first protected claim may inherit room, since any other would overtake it.
+        let waiting =
+            self.protection.claims().iter().find(|own| self.ledger.need_of(**own).is_some());
+        let heir = waiting.map(|claim| claim.ask());
+        let mut successors = self.ledger.successors(container);
+        successors.retain(|successor| heir.is_none_or(|heir| heir == Some(successor.ask)));
+        let is_kept = heir.is_some() && successors.is_empty();
+        let Some(finished) = self.ledger.reusable(container, contended).filter(|_| !is_kept) else {
             return drop(self.ledger_mut().remove_container(id));
         };
         let contended_limit = config.contended_idle_ms.min(config.idle_ms);
         let limit = if finished.contended { contended_limit } else { config.idle_ms };
-        let successors = self.ledger.successors(container);
         match self.ask_reuse_policy(&finished, &successors) {
             ReuseVerdict::Inherit(index) => {
                 let (ask, node) = (successors[index as usize].ask, finished.node);
                 self.ledger_mut().remove_container(id);
                 let (devices, generation) =
                     (self.choose_devices(ask, node), finished.generation.saturating_add(1));
-                self.apply(Move::Place(Placement {
-                    generation,
-                    ..Placement::new(ask, node, devices)
-                }));
+                let placement = Placement { generation, ..Placement::new(ask, node, devices) };
+                self.protection.drop_forecast();
+                self.apply_plan(&[Move::Place(placement)]);
             }
             ReuseVerdict::HoldMs(hold) if finished.idle_ms < limit => {
                 // Another app may start to wait at any time, so the hold is cut to the contended
@@ -53,17 +58,17 @@ impl Scheduler {
     /// Whether another app waits for a finished container's room.
     fn is_contended(&mut self, id: ContainerId) -> bool {
         let (ledger, container) = (&*self.ledger, &*self.ledger.containers[&id]);
-        let contends_in = |lane| ledger.has_contender(container, lane..=lane);
+        let contends_in = |lanes| ledger.has_contender(container, lanes);
         if !ledger.backlog.has_others_than(container.app) {
             false
-        } else if contends_in(Lane::Node(container.node)) {
+        } else if contends_in(Lane::of_node(container.node)) || contends_in(Lane::GANGS) {
             true
         } else if ledger.backlog.line_count() <= LINES_READ_DIRECTLY {
             ledger.has_contender(container, Lane::GUARANTEED)
         } else {
             let prospects = &mut self.walks[Execution::Guaranteed as usize].prospects;
             prospects.any_if_empty(ledger, ledger.node(container.node), |shape| {
-                contends_in(Lane::Guaranteed(shape.id))
+                contends_in(Lane::of_shape(shape.id))
             })
         }
     }
@@ -98,6 +103,7 @@ impl Ledger {
         let (app, node) = (&self.apps[&container.app], &self.nodes[container.node]);
         let allowed = node.is_open()
             && node.reservations().is_empty()
+            && !self.is_held_by_order(app.id)
             && self.check_limits(app, &Resources::ZERO).is_ok()
             && !(contended && container.generation >= self.config.reuse_chain);
         allowed.then(|| Finished {
@@ -132,7 +138,7 @@ impl Ledger {
         let most = if app.wants_places() { usize::MAX } else { MAX_SUCCESSORS };
         let mut successors: Vec<_> =
             (named.into_iter().chain(allowed.filter(|ask| !is_named(ask))))
-                .filter(|ask| ask.spec.execution == Execution::Guaranteed)
+                .filter(|ask| ask.is_guaranteed() && self.gang_in_need(ask).is_none())
                 .filter(|ask| ask.spec.size.fits_in(&container.status.size))
                 .filter(|ask| self.could_use(Claim::Ask(ask.id), node))
                 .take(most)

@@ -16,6 +16,8 @@ use crate::{Arm, Ledger, Locality, NodeId};
 const SAMPLE: usize = 100;
 /// One step down the tree costs about as much as reading the scores of this many wanted hosts.
 const STEP_COST: usize = 32;
+/// Up to this many nodes are scored afresh, rather than picked out of a tree of all nodes.
+const FEW_NODES: usize = 128;
 
 pub(super) enum Found {
     Node {
@@ -28,6 +30,15 @@ pub(super) enum Found {
         /// The shape fits nowhere, whatever the ask's own rules.
         for_anyone: bool,
     },
+}
+
+impl Found {
+    pub fn node(&self) -> Option<NodeId> {
+        match self {
+            Self::Node { node, .. } => Some(*node),
+            Self::Nothing { .. } => None,
+        }
+    }
 }
 
 /// What searches keep from one to the next.
@@ -43,11 +54,27 @@ pub(super) struct Search<'a> {
     ask: &'a Ask,
     app: &'a App,
     only: Option<NodeId>,
+    /// The nodes that it keeps to, in order of id.
+    among: Option<&'a [NodeId]>,
+    /// A further test, which is put only to nodes that the fit rule allows.
+    test: Option<&'a dyn Fn(NodeId) -> bool>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(ledger: &'a Arc<Ledger>, ask: &'a Ask, only: Option<NodeId>) -> Self {
-        Self { ledger, ask, app: &ledger.apps[&ask.app], only }
+        Self { ledger, ask, app: &ledger.apps[&ask.app], only, among: None, test: None }
+    }
+
+    pub fn among(self, nodes: Option<&'a [NodeId]>) -> Self {
+        Self { among: nodes.filter(|some| some.len() < self.ledger.nodes.live() as usize), ..self }
+    }
+
+    pub fn only_where(self, test: &'a dyn Fn(NodeId) -> bool) -> Self {
+        Self { test: Some(test), ..self }
+    }
+
+    fn few_nodes(&self) -> Option<&'a [NodeId]> {
+        self.among.filter(|nodes| nodes.len() <= FEW_NODES)
     }
 
     pub fn run(&self, policies: &mut Policies, cache: &mut SearchCache) -> Found {
@@ -63,7 +90,7 @@ impl<'a> Search<'a> {
         let key = scores.key(ledger, serials[arm as usize], self.ask, self.app);
         let has_tree = scores.has(key);
         let found = match scope {
-            _ if self.only.is_some() => self.scan(&mut scorer),
+            _ if self.only.is_some() || self.few_nodes().is_some() => self.scan(&mut scorer),
             _ if !has_tree && misfits.fits_nowhere(ledger, shape) => {
                 return Found::Nothing { for_anyone: true };
             }
@@ -84,8 +111,16 @@ impl<'a> Search<'a> {
         if let Some(only) = self.only {
             return self.try_only(scorer, only);
         }
+        let is_narrowed = self.among.is_some() || self.test.is_some();
         self.closest(|level| {
-            if level != Locality::Any || !self.ledger.accepts_all(self.ask, self.app) {
+            if let Some(nodes) = self.few_nodes() {
+                let is_close = |node: &NodeId| {
+                    level == Locality::Any || self.ask.locality(self.ledger.node(*node)) <= level
+                };
+                return self.best_of(scorer, nodes.iter().copied().filter(is_close), usize::MAX);
+            }
+            if level != Locality::Any || is_narrowed || !self.ledger.accepts_all(self.ask, self.app)
+            {
                 return self.best_of(scorer, self.ids_at(level), usize::MAX);
             }
             let mut best = None;
@@ -100,6 +135,9 @@ impl<'a> Search<'a> {
             return Ok(Found::Nothing {
                 for_anyone: !self.ledger.fits_shape(node, scorer.shape, claim),
             });
+        }
+        if self.test.is_some_and(|test| !test(only)) {
+            return Ok(Found::Nothing { for_anyone: false });
         }
         scorer.batch.table = NodeTable::of(self.ledger, [only]);
         scorer.score_table()?;
@@ -230,7 +268,11 @@ impl<'a> Search<'a> {
     }
 
     fn accepts(&self, node: NodeId) -> bool {
-        self.ledger.accepts(self.ask, self.app, self.ledger.node(node))
+        let is_among =
+            |nodes: &[NodeId]| nodes.len() <= FEW_NODES || nodes.binary_search(&node).is_ok();
+        self.among.is_none_or(is_among)
+            && self.ledger.accepts(self.ask, self.app, self.ledger.node(node))
+            && self.test.is_none_or(|test| test(node))
     }
 
     fn found(&self, rank: Rank) -> Found {

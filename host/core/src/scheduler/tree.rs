@@ -9,6 +9,7 @@ use std::iter::from_fn;
 
 use super::scan::set_bits;
 use crate::NodeId;
+use crate::sorted_set::sortable;
 
 /// How many leaves have one winner. They fill two cache lines.
 const BLOCK: usize = 16;
@@ -55,13 +56,6 @@ impl Rank {
     pub fn is_refusal(self) -> bool {
         self.score() == f64::NEG_INFINITY
     }
-}
-
-/// Bits that sort as the float does, and are never 0. Adding zero makes the two zeros one.
-#[inline]
-fn sortable(score: f64) -> u64 {
-    let bits = (score + 0.0).to_bits();
-    if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
 pub(super) struct Tree {

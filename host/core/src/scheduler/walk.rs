@@ -1,4 +1,4 @@
-//! A walk through the backlog: every claim gets its turn, by queue, then app, then priority.
+//! A walk through the backlog: every claim gets its turn, by queue, importance, app and priority.
 
 use std::ops::Bound::{Included, Unbounded};
 
@@ -10,7 +10,7 @@ use super::prospects::Prospects;
 use super::unhoused::Unhoused;
 use super::{Between, Scheduler};
 use crate::ledger::{Claim, Lane, Line, Turn};
-use crate::{AppId, Execution, Ledger, NodeId, QueueId};
+use crate::{AppId, Execution, Ledger, Millis, NodeId, Overtaking, QueueId};
 
 /// Asking [`Prospects`] costs about as much as giving this many blocked claims their turn.
 const BLOCKED_BEFORE_ASKING: u32 = 3;
@@ -46,6 +46,8 @@ pub(super) struct Walk {
     unhoused: Unhoused,
     /// Apps whose claims above this priority wait for a more urgent one.
     held: FxHashMap<AppId, i32>,
+    /// A gang has been granted, and its other members are in lines that this walk does not know.
+    pub is_outdated: bool,
 }
 
 /// Whether the rest of a walk can grant anything.
@@ -87,15 +89,18 @@ impl Scheduler {
         let outlook = if has_changes { Outlook::Untracked } else { Outlook::Unknown(0) };
         let grants_left =
             scope.only.map_or(u64::MAX, |_| self.ledger.config.grants_per_heartbeat.into());
-        let (passed, unhoused, held) = Default::default();
-        Walk { scope, execution, grants_left, outlook, passed, unhoused, held }
+        let (passed, unhoused, held, is_outdated) = Default::default();
+        Walk { scope, execution, grants_left, outlook, passed, unhoused, held, is_outdated }
     }
 
     /// Gives the next claim its turn and says whether it was granted, unless the walk is over.
     pub(super) fn next_turn(&mut self, walk: &mut Walk, between: Between<'_>) -> Option<bool> {
         let index = walk.execution as usize;
         let grants_left = Some(walk.grants_left).filter(|left| *left > 0)?;
-        if matches!(walk.outlook, Outlook::Hopeless(_)) && !self.has_claim_to_reserve(walk) {
+        let is_hopeless = matches!(walk.outlook, Outlook::Hopeless(_));
+        if (is_hopeless && !self.has_claim_to_reserve(walk))
+            || (walk.execution == Execution::Guaranteed && self.protection.stops_all(&self.ledger))
+        {
             return None;
         }
         let (line, turn) = self.walks[index].cursors.peek(&self.ledger)?;
@@ -116,8 +121,14 @@ impl Scheduler {
     }
 
     fn serve(&mut self, walk: &mut Walk, line: Line, turn: Turn) -> Next {
-        let outcome =
-            if walk.skips(turn) { Outcome::Passed } else { self.offer(turn.claim, walk.scope) };
+        if walk.execution == Execution::Guaranteed
+            && self.protection.is_closed(&self.ledger, line.1)
+        {
+            return Next::Turn(None);
+        }
+        let is_skipped = walk.skips(turn) || self.protection.claims().contains(&turn.claim);
+        let outcome = if is_skipped { Outcome::Passed } else { self.offer(turn.claim, walk.scope) };
+        let is_free = self.ledger.config.overtaking == Overtaking::Free;
         match outcome {
             Outcome::Granted { node, remote } => {
                 walk.unhoused.overtake(self.ledger_mut(), node);
@@ -127,13 +138,33 @@ impl Scheduler {
                 // As in YARN, one report takes at most one container that wanted to be elsewhere.
                 let last = remote && walk.scope.only.is_some();
                 walk.grants_left = if last { 0 } else { walk.grants_left - 1 };
+                walk.is_outdated = self.ledger.has_spare_members(line.0);
                 return Next::Turn(self.ledger.backlog.at_or_after(line, turn));
             }
-            Outcome::QueueFull(full) => return next_reserver(&self.ledger, line, turn, full),
+            Outcome::QueueFull(full) if is_free => {
+                return next_reserver(&self.ledger, line, turn, full);
+            }
+            Outcome::QueueFull(full) if self.ledger.config.overtaking == Overtaking::Never => {
+                let closed = self.could_ever_fit(turn.claim).then_some(full);
+                self.protection.closed_queues.extend(closed);
+                return Next::Turn(None);
+            }
+            Outcome::QueueFull(_) => {
+                if self.is_last_to_protect(walk, turn) {
+                    return Next::Turn(None);
+                }
+            }
             Outcome::NoRoom { for_anyone } => {
                 self.note_no_room(walk, turn.claim);
-                if for_anyone {
+                if self.is_last_to_protect(walk, turn) && for_anyone {
                     return Next::Turn(None);
+                }
+            }
+            Outcome::Behind { unless_within } => {
+                if self.is_last_to_protect(walk, turn)
+                    && let Some(longest) = unless_within
+                {
+                    return Next::Turn(next_within(&self.ledger, line, turn, longest));
                 }
             }
             Outcome::HoldsApp => drop(walk.held.insert(turn.app, turn.priority)),
@@ -143,9 +174,30 @@ impl Scheduler {
         Next::Turn(self.ledger.backlog.after(line, turn))
     }
 
+    /// Protects a blocked claim if that is called for. Returns whether the blocked claims behind it
+    /// in its line can go without their turns, as none of them would be protected.
+    fn is_last_to_protect(&mut self, walk: &Walk, turn: Turn) -> bool {
+        let ledger = &self.ledger;
+        let reserves = ledger.config.overtaking == Overtaking::Free && !ledger.gathers(turn.claim);
+        if walk.execution == Execution::Opportunistic || reserves {
+            return true;
+        }
+        let is_protected = self.protect(turn.claim);
+        let (ledger, app) = (&self.ledger, &self.ledger.apps[&turn.app]);
+        let is_typical = || {
+            let ask = turn.claim.ask().map(|id| &ledger.asks[&id]);
+            app.spec.limit.is_zero() && ask.is_some_and(|ask| ledger.accepts_all(ask, app))
+        };
+        !self.protection.wants_more(ledger) || (!is_protected && is_typical())
+    }
+
     fn note_no_room(&mut self, walk: &mut Walk, claim: Claim) {
-        if walk.execution == Execution::Guaranteed {
-            self.ledger_mut().reserve_if_due(claim, walk.scope.only);
+        if walk.execution == Execution::Guaranteed
+            && self.ledger.config.overtaking == Overtaking::Free
+        {
+            if !self.ledger.gathers(claim) {
+                self.ledger_mut().reserve_if_due(claim, walk.scope.only);
+            }
             walk.unhoused.push(claim);
         }
         if let Outlook::Unknown(blocked @ ..BLOCKED_BEFORE_ASKING) = walk.outlook {
@@ -160,12 +212,15 @@ impl Scheduler {
         }
     }
 
-    /// Whether a claim that is due to reserve a node may still be ahead in a hopeless walk.
+    /// Whether a claim that is due to reserve a node, or to be protected, may still be ahead in a
+    /// hopeless walk.
     fn has_claim_to_reserve(&self, walk: &mut Walk) -> bool {
         let (ledger, cursors) = (&self.ledger, &self.walks[walk.execution as usize].cursors);
         let Outlook::Hopeless(from) = &mut walk.outlook else { return true };
-        if walk.execution == Execution::Opportunistic || !ledger.may_reserve() {
-            return false;
+        match (walk.execution, ledger.config.overtaking) {
+            (Execution::Opportunistic, _) => return false,
+            (_, Overtaking::Free) if ledger.may_reserve() => {}
+            _ => return self.protection.wants_more(ledger),
         }
         let is_ahead = |claim: &&Claim| {
             let Claim::Ask(id) = claim else { return false };
@@ -178,6 +233,19 @@ impl Scheduler {
         *from = due.find(is_ahead).copied();
         from.is_some() || ledger.config.reserve_after == 0
     }
+}
+
+impl Ledger {
+    /// After a grant in this lane, whether a gang has members left over that are now ordinary work.
+    fn has_spare_members(&self, lane: Lane) -> bool {
+        let has_spares = |id| self.gangs[id].pending() > 0 && self.gangs[id].need() == 0;
+        Lane::GANGS.contains(&lane) && self.agenda.regroup.iter().any(has_spares)
+    }
+}
+
+fn next_within(ledger: &Ledger, line: Line, after: Turn, longest: Millis) -> Option<Turn> {
+    let estimate_of = |claim: Claim| ledger.asks[&claim.ask()?].filing()?.estimate_ms;
+    ledger.backlog.next_within(line, after, longest, estimate_of)
 }
 
 /// In a queue that is at its maximum, only an ask that has reserved its share can still go.

@@ -79,9 +79,9 @@ impl Placer {
         })?;
         let rules = Rules::of(&pod, self.world.lock().storage.selectors(&pod)?);
         let app = ledger.register_app(self.mapping.app(&pod)).map_err(Unscheduled::error)?;
-        ledger.prioritise(app, pod.spec.priority);
         let spec = AskSpec {
             priority: pod.spec.priority.saturating_neg(),
+            importance: Some(pod.spec.priority),
             class: rules.clone().class(),
             tags: pod.metadata.labels.clone(),
             reuse: if pod.allows_reuse() { Reuse::Allowed } else { Reuse::Named },

@@ -1,0 +1,63 @@
+//! Which claims wait together.
+
+use std::ops::RangeInclusive;
+
+use super::ShapeId;
+use crate::{Millis, NodeId};
+
+/// Claims in one lane need the same, so where one has no room the others have none either. The
+/// number in each is their importance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Lane {
+    Guaranteed(ShapeId, i32),
+    /// Gangs that are yet to start, by the signature of their need.
+    Gang(u64, i32),
+    /// The same, for gangs that have fallen short of their minimum.
+    Refill(u64, i32),
+    Opportunistic(ShapeId, i32),
+    /// Changes, which are pinned to their node.
+    Node(NodeId, i32),
+}
+
+/// What orders a queue's claims before their apps' ranks do. Lower goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tier(u64);
+
+impl Lane {
+    pub const FIRST: Self = Self::Guaranteed(ShapeId(0), i32::MIN);
+    pub const GUARANTEED: RangeInclusive<Self> = Self::FIRST..=Self::Refill(u64::MAX, i32::MAX);
+    pub const GANGS: RangeInclusive<Self> =
+        Self::Gang(0, i32::MIN)..=Self::Refill(u64::MAX, i32::MAX);
+    pub const OPPORTUNISTIC: RangeInclusive<Self> = Self::Opportunistic(ShapeId(0), i32::MIN)
+        ..=Self::Opportunistic(ShapeId(u64::MAX), i32::MAX);
+
+    /// Those of single guaranteed containers of this shape.
+    pub fn of_shape(shape: ShapeId) -> RangeInclusive<Self> {
+        Self::Guaranteed(shape, i32::MIN)..=Self::Guaranteed(shape, i32::MAX)
+    }
+
+    /// Those of the changes on this node.
+    pub fn of_node(node: NodeId) -> RangeInclusive<Self> {
+        Self::Node(node, i32::MIN)..=Self::Node(node, i32::MAX)
+    }
+
+    /// More important work goes first and, at equal importance, a gang that is to be refilled.
+    #[inline]
+    pub fn tier(self) -> Tier {
+        let (Self::Guaranteed(_, importance)
+        | Self::Gang(_, importance)
+        | Self::Refill(_, importance)
+        | Self::Opportunistic(_, importance)
+        | Self::Node(_, importance)) = self;
+        let is_ordinary = !matches!(self, Self::Refill(..));
+        Tier(u64::from(i32::MAX.abs_diff(importance)) << 1 | u64::from(is_ordinary))
+    }
+}
+
+/// How one claim is filed in the backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Filing {
+    pub lane: Lane,
+    pub priority: i32,
+    pub estimate_ms: Option<Millis>,
+}
