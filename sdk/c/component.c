@@ -52,7 +52,8 @@ bool exports_ly_manifest_configure(ly_string_t* settings, ly_string_t* error) {
                !own->choose_device == !strstr(LY_HOOKS, "device-choice") &&
                !own->decide == !strstr(LY_HOOKS, "locality-delay") &&
                !own->choose_successor == !strstr(LY_HOOKS, "reuse") &&
-               !own->rank == !strstr(LY_HOOKS, "promotion");
+               !own->rank == !strstr(LY_HOOKS, "promotion") &&
+               !own->order_keys == !strstr(LY_HOOKS, "order");
   char* json = strndup((char*)settings->ptr, settings->len);
   const char* refusal =
       agree ? ly_configure(json) : "policy.toml must list exactly the hooks that the policy has";
@@ -106,6 +107,13 @@ void exports_ly_promotion_rank(uint32_t node, ly_types_resources_t* free,
                                ly_list_f64_t* ranks) {
   *ranks = numbers(candidates->len);
   loomyard_policy.rank(node, free->ptr, candidates->ptr, candidates->len, ranks->ptr);
+  release();
+}
+
+void exports_ly_order_keys(exports_ly_order_list_app_id_t* apps,
+                           exports_ly_order_list_key_t* keys) {
+  *keys = (exports_ly_order_list_key_t){calloc(apps->len, sizeof(ly_order_key)), apps->len};
+  loomyard_policy.order_keys(apps->ptr, apps->len, keys->ptr);
   release();
 }
 

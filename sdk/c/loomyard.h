@@ -2,9 +2,10 @@
 // that policy.toml lists. The WIT is the full contract.
 //
 // Every hook must be a pure function of its arguments, the settings and what it reads through the
-// `ly_cluster_*` and `ly_asks_*` functions of generated/ly.h. A native test defines the ones that
-// it needs. Whatever the host passes or returns lasts until the hook returns, and is never freed by
-// the policy. `printf` goes to the policy's log, and a failed `assert` is the cause of its fault.
+// `ly_cluster_*`, `ly_asks_*` and `ly_apps_*` functions of generated/ly.h. A native test defines
+// the ones that it needs. Whatever the host passes or returns lasts until the hook returns, and is
+// never freed by the policy. `printf` goes to the policy's log, and a failed `assert` is the cause
+// of its fault.
 
 #ifndef LOOMYARD_H
 #define LOOMYARD_H
@@ -25,6 +26,7 @@ typedef exports_ly_reuse_finished_t ly_finished;
 typedef exports_ly_reuse_successor_t ly_successor;
 typedef exports_ly_reuse_verdict_t ly_reuse_verdict;
 typedef exports_ly_promotion_candidate_t ly_candidate;
+typedef exports_ly_order_key_t ly_order_key;
 
 #define LY_ACCEPT ((ly_delay_verdict){.tag = EXPORTS_LY_DELAY_VERDICT_ACCEPT})
 #define LY_ACCEPT_AND_RESET ((ly_delay_verdict){.tag = EXPORTS_LY_DELAY_VERDICT_ACCEPT_AND_RESET})
@@ -35,6 +37,9 @@ typedef exports_ly_promotion_candidate_t ly_candidate;
   ((ly_reuse_verdict){EXPORTS_LY_REUSE_VERDICT_INHERIT, {.inherit = (index)}})
 #define LY_FREE ((ly_reuse_verdict){.tag = EXPORTS_LY_REUSE_VERDICT_FREE})
 #define LY_HOLD_MS(ms) ((ly_reuse_verdict){EXPORTS_LY_REUSE_VERDICT_HOLD_MS, {.hold_ms = (ms)}})
+// A key that stands until something that it read changes, and one that is also asked for again.
+#define LY_KEY(number) ((ly_order_key){.value = (number)})
+#define LY_KEY_AGAIN_MS(number, ms) ((ly_order_key){(number), {true, (ms)}})
 
 // A node that can hold the shape.
 typedef struct {
@@ -96,6 +101,8 @@ typedef struct {
   // One rank for each candidate. The highest is promoted first; -INFINITY means not now.
   void (*rank)(uint32_t node, const uint64_t* free, const ly_candidate* candidates, size_t count,
                double* ranks);
+  // One key for each app, independent of the others. The lowest goes first; INFINITY holds it back.
+  void (*order_keys)(const uint64_t* apps, size_t count, ly_order_key* keys);
 } ly_policy;
 
 extern const ly_policy loomyard_policy;

@@ -1,13 +1,23 @@
 package loomyard
 
-import cluster "loomyard/bindings/imports/loomyard_policy_cluster"
+import (
+	apps "loomyard/bindings/imports/loomyard_policy_apps"
+	cluster "loomyard/bindings/imports/loomyard_policy_cluster"
+)
 
 // What a policy can read. In a component the host answers. Natively they are nil: a test assigns a
 // struct that embeds the interface, and has the methods that it needs.
 var (
 	Cluster ClusterFacts
 	Asks    AskFacts
+	Apps    AppFacts
 )
+
+// ClusterCapacity is the capacity of all live nodes together. Placement may read it only if it
+// scores by ask. Natively it is nil, and a test assigns a function.
+//
+// It is not in [ClusterFacts], since a new method would break the types that implement all of that.
+var ClusterCapacity func() []uint64
 
 // Load is the work on one node.
 type Load = cluster.Load
@@ -17,6 +27,12 @@ type Demand struct {
 	Shape Shape
 	Count uint64
 }
+
+// Service is what has been charged so far: for each resource, the amount times the seconds.
+type Service = apps.Service
+
+// PastRun is an app that has finished.
+type PastRun = apps.PastRun
 
 // ClusterFacts is the WIT's `cluster`, which documents each function. Each is a call to the host.
 type ClusterFacts interface {
@@ -49,4 +65,25 @@ type AskFacts interface {
 	AppContainersNear(ask uint64, node uint32, label string) uint32
 	Progress(container uint64) (float64, bool)
 	Seed(ask uint64) uint64
+}
+
+// AppFacts is the WIT's `apps`. [Order] may ask only about the apps that it is given, and placement
+// may use it only if it scores by ask. It may gain methods, so a test's type should embed it.
+type AppFacts interface {
+	OfAsk(ask uint64) uint64
+	Name(app uint64) string
+	Queue(app uint64) string
+	User(app uint64) (string, bool)
+	ArrivedMs(app uint64) uint64
+	StartedMs(app uint64) (uint64, bool)
+	Tags(app uint64) map[string]string
+	PendingCount(app uint64) uint64
+	Pending(app uint64) []uint64
+	Running(app uint64) []uint64
+	GangSize(app uint64) uint32
+	EstimateMs(app uint64) (uint64, bool)
+	AppService(app uint64) Service
+	UserService(app uint64) Service
+	UserRunning(app uint64) []uint64
+	UserRuns(app uint64) []PastRun
 }

@@ -3,8 +3,8 @@
 // A policy is a pointer to a struct whose exported fields are its settings, named by their json
 // tags. It implements an interface for each hook that policy.toml lists, and is passed to
 // component.Export. Every hook must be a pure function of its arguments, the settings and what it
-// reads from [Cluster] and [Asks]. Its arguments last only until it returns. What it prints goes to
-// its log. The WIT is the full contract.
+// reads from [Cluster], [Asks] and [Apps]. Its arguments last only until it returns. What it prints
+// goes to its log. The WIT is the full contract.
 //
 // The packages under loomyard/bindings are not API, and may change. Use the names given here.
 package loomyard
@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	delay "loomyard/bindings/imports/loomyard_policy_locality_delay"
+	order "loomyard/bindings/imports/loomyard_policy_order"
 	promotion "loomyard/bindings/imports/loomyard_policy_promotion"
 	reuse "loomyard/bindings/imports/loomyard_policy_reuse"
 	vocabulary "loomyard/bindings/imports/loomyard_policy_types"
@@ -29,6 +30,7 @@ type (
 	Successor    = reuse.Successor
 	ReuseVerdict = reuse.Verdict
 	Candidate    = promotion.Candidate
+	OrderKey     = order.Key
 )
 
 const (
@@ -57,7 +59,7 @@ var (
 	HoldMs  = reuse.MakeVerdictHoldMs
 )
 
-// Some fills an optional field, as a test may need to.
+// Some fills an optional field, such as a key's AgainMs.
 func Some[T any](value T) types.Option[T] { return types.Some(value) }
 
 // Node can hold the shape.
@@ -98,6 +100,13 @@ type Reuse interface {
 // infinity means not now.
 type Promotion interface {
 	Rank(node uint32, free []uint64, candidates []Candidate) []float64
+}
+
+// Order gives one key for each app, independent of the others. The lowest Value goes first, and
+// positive infinity holds the app back. A key stands until its AgainMs, or until something that was
+// read from [Apps] or [ClusterCapacity] changes.
+type Order interface {
+	OrderKeys(apps []uint64) []OrderKey
 }
 
 // Validator can refuse its settings.

@@ -1,11 +1,12 @@
 // Connects the default export of `policy.js` to the component's exports.
 
-import hostAsks from "loomyard:policy/asks@1.0.0";
-import hostCluster from "loomyard:policy/cluster@1.0.0";
-import log from "loomyard:policy/log@1.0.0";
+import hostApps from "loomyard:policy/apps@1.1.0";
+import hostAsks from "loomyard:policy/asks@1.1.0";
+import hostCluster from "loomyard:policy/cluster@1.1.0";
+import log from "loomyard:policy/log@1.1.0";
 import definition from "../policy.js";
 import hooks from "./generated/hooks.js";
-import { asks, cluster, configure, keyOf } from "./loomyard.js";
+import { apps, asks, cluster, configure, keyOf } from "./loomyard.js";
 
 const METHODS = {
   placement: "score",
@@ -13,6 +14,7 @@ const METHODS = {
   "locality-delay": "decide",
   reuse: "chooseSuccessor",
   promotion: "rank",
+  order: "orderKeys",
 };
 for (const [hook, method] of Object.entries(METHODS)) {
   if (hooks.includes(hook) !== method in definition) {
@@ -33,9 +35,10 @@ function plain(value) {
 for (const [facts, host] of [
   [cluster, hostCluster],
   [asks, hostAsks],
+  [apps, hostApps],
 ]) {
   for (const [name, call] of Object.entries(host)) {
-    const exact = name === "current" || name === "seed";
+    const exact = name === "current" || name === "seed" || name === "ofAsk";
     Object.assign(facts, {
       [name]: exact ? call : (/** @type {any[]} */ ...args) => plain(call(...args)),
     });
@@ -82,6 +85,16 @@ function exact(verdict, tags) {
   return verdict.tag.endsWith("-ms")
     ? { ...verdict, val: BigInt(Math.ceil(verdict.val)) }
     : verdict;
+}
+
+/** @param {any} key */
+function exactKey(key) {
+  if (typeof key?.value !== "number") {
+    throw new TypeError(`the hook returned the key ${text(key)}; it must be like { value: 1 }`);
+  }
+  const { value, againMs = null } = key;
+  // A negative time would wrap round, and mean never.
+  return { value, againMs: againMs === null ? null : BigInt(Math.max(Math.ceil(againMs), 0)) };
 }
 
 /** @type {any} */
@@ -155,4 +168,8 @@ export const promotion = {
   rank: reported((node, free, candidates) =>
     policy.rank(node, plain(free), plain(candidates)).map(Number),
   ),
+};
+
+export const order = {
+  keys: reported((waiting) => policy.orderKeys(waiting).map(exactKey)),
 };

@@ -2,7 +2,7 @@
 
 import type * as wit from "./generated/wit.js";
 
-/** Amounts and times are numbers. Ids of asks and containers stay bigints, which they need. */
+/** Amounts and times are numbers. Ids of apps, asks and containers stay bigints, which they need. */
 type Plain<T> = T extends bigint
   ? number
   : T extends object
@@ -17,6 +17,16 @@ export type Finished = Plain<wit.reuse.Finished>;
 export type Successor = Plain<wit.reuse.Successor>;
 export type ReuseVerdict = Plain<wit.reuse.Verdict>;
 export type Candidate = Plain<wit.promotion.Candidate>;
+export type Service = wit.apps.Service;
+export type PastRun = Plain<wit.apps.PastRun>;
+
+/** An app's place in its queue. It stands until something that was read for it changes. */
+export interface OrderKey {
+  /** The lowest goes first. Infinity holds the app back, until the starvation limit. */
+  value: number;
+  /** Ask again after this long (at least 1,000), as a key that ages must be. */
+  againMs?: number | null;
+}
 
 /** A node that can hold the shape. */
 export interface Node {
@@ -28,7 +38,8 @@ export interface Node {
 
 /**
  * Each hook that `policy.toml` lists is a method. It must be a pure function of its arguments,
- * `this.settings`, and what it reads from `cluster` and `asks`. `console.log` goes to the log.
+ * `this.settings`, and what it reads from `cluster`, `asks` and `apps`. `console.log` goes to the
+ * log.
  */
 export interface Policy<Settings> {
   name: string;
@@ -50,6 +61,8 @@ export interface Policy<Settings> {
   chooseSuccessor?(finished: Finished, successors: Successor[]): ReuseVerdict;
   /** One rank for each candidate. The highest is promoted first; -Infinity means not now. */
   rank?(node: number, free: number[], candidates: Candidate[]): number[];
+  /** One key for each waiting app, independent of the others. Read about each from `apps`. */
+  orderKeys?(waiting: bigint[]): OrderKey[];
 }
 
 /** Gives the editor the types. Make what it returns the default export of `policy.js`. */
@@ -76,6 +89,8 @@ type Facts<Calls, Exact = never> = {
 export const cluster: Facts<wit.cluster.Functions>;
 /** Facts about asks and containers, likewise. Placement may read them only under the scope "ask". */
 export const asks: Facts<wit.asks.Functions, "current" | "seed">;
+/** Facts about apps and users, likewise. `orderKeys` may ask only about the apps that it is given. */
+export const apps: Facts<wit.apps.Functions, "ofAsk">;
 
 /** The index of CPU, in millicores, in any list of resources. */
 export const CPU: 0;

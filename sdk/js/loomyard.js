@@ -6,6 +6,7 @@ export const WHOLE_DEVICE = 1000;
 
 export const cluster = {};
 export const asks = {};
+export const apps = {};
 
 /** @template P @param {P} policy */
 export const definePolicy = (policy) => policy;

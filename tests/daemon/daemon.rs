@@ -123,6 +123,11 @@ impl Daemon {
         }
     }
 
+    pub fn restart(&self) {
+        self.kill();
+        self.start();
+    }
+
     pub fn signal(&self, name: &str) {
         Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap();
     }

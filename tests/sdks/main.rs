@@ -4,6 +4,7 @@
 
 #[path = "../daemon/daemon.rs"]
 mod daemon;
+mod order;
 #[path = "../cli/pins.rs"]
 mod pins;
 mod stored;
@@ -46,9 +47,18 @@ fn build(folder: &Path) -> assert_cmd::assert::Assert {
     loomyard(&["policy", "build", text(folder)]).env("CARGO_TARGET_DIR", shared_target).assert()
 }
 
+fn assert_unit_test_passes(folder: &Path, test: &str) {
+    let mut native = Command::new("sh");
+    native
+        .args(["-c", test])
+        .current_dir(folder)
+        .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-policies"));
+    assert_cmd::Command::from(native).assert().success();
+}
+
 fn templates_work(index: usize) {
     let (language, source, test) = LANGUAGES[index];
-    for hook in ["placement", "locality-delay", "reuse", "promotion"] {
+    for hook in ["placement", "locality-delay", "reuse", "promotion", "order"] {
         let folder = create(&format!("{language}-{hook}"), language, hook);
         build(&folder).success();
         let checked = json(&["policy", "check", text(&folder.join("policy.wasm"))]);
@@ -58,12 +68,7 @@ fn templates_work(index: usize) {
         );
         assert_eq!(json(&["scenario", text(&folder.join("policy.scenario"))])["passed"], 1);
         assert!(fs::read_to_string(folder.join("README.md")).unwrap().contains(test));
-        let mut native = Command::new("sh");
-        native
-            .args(["-c", test])
-            .current_dir(&folder)
-            .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-policies"));
-        assert_cmd::Command::from(native).assert().success();
+        assert_unit_test_passes(&folder, test);
     }
     let broken = create(&format!("broken-{language}"), language, "placement");
     fs::write(broken.join(source), "this is not code (").unwrap();
@@ -113,7 +118,7 @@ fn everything() -> &'static [String; 5] {
                     String::from_utf8(build(&folder).code(1).get_output().stderr.clone()).unwrap();
                 assert!(errors.contains("policy.toml"), "{errors}");
                 let manifest = fs::read_to_string(folder.join("policy.toml")).unwrap();
-                let all = r#""placement", "device-choice", "locality-delay", "reuse", "promotion""#;
+                let all = r#""placement", "device-choice", "locality-delay", "reuse", "promotion", "order""#;
                 fs::write(folder.join("policy.toml"), manifest.replace("\"placement\"", all))
                     .unwrap();
             }

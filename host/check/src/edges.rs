@@ -1,15 +1,16 @@
 //! Questions that a real cluster can ask, and that a policy's author may not have thought of.
 
-use loomyard_core::limits::{AMOUNT, DEVICES, RESOURCES};
+use loomyard_core::limits::{AMOUNT, DEVICES, GANG, RESOURCES};
 use loomyard_core::policy::{
-    Hook, Info, MAX_CANDIDATES, MAX_ROWS, MAX_SUCCESSORS, Question, Replay,
+    Hook, Info, MAX_APPS, MAX_CANDIDATES, MAX_ROWS, MAX_SUCCESSORS, Question, Replay,
 };
 use serde_json::{Value, json};
 
 const GIB: u64 = 1 << 30;
 const YEAR_MS: u64 = 365 * 24 * 3_600_000;
-/// A daemon's container ids are too large for a double to hold exactly, so these are too.
-const FIRST_CONTAINER: u64 = 1 << 58;
+const NOW_MS: u64 = 56 * YEAR_MS;
+/// A daemon's ids are too large for a double to hold exactly, so these containers' and apps' are too.
+const FIRST_ID: u64 = 1 << 58;
 
 /// A node's capacity, and what is free of it.
 type Row = (Vec<u64>, Vec<u64>);
@@ -20,6 +21,7 @@ pub fn for_policy(info: &Info) -> Vec<Replay> {
         Hook::LocalityDelay => delay(),
         Hook::Reuse => reuse(),
         Hook::Promotion => promotion(),
+        Hook::Order => order(),
     });
     let cases =
         cases.map(|case| serde_json::from_value::<Replay>(case).expect("it is a valid input"));
@@ -58,20 +60,48 @@ fn case(question: Value, rows: &[Row], mix: &[&Value]) -> Value {
         "resources": resources,
         "devices": Vec::from_iter((width > 2).then_some(2)),
         "largest_node": Vec::from_iter(largest),
+        "capacity": Vec::from_iter((0..width).map(|index| rows.iter().map(|row| row.0[index]).sum::<u64>())),
         "demand_mix": Vec::from_iter(mix.iter().map(|shape| json!([shape, 7]))),
         // No two mixes may share a revision, here or in the workload.
         "demand_mix_revision": mix.iter().fold(width as u64, |hash, shape| shape.to_string().bytes().fold(hash, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte))) % (1 << 40) + 1000,
-        "now_ms": 56 * YEAR_MS,
+        "now_ms": NOW_MS,
         "current_ask": placed,
         "nodes": Value::from_iter(rows.iter().enumerate().map(node)),
+        "apps": {"0": app(0, width), "1": app(1, width)},
         "asks": {
             "0": {"app": "plain", "queue": "default", "queue_share": 0.0},
-            "1": {"app": "app ünïcode", "queue": "a.b", "seed": u64::MAX, "tags": {"tier": ""}, "containers": [[0, {"tier": ""}]]},
+            "1": {"app": "app ünïcode", "app_id": 1, "queue": "a.b", "seed": u64::MAX, "tags": {"tier": ""}, "containers": [[0, {"tier": ""}]]},
         },
         "progress": Value::from_iter((0..question["promotion"]["candidates"].as_array().map_or(1, Vec::len) as u64).map(|index| {
-            ((FIRST_CONTAINER + index).to_string(), json!((index % 2 == 1).then_some((index % 4 / 3) as f64)))
+            ((FIRST_ID + index).to_string(), json!((index % 2 == 1).then_some((index % 4 / 3) as f64)))
         })),
     }})
+}
+
+/// One of six kinds of app. The first has no user, estimate or past, and has only just arrived.
+fn app(index: usize, width: usize) -> Value {
+    let run = |ran_ms: u64, estimate_ms: Option<u64>| json!({"ran_ms": ran_ms, "estimate_ms": estimate_ms});
+    let service = |amount: f64| json!({"plain": vec![amount; width], "decayed": vec![amount / 3.0; width]});
+    let step = index as u64;
+    let mut app = json!({"name": "plain", "queue": "default", "arrived_ms": NOW_MS - step * 61_001,
+        "pending_count": 1, "pending": [1000, GIB]});
+    let changes = match index % 6 {
+        0 => json!({}),
+        // Everything is as large as it gets.
+        1 => json!({"name": "app ünïcode", "queue": "a.b", "user": "üser \"1\"", "arrived_ms": 0, "started_ms": 0,
+            "tags": {"tier": ""}, "pending_count": 50_000_000, "pending": vec![u64::MAX; width], "running": vec![AMOUNT; width],
+            "gang_size": GANG, "estimate_ms": 10 * YEAR_MS, "service": service(1e24), "user_service": service(1e27),
+            "user_running": vec![AMOUNT; width], "user_runs": vec![run(10 * YEAR_MS, Some(1)); 16]}),
+        // Its user's apps ended in the millisecond in which they began.
+        2 => json!({"user": "quick", "estimate_ms": 1, "user_runs": [run(0, None), run(0, Some(1))]}),
+        3 => json!({"user": "new", "estimate_ms": 1000 * step, "gang_size": 2, "pending_count": 2, "pending": [0, 2]}),
+        // It waits only for a container to grow.
+        4 => json!({"started_ms": NOW_MS, "pending_count": 0, "pending": [], "running": [1000], "user_running": [1000]}),
+        _ => json!({"user": format!("user-{}", index % 7), "pending": [1000 * step, GIB], "user_service": service(index as f64),
+            "user_runs": [run(1000 * step, Some(3_600_000)), run(5, None)]}),
+    };
+    changes.as_object().into_iter().flatten().for_each(|(key, value)| app[key] = value.clone());
+    app
 }
 
 fn placement() -> Vec<Value> {
@@ -151,7 +181,7 @@ fn delay() -> Vec<Value> {
 
 fn reuse() -> Vec<Value> {
     let question = |ask: u64, succeeded: bool, time: u64, count: usize| {
-        let finished = json!({"container": FIRST_CONTAINER, "ask": ask, "node": ask, "resources": [1000], "succeeded": succeeded,
+        let finished = json!({"container": FIRST_ID, "ask": ask, "node": ask, "resources": [1000], "succeeded": succeeded,
             "ran_ms": time, "idle_ms": time.min(10_000), "generation": if time > 0 { u32::MAX } else { 1 }, "contended": time > 0});
         let successor = |index: usize| {
             let (priority, level) = (
@@ -179,7 +209,7 @@ fn promotion() -> Vec<Value> {
     let question = |node: usize, count: usize, step_ms: Option<u64>| {
         let candidate = |index: u64| {
             let priority = [0, i32::MIN, i32::MAX][index as usize % 3];
-            json!({"container": FIRST_CONTAINER + index, "ask": index % 2, "resources": [1 + index % 1000], "priority": priority,
+            json!({"container": FIRST_ID + index, "ask": index % 2, "resources": [1 + index % 1000], "priority": priority,
                 "requested": index % 3 == 1, "waited_ms": step_ms.unwrap_or(0) * index, "running_ms": step_ms.map(|step| step * index).filter(|_| index % 5 != 4)})
         };
         let candidates = Vec::from_iter((0..count as u64).map(candidate));
@@ -194,5 +224,27 @@ fn promotion() -> Vec<Value> {
         question(1, 1, Some(0)),
         question(1, 6, Some(0)),
         question(0, MAX_CANDIDATES, Some(YEAR_MS / 100)),
+    ]
+}
+
+fn order() -> Vec<Value> {
+    let question = |apps: std::ops::Range<usize>, capacity: &[u64]| {
+        let id = |index: usize| FIRST_ID + index as u64;
+        let ids = Vec::from_iter(apps.clone().map(id));
+        let rows = [(capacity.to_vec(), vec![0; capacity.len()])];
+        let mut case = case(json!({"order": {"apps": ids}}), &rows, &[]);
+        let described = apps.map(|index| (id(index).to_string(), app(index, capacity.len())));
+        case["facts"]["apps"] = Value::from_iter(described);
+        case
+    };
+    let node = [8000, 32 * GIB];
+    vec![
+        question(0..1, &node),
+        question(0..6, &node),
+        // Apps can wait for a resource that no node has, or before there is any node.
+        question(0..6, &[8000, 32 * GIB, 0]),
+        question(0..6, &[0, 0]),
+        question(1..3, &[1000; RESOURCES]),
+        question(0..MAX_APPS, &node),
     ]
 }

@@ -77,16 +77,14 @@ pub(crate) fn examine(
             return Err(Flaw::new("stateful", message));
         }
     }
-    if let Answer::Scores(scores) = &answer {
-        rebatch(&mut *fresh, input, scores)?;
-    }
+    rebatch(&mut *fresh, input, &answer)?;
     Ok(answer)
 }
 
-/// Asks for the same scores in other batches. They must not change, because the host caches scores
-/// one by one and asks only about the nodes that have changed.
-fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<(), Flaw> {
-    let (Question::Score { nodes, .. }, count @ 2..) = (&input.question, scores.len()) else {
+/// Asks for the same scores or keys in other batches. They must not change, because the host keeps
+/// them one by one and asks only about the rows that have changed.
+fn rebatch(policy: &mut dyn Policy, input: &Replay, answer: &Answer) -> Result<(), Flaw> {
+    let (Answer::Scores(_) | Answer::Keys(_), count @ 2..) = (answer, input.question.rows()) else {
         return Ok(());
     };
     let batches = [
@@ -98,14 +96,20 @@ fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<()
             (0..count).rev().step_by(2).chain((0..count - 1).rev().step_by(2)).collect(),
         ),
     ];
+    let whole = cells(answer);
     for (how, rows) in batches {
-        let Answer::Scores(again) = input.with_rows(&rows).ask(policy)? else { continue };
+        let again = cells(&input.with_rows(&rows).ask(policy)?);
         if let Some((row, other)) =
-            rows.into_iter().zip(again).find(|(row, other)| scores[*row] != *other)
+            rows.into_iter().zip(again).find(|(row, other)| whole[*row] != *other)
         {
-            let (node, score) = (nodes.ids[row], scores[row]);
+            let (subject, noun) = match &input.question {
+                Question::Score { nodes, .. } => (format!("node {} scores", nodes.ids[row]), "score"),
+                Question::Order { apps } => (format!("app {} has the key", apps[row]), "key"),
+                _ => unreachable!("no other question has scores or keys"),
+            };
             let message = format!(
-                "node {node} scores {score} in a batch of {count} and, {how}, {other}. A score must not depend on the other rows"
+                "{subject} {} in a batch of {count} and, {how}, {other}. A {noun} must not depend on the other rows",
+                whole[row]
             );
             return Err(Flaw::new("batch-dependent", message));
         }
@@ -113,13 +117,31 @@ fn rebatch(policy: &mut dyn Policy, input: &Replay, scores: &[f64]) -> Result<()
     Ok(())
 }
 
-/// Describes two answers that differ. For lists, it shows only the first numbers that differ.
-fn differing(first: &Answer, second: &Answer) -> [String; 2] {
-    if let (Answer::Scores(a), Answer::Scores(b)) | (Answer::Ranks(a), Answer::Ranks(b)) =
-        (first, second)
-        && let Some(row) = (0..a.len()).find(|row| a[*row] != b[*row])
-    {
-        return [format!("{} for row {row}", a[row]), b[row].to_string()];
+/// What an answer gives one row: a number and, for a key, when to ask again.
+#[derive(PartialEq)]
+struct Cell(f64, Option<u64>);
+
+impl std::fmt::Display for Cell {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.0)?;
+        self.1.map_or(Ok(()), |ms| write!(f, " (for {ms} ms)"))
     }
-    [first, second].map(|answer| serde_json::json!(answer).to_string())
+}
+
+/// An answer that is not a list has none.
+fn cells(answer: &Answer) -> Vec<Cell> {
+    match answer {
+        Answer::Scores(all) | Answer::Ranks(all) => all.iter().map(|own| Cell(*own, None)).collect(),
+        Answer::Keys(keys) => keys.iter().map(|key| Cell(key.value, key.again_ms)).collect(),
+        Answer::Device(_) | Answer::Delay(_) | Answer::Reuse(_) => Vec::new(),
+    }
+}
+
+/// Describes two answers that differ. For lists, it shows only the first rows that differ.
+fn differing(first: &Answer, second: &Answer) -> [String; 2] {
+    let mut rows = cells(first).into_iter().zip(cells(second)).enumerate();
+    match rows.find(|(_, (a, b))| a != b) {
+        Some((row, (a, b))) => [format!("{a} for row {row}"), b.to_string()],
+        None => [first, second].map(|answer| serde_json::json!(answer).to_string()),
+    }
 }

@@ -5,8 +5,11 @@ use loomyard_core::{Millis, ResourceNames};
 use serde::{Deserialize, Serialize};
 
 use crate::metric::Metric;
+use crate::wording::listed;
 use crate::{Guardrail, split, switchback};
 
+/// The hooks that follow the cluster's arm, and never an app's.
+const CLUSTER_WIDE: [Hook; 2] = [Hook::Promotion, Hook::Order];
 const GUARDRAILS: usize = 32;
 /// From a tenth of a second to 30 days.
 const WINDOWS_MS: std::ops::RangeInclusive<Millis> = 100..=30 * 24 * 3_600_000;
@@ -152,10 +155,15 @@ impl Plan {
             self.kind != ExperimentKind::Switchback || self.queue.is_none(),
             "a switchback is of the whole cluster. Leave out the queue, or run a split",
         )?;
-        require(
-            self.kind != ExperimentKind::Split || hooks != [Hook::Promotion],
-            "promotion ranks apps against each other, so a split cannot test it. Run a switchback",
-        )
+        let splits = self.kind == ExperimentKind::Split;
+        if !splits || hooks.iter().any(|hook| !CLUSTER_WIDE.contains(hook)) || hooks.is_empty() {
+            return Ok(());
+        }
+        let names = listed(&Vec::from_iter(hooks.iter().map(Hook::to_string)));
+        let (ranks, it) = if hooks.len() == 1 { ("ranks", "it") } else { ("rank", "them") };
+        Err(BadPlan(format!(
+            "{names} {ranks} apps against each other, so a split cannot test {it}. Run a switchback"
+        )))
     }
 }
 

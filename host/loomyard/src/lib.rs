@@ -30,6 +30,41 @@
 //! # Ok::<(), loomyard::Error>(())
 //! ```
 //!
+//! # Gangs, order and backfill
+//!
+//! ```
+//! use loomyard::{Ask, Gang, Node, Scheduler, Size};
+//!
+//! let mut scheduler = Scheduler::new("[scheduler]\novertaking = 'backfill'")?;
+//! let cpus = |count: u64| Size::new(count * 1_000, 0);
+//! scheduler.set_node(Node::new("n1", "rack-1", cpus(4)))?;
+//! scheduler.ask(Ask::new("first", 1, cpus(2)).estimate_ms(60_000))?;
+//! let first = scheduler.schedule(0);
+//!
+//! // The gang needs the whole node. Only work that will be gone in time may go ahead of it.
+//! let gang = Gang::new().within("rack");
+//! scheduler.ask(Ask::new("training", 1, cpus(2)).count(2).gang(gang).user("ann"))?;
+//! scheduler.ask(Ask::new("long", 1, cpus(2)).estimate_ms(90_000))?;
+//! scheduler.ask(Ask::new("brief", 1, cpus(2)).estimate_ms(30_000))?;
+//! let brief = scheduler.schedule(0);
+//! assert_eq!(Vec::from_iter(brief.iter().map(|grant| &grant.app)), ["brief"]);
+//!
+//! scheduler.complete(brief[0].container)?;
+//! scheduler.complete(first[0].container)?;
+//! let members = scheduler.schedule(60_000);
+//! assert_eq!(Vec::from_iter(members.iter().map(|grant| &grant.app)), ["training"; 2]);
+//!
+//! // A member fails and is not asked for again, so after the grace period the other must stop.
+//! scheduler.fail(members[0].container)?;
+//! scheduler.schedule(119_999);
+//! assert!(scheduler.to_stop().is_empty());
+//! scheduler.schedule(120_000);
+//! assert_eq!(scheduler.to_stop(), [members[1].container]);
+//! scheduler.fail(members[1].container)?;
+//! assert!(scheduler.to_stop().is_empty());
+//! # Ok::<(), loomyard::Error>(())
+//! ```
+//!
 //! # Cargo features
 //!
 //! The features add commands to the `loomyard` binary, and all are on by default. This library needs
@@ -41,11 +76,13 @@
 //! | `kubernetes` | `kube`. It turns on `server` too | kube, k8s-openapi |
 //! | `authoring` | `policy new` and `policy build` | wit-bindgen's generators |
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use loomyard_core::ledger::ContainerState;
 use loomyard_core::{
-    AppSpec, AskKey, AskSpec, Custody, DEFAULT_QUEUE, Demand, Epoch, Event, Exit, GPU, Ledger,
-    NodeSpec, Refusal, Report, Request, ResourceNames, Resources,
+    AppSpec, AskKey, AskSpec, ContainerId, Custody, DEFAULT_QUEUE, Demand, Epoch, Event, Exit, GPU,
+    GangSpec, Ledger, NodeSpec, Refusal, Report, Request, ResourceNames, Resources,
 };
 use loomyard_sandbox::{Sandbox, SandboxConfig};
 use serde::Deserialize;
@@ -115,6 +152,44 @@ impl Node {
     }
 }
 
+/// The terms on which containers start together. Those of a gang's latest ask hold for all.
+#[derive(Clone, Debug, Default)]
+pub struct Gang(GangSpec);
+
+impl Gang {
+    /// All the containers of one ask.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The app's asks that give the same name form one gang.
+    #[must_use]
+    pub fn name(mut self, name: &str) -> Self {
+        self.0.name = Some(name.into());
+        self
+    }
+
+    /// Only so many members must start together. The others are ordinary work.
+    #[must_use]
+    pub fn min(mut self, members: u32) -> Self {
+        self.0.min = Some(members);
+        self
+    }
+
+    /// All members share one value of this node label, such as `rack`.
+    #[must_use]
+    pub fn within(mut self, label: &str) -> Self {
+        (self.0.within, self.0.preferred) = (Some(label.into()), false);
+        self
+    }
+
+    /// As [`within`](Self::within), for as long as the locality-delay policy would wait.
+    #[must_use]
+    pub fn preferably_within(self, label: &str) -> Self {
+        Self(GangSpec { preferred: true, ..self.within(label).0 })
+    }
+}
+
 /// What an app wants.
 #[derive(Clone, Debug)]
 pub struct Ask {
@@ -142,6 +217,34 @@ impl Ask {
     #[must_use]
     pub fn queue(mut self, path: &str) -> Self {
         self.app.queue = path.into();
+        self
+    }
+
+    /// Whom the app runs for. Its other asks may not name anyone else.
+    #[must_use]
+    pub fn user(mut self, name: &str) -> Self {
+        self.app.user = Some(name.into());
+        self
+    }
+
+    /// Higher goes first within the queue. The default is 0.
+    #[must_use]
+    pub fn importance(mut self, importance: i32) -> Self {
+        self.spec.importance = Some(importance);
+        self
+    }
+
+    /// For how long each container is expected to run. Order policies and backfill go by it.
+    #[must_use]
+    pub fn estimate_ms(mut self, estimate_ms: u64) -> Self {
+        self.spec.estimate_ms = Some(estimate_ms);
+        self
+    }
+
+    /// Its containers start together or not at all. See [`Scheduler::to_stop`] too.
+    #[must_use]
+    pub fn gang(mut self, Gang(spec): Gang) -> Self {
+        self.spec.gang = Some(Box::new(spec));
         self
     }
 
@@ -194,6 +297,8 @@ struct Settings {
 pub struct Scheduler {
     core: loomyard_core::Scheduler,
     sandbox: Sandbox,
+    /// The members of gangs that were ended. Some may have gone since the last pass.
+    stopping: BTreeSet<ContainerId>,
 }
 
 impl Scheduler {
@@ -212,7 +317,7 @@ impl Scheduler {
         let mut ledger = Ledger::new(scheduler, names, Epoch(0)).map_err(|e| invalid(&e))?;
         ledger.forget_lost_nodes_after(LOST_NODE_MS);
         let sandbox = Sandbox::new(sandbox).map_err(|e| invalid(&e))?;
-        Ok(Self { core: loomyard_core::Scheduler::new(ledger), sandbox })
+        Ok(Self { core: loomyard_core::Scheduler::new(ledger), sandbox, stopping: BTreeSet::new() })
     }
 
     /// Swaps in a set such as `best-fit+mine.wasm:key=value`. Other hooks keep their policy.
@@ -257,8 +362,20 @@ impl Scheduler {
 
     /// Frees a container's room.
     pub fn complete(&mut self, container: u64) -> Result<(), Error> {
-        let container = loomyard_core::ContainerId(container);
-        self.core.ledger_mut().ended(container, Exit::Succeeded).map_err(refused)
+        self.core.ledger_mut().ended(ContainerId(container), Exit::Succeeded).map_err(refused)
+    }
+
+    /// Frees the room of a container that did not finish its work. Its gang, if it has one, may now
+    /// be short: ask for another member, which goes before other work of its importance.
+    pub fn fail(&mut self, container: u64) -> Result<(), Error> {
+        self.core.ledger_mut().ended(ContainerId(container), Exit::Failed).map_err(refused)
+    }
+
+    /// The members of gangs that stayed short of their minimum for `gang_grace_ms`. Stop each, and
+    /// then [`fail`](Self::fail) it. Until then it is listed here, and charged.
+    pub fn to_stop(&self) -> Vec<u64> {
+        let live = self.stopping.iter().filter(|id| self.core.ledger().container(**id).is_some());
+        live.map(|id| id.0).collect()
     }
 
     /// Moves the clock on, and makes every grant that is possible. Asks that are made before the
@@ -268,6 +385,16 @@ impl Scheduler {
         self.core.schedule();
         let (ledger, mut events) = (self.core.ledger_mut(), Vec::new());
         ledger.take_events(&mut events);
+        self.stopping.retain(|id| ledger.container(*id).is_some());
+        for event in &events {
+            if let Event::GangEnded(app) = event
+                && let Some(app) = ledger.app(*app)
+            {
+                let killed = ContainerState::Ending(Exit::Killed);
+                let members = ledger.containers_of(app).filter(|own| own.state == killed);
+                self.stopping.extend(members.map(|own| own.id));
+            }
+        }
         let grants = events.into_iter().filter_map(|event| {
             let Event::Granted { container, app, ask, node, .. } = event else { return None };
             ledger.commit(container).ok()?;
@@ -294,6 +421,6 @@ impl Scheduler {
 
     /// Recomputes the books, and describes any broken invariant.
     pub fn audit(&self) -> Vec<String> {
-        self.core.ledger().audit().iter().map(ToString::to_string).collect()
+        self.core.audit().iter().map(ToString::to_string).collect()
     }
 }

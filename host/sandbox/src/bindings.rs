@@ -5,12 +5,17 @@ use loomyard_core::{Execution, Locality, Resources, Shape};
 use wasmtime::component::{ComponentType, Lower};
 
 wasmtime::component::bindgen!({
-    world: "full-policy",
+    path: "wit",
+    inline: "package loomyard:host; world every-hook {
+        include loomyard:policy/full-policy@1.1.0;
+        export loomyard:policy/order@1.1.0;
+    }",
+    world: "loomyard:host/every-hook",
     imports: { default: trappable },
 });
 
-pub use exports::loomyard::policy::{locality_delay as delay, manifest, promotion, reuse};
-pub use loomyard::policy::{asks, cluster, log, types};
+pub use exports::loomyard::policy::{locality_delay as delay, manifest, order, promotion, reuse};
+pub use loomyard::policy::{apps, asks, cluster, log, types};
 
 /// A `shape` that borrows, because one is lowered for every placement.
 #[derive(ComponentType, Lower)]
@@ -49,6 +54,13 @@ pub fn amounts(size: &Resources, width: usize) -> Vec<u64> {
 pub fn shape(shape: &Shape, width: usize) -> types::Shape {
     let resources = amounts(&shape.resources, width);
     types::Shape { resources, execution: shape.execution.into(), class: shape.class.0 }
+}
+
+pub fn service(service: policy::Service, width: usize) -> apps::Service {
+    let policy::Service { mut plain, mut decayed } = service;
+    plain.resize(width, 0.0);
+    decayed.resize(width, 0.0);
+    apps::Service { plain, decayed }
 }
 
 pub fn finished(finished: &policy::Finished, width: usize) -> reuse::Finished {
@@ -154,5 +166,17 @@ impl From<reuse::Verdict> for policy::ReuseVerdict {
             reuse::Verdict::Free => Self::Free,
             reuse::Verdict::HoldMs(hold) => Self::HoldMs(hold),
         }
+    }
+}
+
+impl From<order::Key> for policy::OrderKey {
+    fn from(order::Key { value, again_ms }: order::Key) -> Self {
+        Self { value, again_ms }
+    }
+}
+
+impl From<&policy::PastRun> for apps::PastRun {
+    fn from(&policy::PastRun { ran_ms, estimate_ms }: &policy::PastRun) -> Self {
+        Self { ran_ms, estimate_ms }
     }
 }

@@ -5,17 +5,17 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Engine, component::HasSelf};
 
-use crate::bindings::FullPolicy;
+use crate::bindings::EveryHook;
 use crate::state::State;
 use crate::{Problem, wasi};
 
 const PACKAGE: &str = "loomyard:policy/";
-const IMPORTS: [&str; 4] = ["types", "cluster", "asks", "log"];
+const IMPORTS: [&str; 5] = ["types", "cluster", "asks", "apps", "log"];
 const WASI: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 
-/// The full name of one of the package's interfaces. A later 1.x matches it too.
+/// The full name of one of the package's interfaces. Any other 1.x matches it too.
 pub fn interface(name: &str) -> String {
-    format!("{PACKAGE}{name}@1.0.0")
+    format!("{PACKAGE}{name}@1.1.0")
 }
 
 /// Code for a `live` engine can be stopped at any time. That costs speed, and a replay must not
@@ -36,7 +36,7 @@ pub fn check_header(bytes: &[u8]) -> Result<(), Problem> {
 pub fn link(component: &Component) -> Result<InstancePre<State>, Problem> {
     let engine = component.engine();
     let mut linker = Linker::new(engine);
-    FullPolicy::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(mistyped)?;
+    EveryHook::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(mistyped)?;
     let ty = component.component_type();
     for (name, _) in ty.exports(engine) {
         is_ours(name, &[Export::NAMES, &["manifest"]].concat())?;

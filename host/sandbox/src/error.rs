@@ -41,7 +41,7 @@ pub enum Problem {
     #[error("the component is damaged or invalid: {0}. Build or copy it again")]
     Invalid(String),
     #[error(
-        "it was built for `{0}`, and this host speaks loomyard:policy@1.0.0. Rebuild it against \
+        "it was built for `{0}`, and this host speaks loomyard:policy@1.1.0. Rebuild it against \
          this version's WIT, or upgrade Loomyard"
     )]
     WrongVersion(String),
@@ -52,7 +52,7 @@ pub enum Problem {
     UnknownImport(String),
     #[error("it does not export {0}. Build it against one of the worlds in loomyard:policy")]
     MissingExport(&'static str),
-    #[error("it does not match loomyard:policy@1.0.0: {0}. Rebuild it against this version's WIT")]
+    #[error("it does not match loomyard:policy@1.1.0: {0}. Rebuild it against this version's WIT")]
     Mistyped(String),
     #[error("it refused its settings: {0}. `loomyard policy inspect` shows the valid ones")]
     BadSettings(String),

@@ -6,9 +6,9 @@ use loomyard_core::policy::{Context, Export, Fault, FaultKind};
 use wasmtime::component::{ComponentNamedList, Instance, InstancePre, Lift, Lower, TypedFunc};
 use wasmtime::{OutOfMemory, Store, Trap, UpdateDeadline, WasmBacktrace};
 
-use crate::bindings::{ShapeRef, TableRef, delay, manifest, promotion, reuse};
+use crate::bindings::{ShapeRef, TableRef, delay, manifest, order, promotion, reuse};
 use crate::limits::{self, Budget, CallLimits};
-use crate::state::State;
+use crate::state::{Scope, State};
 use crate::{Interrupt, Meter, Problem, contract};
 
 /// How much of a policy's own text is kept in a message.
@@ -42,6 +42,7 @@ pub struct Hooks<'a> {
     pub delay: Hook<(delay::Offer,), delay::Verdict>,
     pub reuse: Hook<(reuse::Finished, Vec<reuse::Successor>), reuse::Verdict>,
     pub promotion: Hook<(u32, Vec<u64>, Vec<promotion::Candidate>), Vec<f64>>,
+    pub order: Hook<(Vec<u64>,), Vec<order::Key>>,
 }
 
 impl Hooks<'_> {
@@ -52,6 +53,7 @@ impl Hooks<'_> {
             Export::LocalityDelay => self.delay.is_some(),
             Export::Reuse => self.reuse.is_some(),
             Export::Promotion => self.promotion.is_some(),
+            Export::Order => self.order.is_some(),
         }
     }
 }
@@ -73,7 +75,7 @@ impl Guest {
         });
         store.set_hostcall_fuel(limits::TRANSFER_BYTES);
         let limits = budget.for_start();
-        let instance = metered(&mut store, None, None, limits, |store| code.instantiate(store))?;
+        let instance = metered(&mut store, None, Scope::Any, limits, |store| code.instantiate(store))?;
 
         let no_manifest = || Problem::MissingExport("`manifest`");
         let configure =
@@ -86,9 +88,10 @@ impl Guest {
             delay: probe_hook(&mut store, instance, Export::LocalityDelay)?,
             reuse: probe_hook(&mut store, instance, Export::Reuse)?,
             promotion: probe_hook(&mut store, instance, Export::Promotion)?,
+            order: probe_hook(&mut store, instance, Export::Order)?,
         };
         let (configured,): (Result<(), String>,) =
-            metered(&mut store, None, None, limits, |store| {
+            metered(&mut store, None, Scope::Any, limits, |store| {
                 configure.call(store, (settings.as_str(),))
             })?;
         configured.map_err(|refusal| Problem::BadSettings(quote(&refusal).into()))?;
@@ -97,7 +100,7 @@ impl Guest {
 
     pub fn describe(&mut self, budget: &Budget) -> Result<manifest::Info, Problem> {
         let describe = |store: &mut _| self.describe.call(store, ());
-        let described = metered(&mut self.store, None, None, budget.for_start(), describe);
+        let described = metered(&mut self.store, None, Scope::Any, budget.for_start(), describe);
         Ok(described?.0)
     }
 }
@@ -140,13 +143,13 @@ where
 pub fn metered<T>(
     store: &mut Store<State>,
     context: Option<Context>,
-    cached_for: Option<&[u32]>,
+    scope: Scope<'_>,
     limits: CallLimits,
     run: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
 ) -> Result<T, Fault> {
     store.set_epoch_deadline(1);
     let outcome = (store.set_fuel(limits.fuel))
-        .and_then(|()| store.data_mut().begin(context, cached_for, limits))
+        .and_then(|()| store.data_mut().begin(context, scope, limits))
         .and_then(|()| run(store));
     store.data_mut().end();
     outcome.map_err(|error| diagnose(&error, limits.fuel, store.data().log.last_words()))

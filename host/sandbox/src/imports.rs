@@ -1,5 +1,6 @@
 //! The `cluster`, `asks` and `log` imports.
 
+use loomyard_core::policy::AppReads;
 use loomyard_core::{ClassId, ContainerId, NodeId};
 use wasmtime::Result;
 
@@ -8,8 +9,8 @@ use crate::state::{State, unknown_id};
 
 /// Copying this many bytes of an argument costs as much as a plain import.
 const BYTES_PER_IMPORT: usize = 64;
-/// What an import that walks an app's or a node's containers costs, in plain imports.
-const WALK: usize = 200;
+/// What an import that walks an app's containers or gangs costs, in plain imports.
+pub const WALK: usize = 200;
 
 impl State {
     fn pay_for_text(&mut self, text: &str) -> Result<()> {
@@ -30,6 +31,12 @@ impl cluster::Host for State {
 
     fn largest_node(&mut self) -> Result<Vec<u64>> {
         self.cluster().map(|facts| amounts(facts.largest_node(), facts.width()))
+    }
+
+    fn capacity(&mut self) -> Result<Vec<u64>> {
+        self.app_reads = self.app_reads.with(AppReads::CAPACITY);
+        let facts = self.unwatched("cluster.capacity")?;
+        Ok(amounts(facts.cluster_capacity(), facts.width()))
     }
 
     fn node_name(&mut self, node: u32) -> Result<String> {

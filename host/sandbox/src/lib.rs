@@ -3,6 +3,7 @@
 //! [`Sandbox::load_set`] turns text such as `best-fit+timed-delay:node-ms=500` into checked,
 //! compiled policies. Each [`Loaded::instantiate`] gives the core one that is metered and capped.
 
+mod app_imports;
 mod bindings;
 mod cache;
 mod compiler;

@@ -213,6 +213,11 @@ fn exported(hooks: &Hooks<'_>) -> Result<Vec<Hook>, Problem> {
 }
 
 impl Loaded {
+    /// Whether it is the host's own, and so has no component.
+    pub fn is_native(&self) -> bool {
+        self.blueprint.is_none()
+    }
+
     /// The same code with a meter of its own, whose calls this cuts short.
     #[must_use]
     pub fn fork(&self, interrupt: Interrupt) -> Self {
@@ -231,16 +236,18 @@ impl Loaded {
 }
 
 impl PolicySet {
-    /// Two policies for one hook are refused.
-    pub fn new(members: Vec<Loaded>) -> Result<Self, LoadError> {
+    /// Two policies for one hook are refused. The exception is that `native` gives way to an order
+    /// policy, so it is put first.
+    pub fn new(mut members: Vec<Loaded>) -> Result<Self, LoadError> {
         let mut filled = BTreeMap::new();
-        for Loaded { info, .. } in &members {
-            for &hook in &info.hooks {
+        for member @ Loaded { info, .. } in &members {
+            for &hook in info.hooks.iter().filter(|&&h| !(h == Hook::Order && member.is_native())) {
                 if let Some(other) = filled.insert(hook, info.name.clone()) {
                     return Err(Problem::Clash { other, hook }.of(&info.name));
                 }
             }
         }
+        members.sort_by_key(|member| !member.is_native());
         Ok(Self(members))
     }
 

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use loomyard_core::policy::{
-    Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer, Policy,
+    AppReads, Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer, OrderKey, Policy,
     Reads, ReuseVerdict, ScoreScope, Successor,
 };
-use loomyard_core::{NodeId, Resources, Shape, limits};
+use loomyard_core::{AppId, NodeId, Resources, Shape, limits};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
 
 use crate::Problem;
 use crate::bindings::{self, ShapeRef};
 use crate::guest::{Blueprint, Guest, Hooks, metered};
+use crate::state::Scope;
 
 pub struct Sandboxed {
     blueprint: Arc<Blueprint>,
@@ -27,11 +28,15 @@ impl Sandboxed {
         Self { guest: Guest::start(&blueprint).ok(), blueprint, info, fuel: 0 }
     }
 
-    /// `nodes` lists those that a placement call is about.
+    /// The scope of a placement call about these nodes.
+    fn scoring<'a>(&self, nodes: &'a [u32]) -> Scope<'a> {
+        if self.info.score_scope == ScoreScope::Shape { Scope::Nodes(nodes) } else { Scope::Any }
+    }
+
     fn call<'a, Params, Answer>(
         &mut self,
         hook: impl FnOnce(&Hooks<'a>) -> Option<TypedFunc<Params, (Answer,)>>,
-        (context, nodes, rows): (Context, Option<&[u32]>, usize),
+        (context, scope, rows): (Context, Scope<'_>, usize),
         params: Params,
     ) -> Result<Answer, Fault>
     where
@@ -50,11 +55,10 @@ impl Sandboxed {
             })?),
         };
         let hook = hook(&guest.hooks).expect("the core calls only the hooks that `info` lists");
-        let cached_for = nodes.filter(|_| self.info.score_scope == ScoreScope::Shape);
         let limits = self.blueprint.budget.for_rows(rows);
         let run = |store: &mut _| hook.call(store, params);
         let start = Instant::now();
-        let answer = metered(&mut guest.store, Some(context), cached_for, limits, run);
+        let answer = metered(&mut guest.store, Some(context), scope, limits, run);
         let used = limits.fuel.saturating_sub(guest.store.get_fuel().unwrap_or(0));
         self.blueprint.meter.add_call(start.elapsed(), used);
         self.fuel += used;
@@ -81,8 +85,8 @@ impl Policy for Sandboxed {
     ) -> Result<Reads, Fault> {
         let amounts = &padded(shape)[..context.facts.width()];
         let params = (ShapeRef::new(shape, amounts), nodes.into());
-        *scores =
-            self.call(|hooks| hooks.score, (context, Some(&nodes.ids), nodes.ids.len()), params)?;
+        let scope = self.scoring(&nodes.ids);
+        *scores = self.call(|hooks| hooks.score, (context, scope, nodes.ids.len()), params)?;
         Ok(self.guest.as_ref().map(|guest| guest.store.data().reads).unwrap_or_default())
     }
 
@@ -95,11 +99,11 @@ impl Policy for Sandboxed {
     ) -> Result<u32, Fault> {
         let amounts = &padded(shape)[..context.facts.width()];
         let params = (ShapeRef::new(shape, amounts), node.0, resource as u32);
-        self.call(|hooks| hooks.device, (context, Some(&[node.0]), 1), params)
+        self.call(|hooks| hooks.device, (context, self.scoring(&[node.0]), 1), params)
     }
 
     fn decide_delay(&mut self, context: Context, offer: &Offer) -> Result<DelayVerdict, Fault> {
-        self.call(|hooks| hooks.delay, (context, None, 1), (offer.into(),)).map(Into::into)
+        self.call(|hooks| hooks.delay, (context, Scope::Any, 1), (offer.into(),)).map(Into::into)
     }
 
     fn choose_successor(
@@ -111,7 +115,7 @@ impl Policy for Sandboxed {
         let width = context.facts.width();
         let rows = successors.iter().map(|successor| bindings::successor(successor, width));
         let params = (bindings::finished(finished, width), rows.collect());
-        self.call(|hooks| hooks.reuse, (context, None, successors.len()), params).map(Into::into)
+        self.call(|hooks| hooks.reuse, (context, Scope::Any, successors.len()), params).map(Into::into)
     }
 
     fn rank_promotions(
@@ -124,7 +128,18 @@ impl Policy for Sandboxed {
         let width = context.facts.width();
         let rows = candidates.iter().map(|candidate| bindings::candidate(candidate, width));
         let params = (node.0, bindings::amounts(free, width), rows.collect());
-        self.call(|hooks| hooks.promotion, (context, None, candidates.len()), params)
+        self.call(|hooks| hooks.promotion, (context, Scope::Any, candidates.len()), params)
+    }
+
+    fn order_keys(
+        &mut self,
+        context: Context,
+        apps: &[AppId],
+    ) -> Result<(Vec<OrderKey>, AppReads), Fault> {
+        let params = (apps.iter().map(|app| app.0).collect(),);
+        let keys = self.call(|hooks| hooks.order, (context, Scope::Apps(apps), apps.len()), params)?;
+        let reads = self.guest.as_ref().map(|guest| guest.store.data().app_reads);
+        Ok((keys.into_iter().map(Into::into).collect(), reads.unwrap_or_default()))
     }
 
     fn fuel(&self) -> u64 {

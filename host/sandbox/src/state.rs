@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use loomyard_core::policy::{Context, Facts, Fault, FaultKind, Reads};
-use loomyard_core::{AskId, NodeId};
+use loomyard_core::policy::{AppReads, Context, Facts, Fault, FaultKind, Reads};
+use loomyard_core::{AppId, AskId, NodeId};
 use wasmtime::{ResourceLimiter, Result};
 
 use crate::guest::{Blueprint, is_hosts};
@@ -19,6 +19,16 @@ pub fn fault(kind: FaultKind, message: impl Into<String>) -> wasmtime::Error {
     wasmtime::Error::new(Fault::new(kind, message))
 }
 
+/// What a call may ask about. An answer that the host keeps may depend only on its own rows.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Any,
+    /// A placement that is cached by shape.
+    Nodes(&'a [u32]),
+    /// Order keys.
+    Apps(&'a [AppId]),
+}
+
 pub struct State {
     /// There is none during a call to `manifest`, which may not read the cluster.
     context: Option<Context>,
@@ -27,6 +37,9 @@ pub struct State {
     batch: Vec<u32>,
     batch_sorted: bool,
     pub reads: Reads,
+    /// In a call to `order`, its apps, sorted.
+    listed: Option<Vec<AppId>>,
+    pub app_reads: AppReads,
     import_fuel: u64,
     stopwatch: Stopwatch,
     interrupt: Interrupt,
@@ -46,6 +59,8 @@ impl State {
             batch: Vec::new(),
             batch_sorted: false,
             reads: Reads::default(),
+            listed: None,
+            app_reads: AppReads::NONE,
             import_fuel: 0,
             stopwatch: Stopwatch::default(),
             interrupt: interrupt.clone(),
@@ -57,18 +72,22 @@ impl State {
         }
     }
 
-    /// Prepares for a call. If its answer will be cached, `cached_for` lists the nodes that it is
-    /// about.
+    /// Prepares for a call.
     pub fn begin(
         &mut self,
         context: Option<Context>,
-        cached_for: Option<&[u32]>,
+        scope: Scope<'_>,
         limits: CallLimits,
     ) -> Result<()> {
-        (self.context, self.cached) = (context, cached_for.is_some());
+        (self.context, self.cached) = (context, matches!(scope, Scope::Nodes(_)));
         (self.import_fuel, self.stopwatch) = (limits.fuel, Stopwatch::new(limits.time));
         self.batch.clear();
-        self.batch.extend(cached_for.unwrap_or_default());
+        (self.listed, self.app_reads) = (None, AppReads::NONE);
+        match scope {
+            Scope::Any => {}
+            Scope::Nodes(nodes) => self.batch.extend(nodes),
+            Scope::Apps(apps) => self.listed.insert(apps.into()).sort_unstable(),
+        }
         (self.batch_sorted, self.reads) = (false, Reads::default());
         (self.log.printed, self.log.deliberate) = (0, None);
         self.interrupt.check()
@@ -117,13 +136,33 @@ impl State {
         read(self.cluster()?, NodeId(id)).ok_or_else(unknown_id)
     }
 
-    /// The facts of `asks`.
-    pub fn asks(&mut self) -> Result<&dyn Facts> {
+    /// Facts that the score cache does not watch. `name` is the import's.
+    pub fn unwatched(&mut self, name: &str) -> Result<&dyn Facts> {
         if self.cached {
-            let message = "it read `asks`, which needs the score scope `ask`";
+            let message = format!("it read `{name}`, which needs the score scope `ask`");
             return Err(fault(FaultKind::OutOfScope, message));
         }
         self.cluster()
+    }
+
+    /// The facts of `asks`.
+    pub fn asks(&mut self) -> Result<&dyn Facts> {
+        self.unwatched("asks")
+    }
+
+    /// Reads a fact about one app, and notes that an order key depends on facts of that kind.
+    pub fn app<T>(
+        &mut self,
+        id: u64,
+        kind: AppReads,
+        read: impl FnOnce(&dyn Facts, AppId) -> Option<T>,
+    ) -> Result<T> {
+        if self.listed.as_ref().is_some_and(|apps| apps.binary_search(&AppId(id)).is_err()) {
+            let message = format!("it asked about app {id}, which was not in its list");
+            return Err(fault(FaultKind::OutOfScope, message));
+        }
+        self.app_reads = self.app_reads.with(kind);
+        read(self.unwatched("apps")?, AppId(id)).ok_or_else(unknown_id)
     }
 
     /// Reads a fact about one ask.

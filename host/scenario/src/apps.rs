@@ -2,7 +2,7 @@
 
 use loomyard_core::{
     AppSpec, AskSpec, Batch, Change, Class, ContainerId, DEFAULT_QUEUE, Demand, Execution,
-    LabelRule, Locality, Mode, Name, Notice, Preference, Request,
+    GangSpec, LabelRule, Locality, Mode, Name, Notice, Preference, Request,
 };
 
 use crate::harness::{Client, Harness, NamedContainer};
@@ -16,6 +16,7 @@ pub const STEPS: &[(&str, Step)] = &[
     ("recount", recount),
     ("collect", collect),
     ("name", name),
+    ("run", run),
     ("start", start),
     ("blacklist", blacklist),
     ("release", |harness, words| about(harness, words, |id, _| Ok(Request::Release(id)))),
@@ -35,8 +36,13 @@ pub const STEPS: &[(&str, Step)] = &[
 fn app(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let name = words.next("an app")?;
     let limit = words.option("limit").map(words::size).transpose()?.unwrap_or_default();
-    let spec =
-        AppSpec { limit, ..AppSpec::new(name, words.option("queue").unwrap_or(DEFAULT_QUEUE)) };
+    let (user, importance) = (words.option("user").map(Name::from), words.value("importance")?);
+    let spec = AppSpec {
+        limit,
+        user,
+        importance: importance.unwrap_or(0),
+        ..AppSpec::new(name, words.option("queue").unwrap_or(DEFAULT_QUEUE))
+    };
     let id = harness.ledger()?.register_app(spec)?;
     let seen =
         harness.clients.get(name).filter(|known| known.id == id).map_or(0, |known| known.seen);
@@ -132,7 +138,21 @@ fn spec(words: &mut Words<'_>) -> Result<AskSpec, Stop> {
         widest: words.value("widest")?.unwrap_or_default(),
         reuse: words.value("reuse")?.unwrap_or_default(),
         promotable,
+        importance: words.value("importance")?,
+        estimate_ms: words.option("estimate").map(words::duration).transpose()?,
+        gang: gang(words)?.map(Box::new),
     })
+}
+
+/// Any of a gang's terms makes a gang, so the word `gang` is needed only if there are none.
+fn gang(words: &mut Words<'_>) -> Result<Option<GangSpec>, Stop> {
+    let (plain, preferred) = (words.flag("gang"), words.flag("preferred"));
+    let [name, within] = ["gang", "within"].map(|key| words.option(key).map(Name::from));
+    if preferred && within.is_none() {
+        return Err(Stop::mismatch("`within=LABEL` beside `preferred`", "none"));
+    }
+    let spec = GangSpec { name, min: words.value("min")?, within, preferred };
+    Ok((plain || spec != GangSpec::default()).then_some(spec))
 }
 
 fn demand(words: &mut Words<'_>) -> Result<Demand, Stop> {
@@ -191,6 +211,19 @@ fn bind(harness: &mut Harness<'_>, app: &str, names: &[&str]) -> Done {
     Ok(())
 }
 
+/// Collects an app's new containers, launches them and has their nodes report.
+fn run(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    let (app, first) = (words.next("an app")?, words.next("a name for a container")?);
+    launch_new(harness, app, &[vec![first], words.remaining()].concat())
+}
+
+fn launch_new(harness: &mut Harness<'_>, app: &str, names: &[&str]) -> Done {
+    hand_over(harness, app, true)?;
+    bind(harness, app, names)?;
+    harness.perform(&format!("launch {}", names.join(" ")))?;
+    names.iter().try_for_each(|name| nodes::exchange(harness, &harness.named(name)?.node))
+}
+
 /// Asks for one container, collects it, launches it and has its node report.
 fn start(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     let (app, name) = (words.next("an app")?, words.next("a name for the container")?);
@@ -204,8 +237,5 @@ fn start(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
         nodes::exchange(harness, node)?;
     }
     harness.settle()?;
-    hand_over(harness, app, true)?;
-    bind(harness, app, &[name])?;
-    harness.perform(&format!("launch {name}"))?;
-    nodes::exchange(harness, &harness.named(name)?.node)
+    launch_new(harness, app, &[name])
 }

@@ -2,7 +2,7 @@
 
 use loomyard_core::ledger::Wish;
 use loomyard_core::policy::Hook;
-use loomyard_core::{Event, Ledger, Resources, Sighting};
+use loomyard_core::{AppId, AskKey, Event, Explanation, Ledger, Millis, Resources, Sighting};
 
 use crate::harness::{Harness, NamedContainer};
 use crate::words::{self, Words};
@@ -17,6 +17,8 @@ struct Facts(Vec<(String, Fact)>);
 enum Fact {
     Size(Resources),
     Text(String),
+    Time(Millis),
+    Number(f64),
 }
 
 impl Facts {
@@ -32,6 +34,11 @@ impl Facts {
 
     fn maybe(&mut self, key: &str, text: Option<impl ToString>) -> &mut Self {
         self.text(key, text.map_or("none".into(), |text| text.to_string()))
+    }
+
+    fn optional(&mut self, key: &str, fact: Option<Fact>) -> &mut Self {
+        self.0.push((key.into(), fact.unwrap_or(Fact::Text("none".into()))));
+        self
     }
 }
 
@@ -67,6 +74,9 @@ fn expect(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
         "queue" => of_queue(harness.ledger()?, words.next("a queue")?, &mut facts)?,
         "app" => of_app(harness, words.next("an app")?, &mut facts)?,
         "ask" => of_ask(harness, words.next("an app")?, words.next("an ask")?, &mut facts)?,
+        "gang" if harness.named("gang").is_err() => {
+            of_gang(harness, words.next("an app")?, words.next("an ask")?, &mut facts)?
+        }
         name => of_container(harness, &harness.named(name)?, &mut facts)?,
     }
     let wanted = words.all_options();
@@ -76,6 +86,10 @@ fn expect(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
         let (same, shown) = match fact.map(|(_, fact)| fact) {
             Some(Fact::Size(size)) => (*size == words::size(expected)?, words::show_size(size)),
             Some(Fact::Text(text)) => (text.eq_ignore_ascii_case(expected), text.clone()),
+            Some(Fact::Time(ms)) => {
+                (words::duration(expected).is_ok_and(|own| own == *ms), words::show_duration(*ms))
+            }
+            Some(Fact::Number(number)) => (expected.parse() == Ok(*number), number.to_string()),
             None => {
                 let known: Vec<_> = facts.0.iter().map(|(name, _)| name.as_str()).collect();
                 return Err(Stop::mismatch(format!("one of {}", known.join(", ")), key));
@@ -95,7 +109,8 @@ fn of_cluster(harness: &mut Harness<'_>, facts: &mut Facts) -> Done {
     facts
         .text("increases", count(|event| matches!(event, Event::Increased(_))))
         .text("rollbacks", count(|event| matches!(event, Event::RolledBack(_))))
-        .text("reuses", count(|event| matches!(event, Event::Granted { reused: true, .. })));
+        .text("reuses", count(|event| matches!(event, Event::Granted { reused: true, .. })))
+        .text("gangs-ended", count(|event| matches!(event, Event::GangEnded(_))));
     let scheduler = harness.scheduler()?;
     let (ledger, policies) = (scheduler.ledger(), scheduler.policies());
     let root = &ledger.queues()[0];
@@ -161,7 +176,10 @@ fn of_app(harness: &mut Harness<'_>, name: &str, facts: &mut Facts) -> Done {
             .size("charge", &app.account().charge)
             .size("reserved", &app.account().reserved)
             .size("headroom", &ledger.headroom(app.id).unwrap_or_default())
-            .text("containers", app.live_containers());
+            .text("containers", app.live_containers())
+            .maybe("user", app.spec.user.as_ref())
+            .text("importance", app.spec.importance)
+            .optional("order-key", ledger.order_key(app.id).map(Fact::Number));
     }
     Ok(())
 }
@@ -179,8 +197,47 @@ fn of_ask(harness: &mut Harness<'_>, app: &str, name: &str, facts: &mut Facts) -
             .text("offers", ask.wait.offers)
             .text("waited-ms", ledger.now() - ask.wait.since)
             .text("declines", ask.declines)
-            .maybe("last-granted", ask.last_granted);
+            .maybe("last-granted", ask.last_granted)
+            .text("importance", ask.importance());
     }
+    let found = explain(harness, app, key)?;
+    let (found, ledger) = (found.as_ref(), harness.ledger()?);
+    let behind = found.and_then(|found| ledger.app(found.behind?));
+    facts
+        .maybe("cause", found.map(|found| found.cause))
+        .maybe("behind", behind.map(|app| &app.spec.name))
+        .text("protected", found.is_some_and(|found| found.protected))
+        .optional("expected-start", found.and_then(|found| found.expected_start).map(Fact::Time));
+    Ok(())
+}
+
+/// An ask that wants nothing has no explanation.
+fn explain(
+    harness: &mut Harness<'_>,
+    app: AppId,
+    key: AskKey,
+) -> Result<Option<Explanation>, Stop> {
+    let scheduler = harness.scheduler()?;
+    let ask = scheduler.ledger().ask(app, key).filter(|ask| ask.pending > 0);
+    Ok(ask.and_then(|ask| scheduler.explain(ask.id, &mut scheduler.explainer(app))))
+}
+
+/// A gang is named by any of its asks.
+fn of_gang(harness: &mut Harness<'_>, app: &str, name: &str, facts: &mut Facts) -> Done {
+    let (app, key) = (harness.client(app)?.id, harness.ask_key(name));
+    let status = explain(harness, app, key)?.and_then(|found| found.gang);
+    let ledger = harness.ledger()?;
+    let gang = ledger.ask(app, key).and_then(|ask| ledger.gang_of(ask));
+    let gang = gang.ok_or_else(|| Stop::mismatch("an ask that is in a gang", name))?;
+    facts
+        .text("minimum", gang.minimum())
+        .text("members", gang.members())
+        .text("pending", gang.pending())
+        .text("need", gang.need())
+        .maybe("domain", gang.domain())
+        .optional("deadline", gang.deadline().map(Fact::Time))
+        .maybe("with-room", status.as_ref().map(|status| status.with_room))
+        .optional("lacks", status.map(|status| Fact::Size(status.lacks)));
     Ok(())
 }
 

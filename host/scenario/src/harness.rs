@@ -39,6 +39,8 @@ pub struct Harness<'a> {
     pub sets: Vec<String>,
     /// Started by the first step that is not a setting.
     pub scheduler: Option<Scheduler>,
+    /// While it is paused, steps are applied and nothing is decided.
+    pub paused: bool,
     pub keyring: Keyring,
     pub machines: BTreeMap<String, Machine>,
     pub clients: BTreeMap<String, Client>,
@@ -63,6 +65,7 @@ impl<'a> Harness<'a> {
             load,
             sets,
             scheduler,
+            paused: false,
             keyring,
             machines,
             clients,
@@ -84,9 +87,11 @@ impl<'a> Harness<'a> {
     /// Lets nodes act and the scheduler decide, then audits.
     pub fn settle(&mut self) -> Done {
         let Some(scheduler) = &mut self.scheduler else { return Ok(()) };
-        scheduler.schedule();
+        if !self.paused {
+            scheduler.schedule();
+        }
         scheduler.ledger_mut().take_events(&mut self.events);
-        let mut violations = scheduler.ledger().audit();
+        let mut violations = scheduler.audit();
         for machine in self.machines.values_mut() {
             machine.act();
             violations.extend(scheduler.ledger().audit_agent(&machine.agent));

@@ -14,6 +14,8 @@ pub const STEPS: &[(&str, Step)] = &[
     ("queue", queue),
     ("policy", policy),
     ("wait", wait),
+    ("pause", |harness, _| set_paused(harness, true)),
+    ("resume", |harness, _| set_paused(harness, false)),
     ("restart", restart),
     ("rebuild", rebuild),
     ("cordon", |harness, words| {
@@ -88,8 +90,17 @@ fn policy(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
     Ok(())
 }
 
+fn set_paused(harness: &mut Harness<'_>, paused: bool) -> Done {
+    harness.paused = paused;
+    Ok(())
+}
+
 /// Timers fire at their own times, and the scheduler runs after each.
 fn wait(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
+    // Some deadlines move on only in a pass, so with none this might never end.
+    if harness.paused {
+        return Err(Stop::mismatch("`resume` before time passes", "a pause"));
+    }
     let until = harness.ledger()?.now().saturating_add(words::duration(words.take_rest())?);
     while let Some(due) = harness.ledger()?.next_deadline().filter(|due| *due < until) {
         harness.ledger()?.advance(due);

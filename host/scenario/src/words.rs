@@ -93,6 +93,10 @@ pub fn duration(text: &str) -> Result<Millis, Stop> {
     ms.ok_or_else(|| Stop::mismatch("a time such as 250ms or 10s, of at most 100 years", text))
 }
 
+pub fn show_duration(ms: Millis) -> String {
+    humantime::format_duration(std::time::Duration::from_millis(ms)).to_string().replace(' ', "")
+}
+
 /// Every scenario has CPU, memory and GPUs.
 pub fn names() -> ResourceNames {
     let mut names = ResourceNames::default();

@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use loomyard_core::policy::Policy;
 use loomyard_core::{
     AppSpec, AskKey, AskSpec, CPU, Config, Custody, DEFAULT_QUEUE, Demand, Event, Execution, GPU,
-    Ledger, Locality, MEMORY, Mode, Report, Request,
+    Ledger, Locality, MEMORY, Mode, Overtaking, Report, Request,
 };
 use loomyard_experiments::metric::count;
 use rand::seq::SliceRandom;
@@ -42,6 +42,7 @@ impl Setup<'_> {
             seed,
             custody: Custody::Cluster,
             mode: Mode::Continuous,
+            overtaking: Overtaking::Free,
             queues: Vec::new(),
             create_queues: true,
             reserved_share: 0.0,
@@ -126,7 +127,8 @@ impl Setup<'_> {
 }
 
 fn as_pod(stage: &Stage) -> AskSpec {
-    AskSpec { execution: Execution::Guaranteed, widest: Locality::Any, ..stage.ask_spec() }
+    let (execution, widest) = (Execution::Guaranteed, Locality::Any);
+    AskSpec { execution, widest, gang: None, estimate_ms: None, ..stage.ask_spec() }
 }
 
 /// Shuffles the pods, then removes some or appends random copies, to just under the demand.

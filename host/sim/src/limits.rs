@@ -2,7 +2,7 @@
 
 use loomyard_core::Millis;
 use loomyard_core::limits::FUZZING;
-pub use loomyard_core::limits::{AMOUNT, NODES};
+pub use loomyard_core::limits::{AMOUNT, CONTAINERS_ON_NODE, NODES};
 
 /// Tasks in one workload.
 pub const TASKS: u64 = if FUZZING { 5000 } else { 50_000_000 };
@@ -19,6 +19,10 @@ pub const NODES_OF_JOB: u64 = 100_000;
 pub const STAGES: usize = 10_000;
 /// The largest time or duration. It is 317 years, so that milliseconds since 1970 fit.
 pub const TIME_MS: Millis = 10_000_000_000_000;
+/// The longest estimate that the scheduler takes: ten years.
+pub const ESTIMATE_MS: Millis = 10 * 365 * 24 * 3_600_000;
+/// Processors of the machine in a Standard Workload Format log.
+pub const PROCESSORS: u64 = 1_000_000_000;
 /// Bytes in one JSON record, such as a job with all its tasks.
 pub const RECORD_BYTES: u64 = 512 << 20;
 /// Bytes in one row of a table.

@@ -293,6 +293,9 @@ impl Stage {
             widest: if self.relax_locality { Locality::Any } else { Locality::Node },
             reuse: if self.reuse { Reuse::Allowed } else { Reuse::Named },
             promotable: self.promotion == Promotion::Allowed,
+            importance: self.importance,
+            estimate_ms: self.estimate_ms,
+            gang: self.gang.clone(),
         }
     }
 }

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use loomyard_core::ledger::{self, Delta, Key, Record, RestoreError, Restorer};
-use loomyard_core::{Config, Ledger, ResourceNames};
+use loomyard_core::{Config, Ledger, Millis, ResourceNames};
 use minicbor::{Decode, Encode};
 
 use crate::change::Edit;
 use crate::ended::Ended;
-use crate::format2::{Answers, App, Ask, Blacklist, Container, Head, Node, Notices};
+use crate::format2::{Answers, App, Ask, Blacklist, Container, Gang, Head, Node, Notices, User};
 use crate::{Change, Store, StoreError, Table};
 
 /// The most notices in one row. A row stays until all of its notices have been acknowledged.
@@ -49,6 +49,12 @@ impl Change {
                     changes.push(forget(app.id.0, if app.finished { u64::MAX } else { app.seen }));
                     (Table::Apps, app.id.0, encode(App::from(&*app)))
                 }
+                Delta::Put(Record::User(own)) => {
+                    (Table::Users, own.id.0, encode(User::from(&*own)))
+                }
+                Delta::Put(Record::Gang(own)) => {
+                    (Table::Gangs, own.id.0, encode(Gang::from(&*own)))
+                }
                 Delta::Put(Record::Ask(ask)) => (Table::Asks, ask.id.0, encode(Ask::from(&*ask))),
                 Delta::Put(Record::Container(own)) => {
                     (Table::Containers, own.id.0, encode(Container::from(&*own)))
@@ -72,6 +78,8 @@ impl Change {
                             changes.push(forget(id.0, u64::MAX));
                             (&[Table::Apps, Table::Blacklists, Table::Answers], id.0)
                         }
+                        Key::User(id) => (&[Table::Users], id.0),
+                        Key::Gang(id) => (&[Table::Gangs], id.0),
                         Key::Ask(id) => (&[Table::Asks], id.0),
                         Key::Container(id) => (&[Table::Containers], id.0),
                     };
@@ -109,8 +117,9 @@ impl Store {
         let mut head = None;
         self.each(Table::Head, |_, stored: Head| head = Some(stored))?;
         let head = head.and_then(Head::into_books);
+        let now = head.as_ref().map_or(0, |head| head.now);
         let restored = match Restorer::new(config, names, head) {
-            Ok(restorer) => self.restore(restorer)?,
+            Ok(restorer) => self.restore(restorer, now)?,
             Err(error) => Err(error),
         };
         match restored {
@@ -120,13 +129,23 @@ impl Store {
         }
     }
 
-    fn restore(&self, mut books: Restorer) -> Result<Result<Ledger, RestoreError>, StoreError> {
+    fn restore(
+        &self,
+        mut books: Restorer,
+        now: Millis,
+    ) -> Result<Result<Ledger, RestoreError>, StoreError> {
         self.each(Table::Nodes, |id, node: Node| {
             books.take(Record::Node(Cow::Owned(node.into_books(id))));
         })?;
-        for app in self.load_apps()? {
+        self.each(Table::Users, |id, user: User| {
+            books.take(Record::User(Cow::Owned(user.into_books(id))));
+        })?;
+        for app in self.load_apps(now)? {
             books.take(Record::App(Cow::Owned(app)));
         }
+        self.each(Table::Gangs, |id, gang: Gang| {
+            books.take(Record::Gang(Cow::Owned(gang.into_books(id))));
+        })?;
         self.each(Table::Asks, |id, ask: Ask| {
             books.take(Record::Ask(Cow::Owned(ask.into_books(id))))
         })?;
@@ -140,9 +159,10 @@ impl Store {
     }
 
     /// Loads the apps, each with its blacklist, answers and notices.
-    fn load_apps(&self) -> Result<Vec<ledger::App>, StoreError> {
+    fn load_apps(&self, now: Millis) -> Result<Vec<ledger::App>, StoreError> {
         let mut apps = BTreeMap::new();
-        self.each(Table::Apps, |id, app: App| {
+        self.each(Table::Apps, |id, mut app: App| {
+            app.date_if_undated(now);
             let expected = (app.last_notice, app.blacklisted, app.answered);
             apps.insert(id, (app.into_books(id), expected));
         })?;

@@ -44,10 +44,14 @@ pub enum Table {
     Recent = 18,
     /// Who keeps the record of containers.
     Custodian = 19,
+    /// Users, with their service and latest runs.
+    Users = 20,
+    /// Gangs.
+    Gangs = 21,
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 18] = [
+    pub(crate) const ALL: [Self; 20] = [
         Self::Head,
         Self::Nodes,
         Self::Apps,
@@ -66,6 +70,8 @@ impl Table {
         Self::Pages,
         Self::Recent,
         Self::Custodian,
+        Self::Users,
+        Self::Gangs,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -88,6 +94,8 @@ impl Table {
             Self::Pages => "pages",
             Self::Recent => "recent",
             Self::Custodian => "custodian",
+            Self::Users => "users",
+            Self::Gangs => "gangs",
         }
     }
 }

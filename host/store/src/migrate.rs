@@ -36,11 +36,12 @@ impl Store {
         })?;
         let sql = StoreError::sql(&self.path);
         self.connection.execute_batch(&format!("BEGIN; {}", schema())).map_err(sql)?;
+        let mut now = 0;
         for table in Table::ALL {
             let mut written = Ok(());
             self.read((table.name(), table as u8), ROWS, [table as u8], |id, body| {
                 let changes = match BOOKS.contains(&(table as u8)) {
-                    true => convert(id, postcard::from_bytes(body)?),
+                    true => convert(id, postcard::from_bytes(body)?, &mut now),
                     // The daemon's JSON records name their fields, so they need no conversion.
                     false => vec![Change::bytes(table, id, body.into())],
                 };
@@ -55,14 +56,20 @@ impl Store {
     }
 }
 
-fn convert(id: u64, record: Record) -> Vec<Change> {
+/// The head comes first, and sets `now` for the records after it.
+fn convert(id: u64, record: Record, now: &mut u64) -> Vec<Change> {
     let (table, body) = match record {
-        Record::Head(head) => (Table::Head, encode(format2::Head::from(head))),
+        Record::Head(head) => {
+            let head = format2::Head::from(head);
+            *now = head.now;
+            (Table::Head, encode(head))
+        }
         Record::Node(node) => (Table::Nodes, encode(format2::Node::from(node))),
         Record::Ask(ask) => (Table::Asks, encode(format2::Ask::from(ask))),
         Record::Container(own) => (Table::Containers, encode(format2::Container::from(own))),
         Record::App(app) => {
-            let (app, blacklist, answers, notices) = app.split();
+            let (mut app, blacklist, answers, notices) = app.split();
+            app.date_if_undated(*now);
             let mut changes = Vec::new();
             Change::of_notices(id, app.seen + 1, notices.into_iter(), &mut changes);
             changes.push(Change::bytes(Table::Apps, id, encode(app)));

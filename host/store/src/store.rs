@@ -48,6 +48,8 @@ impl Store {
             store.check_against_high_water(store.format1_commits()?, &folder)?;
             store.migrate_from_format1(&folder)?;
         }
+        // A format may gain tables, as its records may gain fields.
+        store.connection.execute_batch(&tables()).map_err(StoreError::sql(&store.path))?;
         store.commits = store.load(Table::Commits)?.pop().unwrap_or(0);
         store.check_against_high_water(store.commits, &folder)?;
         store.ended = Ended::load(&store, SWEEP_AFTER)?;
@@ -224,17 +226,20 @@ impl Store {
 /// Rows' bodies are kept out of the indexes on keys, so that a large row does not slow the search
 /// for its neighbours.
 pub(crate) fn schema() -> String {
-    let table = |table: Table| {
-        format!("CREATE TABLE {} (id INTEGER PRIMARY KEY, sum INTEGER, body BLOB);", table.name())
-    };
     format!(
         "{}
          CREATE TABLE notices (app INTEGER, last INTEGER, sum INTEGER, body BLOB,
                                PRIMARY KEY (app, last));
          PRAGMA application_id = {APPLICATION_ID};
          PRAGMA user_version = {FORMAT_VERSION};",
-        Table::ALL.map(table).concat()
+        tables()
     )
+}
+
+fn tables() -> String {
+    let columns = "id INTEGER PRIMARY KEY, sum INTEGER, body BLOB";
+    let create = |table: Table| format!("CREATE TABLE IF NOT EXISTS {} ({columns});", table.name());
+    Table::ALL.map(create).concat()
 }
 
 pub(crate) fn write(connection: &Connection, changes: Vec<Change>) -> rusqlite::Result<()> {

@@ -1,4 +1,4 @@
-//! What `fgd` and `snug` share. It is kept out of the SDK, so that it is free to change.
+//! What the shipped policies share. It is kept out of the SDK, so that it is free to change.
 
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
@@ -7,6 +7,7 @@ use std::cell::{RefCell, RefMut};
 
 use loomyard_sdk::scoring::Packing;
 use loomyard_sdk::{Nodes, Shape, cluster};
+use serde::{Deserialize, Serialize};
 
 /// Something derived from the demand mix for one device resource, and kept only to save work.
 #[derive(Debug)]
@@ -40,4 +41,20 @@ pub fn gpu_resource(shape: &Shape) -> Option<u32> {
 pub fn best_fit(shape: &Shape, nodes: Nodes) -> Vec<f64> {
     let left = |need, free, largest| if free > need { (free - need) / largest } else { 0.0 };
     Packing::of_cluster().score_each(shape, nodes, left)
+}
+
+/// Whose use of the cluster an order policy counts.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Owner {
+    /// The app's own.
+    App,
+    /// That of all its user's apps.
+    User,
+}
+
+/// The greatest of these amounts over the capacity, among the resources that the cluster has.
+pub fn dominant_share(amounts: impl IntoIterator<Item = f64>, capacity: &[u64]) -> f64 {
+    let held = amounts.into_iter().zip(capacity).filter(|(_, all)| **all > 0);
+    held.map(|(amount, all)| amount / *all as f64).fold(0.0, f64::max)
 }

@@ -19,6 +19,7 @@ type host struct{}
 
 func init() {
 	loomyard.Cluster, loomyard.Asks = host{}, host{}
+	loomyard.Apps, loomyard.ClusterCapacity = hostApps{}, capacity
 	glue.Log, glue.Floor = log.Write, arena.Mark()
 }
 
@@ -39,6 +40,11 @@ func (host) DeviceResources() []uint32 {
 func (host) LargestNode() []uint64 {
 	defer arena.Release(arena.Mark())
 	return slices.Clone(cluster.LargestNode())
+}
+
+func capacity() []uint64 {
+	defer arena.Release(arena.Mark())
+	return slices.Clone(cluster.Capacity())
 }
 
 func (host) NodeName(node uint32) string {
@@ -107,8 +113,12 @@ func (host) Tag(ask uint64, key string) (string, bool) {
 
 func (host) Tags(ask uint64) map[string]string {
 	defer arena.Release(arena.Mark())
+	return cloneTags(asks.Tags(ask))
+}
+
+func cloneTags(pairs []types.Tuple2[string, string]) map[string]string {
 	tags := map[string]string{}
-	for _, tag := range asks.Tags(ask) {
+	for _, tag := range pairs {
 		tags[strings.Clone(tag.F0)] = strings.Clone(tag.F1)
 	}
 	return tags

@@ -7,16 +7,18 @@ Subclass `Policy` in `policy.py`, and give it a method for each hook that `polic
     locality-delay  see `loomyard.delay`
     reuse           see `loomyard.reuse`
     promotion       see `loomyard.promotion`
+    order           see `loomyard.order`
 
-`cluster` and `asks` are what a policy can read, and `print` goes to its log. Every hook must be a
-pure function of its arguments, the settings and what it reads. The WIT is the full contract.
+`cluster`, `asks` and `apps` are what a policy can read, and `print` goes to its log. Every hook
+must be a pure function of its arguments, the settings and what it reads. The WIT is the full
+contract.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from wit_world.exports.manifest import ScoreScope
-from wit_world.imports import asks, cluster
+from wit_world.imports import apps, asks, cluster
 from wit_world.imports.types import Execution, Locality, Shape
 
 from ._policy import Policy
@@ -31,6 +33,7 @@ __all__ = [
     "Policy",
     "ScoreScope",
     "Shape",
+    "apps",
     "asks",
     "cluster",
 ]

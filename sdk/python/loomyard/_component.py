@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import math
 import os
 import traceback
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from wit_world.imports import log
 from wit_world.imports.types import NodeTable, Shape
 
 from . import Node, Policy
+from .order import Key
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -25,6 +27,7 @@ _HOOKS = {
     "locality-delay": ("LocalityDelay", "decide"),
     "reuse": ("Reuse", "choose_successor"),
     "promotion": ("Promotion", "rank"),
+    "order": ("Order", "order_keys"),
 }
 
 
@@ -76,6 +79,13 @@ def _answer(answer: Any, kind: Any) -> Any:
     return answer
 
 
+def _key(key: object) -> Any:
+    if not isinstance(key, Key):
+        raise TypeError(f"the hook returned the key {key!r}, which is no loomyard.order.Key")
+    again_ms = None if key.again_ms is None else max(math.ceil(key.again_ms), 0)
+    return exports.order.Key(float(key.value), again_ms)
+
+
 class Manifest:
     @_reported
     def configure(self, settings: str) -> None:
@@ -123,3 +133,9 @@ class Promotion:
     @_reported
     def rank(self, node: int, free: list[int], candidates: list[Any]) -> list[float]:
         return list(map(float, _policy.rank(node, free, candidates)))
+
+
+class Order:
+    @_reported
+    def keys(self, waiting: list[int]) -> list[Any]:
+        return list(map(_key, _policy.order_keys(waiting)))

@@ -11,15 +11,19 @@ pub mod imports {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world imports {
-            import loomyard:policy/cluster@1.0.0;
-            import loomyard:policy/asks@1.0.0;
-            import loomyard:policy/log@1.0.0;
+            import loomyard:policy/cluster@1.1.0;
+            import loomyard:policy/asks@1.1.0;
+            import loomyard:policy/apps@1.1.0;
+            import loomyard:policy/log@1.1.0;
         }",
         generate_all,
         generate_unused_types: true,
         additional_derives: [PartialEq, Eq],
+        // It holds floats.
+        additional_derives_ignore: ["service"],
         additional_type_attributes: {
-            "loomyard:policy/types@1.0.0/locality": [
+            "loomyard:policy/apps@1.1.0/service": [#[derive(PartialEq)]],
+            "loomyard:policy/types@1.1.0/locality": [
                 #[derive(serde::Serialize, serde::Deserialize)]
                 #[serde(rename_all = "kebab-case")]
             ],
@@ -32,7 +36,7 @@ pub mod manifest {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-manifest {
-            export loomyard:policy/manifest@1.0.0;
+            export loomyard:policy/manifest@1.1.0;
         }",
         generate_all,
         pub_export_macro: true,
@@ -45,9 +49,9 @@ pub mod placement {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-placement {
-            export loomyard:policy/placement@1.0.0;
+            export loomyard:policy/placement@1.1.0;
         }",
-        with: { "loomyard:policy/types@1.0.0": crate::bindings::imports::types },
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
         generate_all,
         pub_export_macro: true,
         export_macro_name: "export_placement",
@@ -59,9 +63,9 @@ pub mod device {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-device {
-            export loomyard:policy/device-choice@1.0.0;
+            export loomyard:policy/device-choice@1.1.0;
         }",
-        with: { "loomyard:policy/types@1.0.0": crate::bindings::imports::types },
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
         generate_all,
         pub_export_macro: true,
         export_macro_name: "export_device",
@@ -73,9 +77,9 @@ pub mod delay {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-delay {
-            export loomyard:policy/locality-delay@1.0.0;
+            export loomyard:policy/locality-delay@1.1.0;
         }",
-        with: { "loomyard:policy/types@1.0.0": crate::bindings::imports::types },
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
         generate_all,
         additional_derives: [PartialEq, Eq],
         pub_export_macro: true,
@@ -88,9 +92,9 @@ pub mod reuse {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-reuse {
-            export loomyard:policy/reuse@1.0.0;
+            export loomyard:policy/reuse@1.1.0;
         }",
-        with: { "loomyard:policy/types@1.0.0": crate::bindings::imports::types },
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
         generate_all,
         additional_derives: [PartialEq, Eq],
         pub_export_macro: true,
@@ -103,13 +107,28 @@ pub mod promotion {
     wit_bindgen::generate!({
         path: "wit",
         inline: "package loomyard:sdk; world only-promotion {
-            export loomyard:policy/promotion@1.0.0;
+            export loomyard:policy/promotion@1.1.0;
         }",
-        with: { "loomyard:policy/types@1.0.0": crate::bindings::imports::types },
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
         generate_all,
         additional_derives: [PartialEq, Eq],
         pub_export_macro: true,
         export_macro_name: "export_promotion",
     });
     pub use exports::loomyard::policy::promotion::*;
+}
+
+pub mod order {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "package loomyard:sdk; world only-order {
+            export loomyard:policy/order@1.1.0;
+        }",
+        with: { "loomyard:policy/types@1.1.0": crate::bindings::imports::types },
+        generate_all,
+        additional_derives: [PartialEq],
+        pub_export_macro: true,
+        export_macro_name: "export_order",
+    });
+    pub use exports::loomyard::policy::order::*;
 }

@@ -5,18 +5,18 @@ use std::marker::PhantomData;
 use std::thread::LocalKey;
 
 use crate::bindings::imports::types::NodeTable;
-use crate::bindings::{delay, device, manifest, placement, promotion, reuse};
+use crate::bindings::{delay, device, manifest, order, placement, promotion, reuse};
 use crate::settings::{self, Settings};
 use crate::{
-    Candidate, DelayVerdict, DeviceChoice, Finished, LocalityDelay, NodeId, Nodes, Offer,
+    AppId, Candidate, DelayVerdict, DeviceChoice, Finished, LocalityDelay, NodeId, Nodes, Offer, Order, OrderKey,
     Placement, Policy, Promotion, Resources, Reuse, ReuseVerdict, ScoreScope, Shape, Successor,
 };
 
 /// Makes the crate a component that exports the named hooks, and no others.
 ///
 /// Write `export!(MyPolicy: Placement, Reuse)`, with any of [`Placement`], [`DeviceChoice`],
-/// [`LocalityDelay`], [`Reuse`] and [`Promotion`]. The policy's name, version and summary are the
-/// `name`, `version` and `description` in its `Cargo.toml`.
+/// [`LocalityDelay`], [`Reuse`], [`Promotion`] and [`Order`]. The policy's name, version and summary
+/// are the `name`, `version` and `description` in its `Cargo.toml`.
 #[macro_export]
 macro_rules! export {
     ($policy:ty: $($hook:ident),+ $(,)?) => {
@@ -58,10 +58,11 @@ macro_rules! __export {
     ($ty:ident, LocalityDelay) => { $crate::__export!($ty, delay, export_delay); };
     ($ty:ident, Reuse) => { $crate::__export!($ty, reuse, export_reuse); };
     ($ty:ident, Promotion) => { $crate::__export!($ty, promotion, export_promotion); };
+    ($ty:ident, Order) => { $crate::__export!($ty, order, export_order); };
     ($ty:ident, $unknown:ident) => {
         compile_error!(concat!(
             "`", stringify!($unknown), "` is not a hook; ",
-            "name Placement, DeviceChoice, LocalityDelay, Reuse or Promotion"
+            "name Placement, DeviceChoice, LocalityDelay, Reuse, Promotion or Order"
         ));
     };
     ($ty:ident, $module:ident, $macro:ident) => {
@@ -138,5 +139,11 @@ impl<P: Exported + Reuse> reuse::Guest for Component<P> {
 impl<P: Exported + Promotion> promotion::Guest for Component<P> {
     fn rank(node: NodeId, free: Resources, candidates: Vec<Candidate>) -> Vec<f64> {
         with(|policy: &P| policy.rank(node, &free, &candidates))
+    }
+}
+
+impl<P: Exported + Order> order::Guest for Component<P> {
+    fn keys(apps: Vec<AppId>) -> Vec<OrderKey> {
+        with(|policy: &P| policy.keys(&apps))
     }
 }

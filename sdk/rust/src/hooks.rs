@@ -2,7 +2,7 @@
 
 use crate::settings::Settings;
 use crate::{
-    Candidate, DelayVerdict, Finished, NodeId, Nodes, Offer, ReuseVerdict, ScoreScope, Shape,
+    AppId, Candidate, DelayVerdict, Finished, NodeId, Nodes, Offer, OrderKey, ReuseVerdict, ScoreScope, Shape,
     Successor,
 };
 
@@ -54,4 +54,31 @@ pub trait Promotion: Policy {
     /// One rank for each of a queue's candidates on one node. The highest goes first, and negative
     /// infinity means not now. [`rank_by`](crate::scoring::rank_by) respects apps' priorities.
     fn rank(&self, node: NodeId, free: &[u64], candidates: &[Candidate]) -> Vec<f64>;
+}
+
+/// Which of a queue's waiting apps goes next?
+pub trait Order: Policy {
+    /// One key for each app, independent of the others. The lowest goes first, and ties go by
+    /// arrival. Positive infinity holds an app back, and NaN is a fault.
+    ///
+    /// The host keeps a key until something that the call read from [`apps`](crate::apps) or
+    /// [`capacity`](crate::cluster::capacity) changes. It does not watch the clock, so a key that
+    /// reads that needs [`OrderKey::again_in`].
+    fn keys(&self, apps: &[AppId]) -> Vec<OrderKey>;
+}
+
+impl OrderKey {
+    /// Holds the app back even from free room, until the host's starvation limit.
+    pub const HOLD: Self = Self::new(f64::INFINITY);
+
+    /// A key that stands until something that it read changes.
+    pub const fn new(value: f64) -> Self {
+        Self { value, again_ms: None }
+    }
+
+    /// The same key, to be asked for again after this long. The host waits at least a second.
+    #[must_use]
+    pub const fn again_in(self, ms: u64) -> Self {
+        Self { again_ms: Some(ms), ..self }
+    }
 }

@@ -41,6 +41,8 @@ pub mod cluster {
         fn device_resources() -> Vec<u32>;
         /// The largest capacity of any node, for each resource.
         fn largest_node() -> Resources;
+        /// The capacity of all live nodes together. Placement needs the scope `Ask` to read it.
+        fn capacity() -> Resources;
         /// The node's name.
         fn node_name(node: NodeId) -> String;
         /// The name of the node's rack.
@@ -93,5 +95,48 @@ pub mod asks {
         fn progress(container: ContainerId) -> Option<f64>;
         /// Differs for each container placed, and repeats on replay.
         fn seed(ask: AskId) -> u64;
+    }
+}
+
+/// Read-only facts about apps and their users.
+///
+/// [`Order`](crate::Order) may ask only about the apps in its list. Placement and device choice may
+/// use these only under [`ScoreScope::Ask`](crate::ScoreScope).
+pub mod apps {
+    use crate::{AppId, AskId, PastRun, Resources, Service};
+
+    forward! { apps:
+        /// The app that an ask belongs to.
+        fn of_ask(ask: AskId) -> AppId;
+        /// The app's name.
+        fn name(app: AppId) -> String;
+        /// The name of its queue.
+        fn queue(app: AppId) -> String;
+        /// Whom it runs for.
+        fn user(app: AppId) -> Option<String>;
+        /// When it registered, on the clock of [`now_ms`](crate::asks::now_ms).
+        fn arrived_ms(app: AppId) -> u64;
+        /// When it was first granted a container.
+        fn started_ms(app: AppId) -> Option<u64>;
+        /// The tags of its most urgent waiting ask, sorted by key.
+        fn tags(app: AppId) -> Vec<(String, String)>;
+        /// How many containers it waits for.
+        fn pending_count(app: AppId) -> u64;
+        /// The total size of the containers that it waits for.
+        fn pending(app: AppId) -> Resources;
+        /// What it is charged now.
+        fn running(app: AppId) -> Resources;
+        /// How many containers its gangs need before they can start or go on.
+        fn gang_size(app: AppId) -> u32;
+        /// The longest estimate among its waiting asks, if any has one.
+        fn estimate_ms(app: AppId) -> Option<u64>;
+        /// Its own service. While that grows, a key that read it is kept for at most a second.
+        fn app_service(app: AppId) -> Service;
+        /// The service of all its user's apps, finished ones included. With no user, its own.
+        fn user_service(app: AppId) -> Service;
+        /// What all its user's apps are charged now. With no user, what it is.
+        fn user_running(app: AppId) -> Resources;
+        /// Its user's latest finished apps, newest first: at most 16. With no user, none.
+        fn user_runs(app: AppId) -> Vec<PastRun>;
     }
 }

@@ -34,7 +34,7 @@
 //! ```
 //!
 //! Every hook must be a pure function of its arguments, the settings and what it reads from
-//! [`cluster`] and [`asks`]. The WIT package in `wit/` is the full contract.
+//! [`cluster`], [`asks`] and [`apps`]. The WIT package in `wit/` is the full contract.
 
 mod bindings;
 mod export;
@@ -47,15 +47,17 @@ mod settings;
 pub mod testing;
 
 pub use bindings::delay::{Offer, Verdict as DelayVerdict};
+pub use bindings::imports::apps::{PastRun, Service};
 pub use bindings::imports::cluster::Load;
 pub use bindings::imports::types::{
-    AskId, ClassId, ContainerId, Execution, Locality, NodeId, Resources, Shape,
+    AppId, AskId, ClassId, ContainerId, Execution, Locality, NodeId, Resources, Shape,
 };
 pub use bindings::manifest::ScoreScope;
+pub use bindings::order::Key as OrderKey;
 pub use bindings::promotion::Candidate;
 pub use bindings::reuse::{Finished, Successor, Verdict as ReuseVerdict};
-pub use hooks::{DeviceChoice, LocalityDelay, Placement, Policy, Promotion, Reuse};
-pub use imports::{asks, cluster};
+pub use hooks::{DeviceChoice, LocalityDelay, Order, Placement, Policy, Promotion, Reuse};
+pub use imports::{apps, asks, cluster};
 pub use nodes::{Node, Nodes};
 
 /// The index of CPU, in millicores, in any list of resources.
@@ -70,7 +72,7 @@ pub const WHOLE_DEVICE: u64 = 1000;
 pub mod __private {
     pub use serde;
 
-    pub use crate::bindings::{delay, device, manifest, placement, promotion, reuse};
+    pub use crate::bindings::{delay, device, manifest, order, placement, promotion, reuse};
     pub use crate::export::{Component, Exported};
     pub use crate::imports::write_log;
     pub use crate::settings::{Settings, expect_no_settings, from_json, to_json};

@@ -88,10 +88,11 @@ impl Daemon {
     }
 
     fn register(&mut self, name: &str, body: &str) -> Option<()> {
-        let wire::Registration { queue, limit } = decode(body)?;
+        let wire::Registration { queue, limit, user, importance } = decode(body)?;
         let spec = AppSpec::new(name, queue.as_deref().unwrap_or("default"));
         let limit = limit.resolve(&self.names).ok()?;
-        self.ledger().register_app(AppSpec { limit, ..spec }).ok().map(drop)
+        let user = user.map(Into::into);
+        self.ledger().register_app(AppSpec { limit, user, importance, ..spec }).ok().map(drop)
     }
 
     fn finish(&mut self, name: &str) -> Option<()> {

@@ -5,8 +5,8 @@
 #include "loomyard.h"
 
 static double ceiling_pct = 80;
-static bool spread_devices = false;
-static uint64_t wait_ms = 2000, chain = 3, after_ms = 1000;
+static bool spread_devices = false, shuffle = false;
+static uint64_t wait_ms = 2000, chain = 3, after_ms = 1000, again_ms = 3000;
 static const char* label = "rack";
 
 static const char* validate(void) {
@@ -47,7 +47,7 @@ static uint64_t letters(ly_string_t text) {
 }
 
 static uint64_t texts(uint64_t ask, uint32_t node) {
-  ly_string_t key = ly_text(label), tier = ly_text("tier"), found[6] = {0};
+  ly_string_t key = ly_text(label), tier = ly_text("tier"), found[7] = {0};
   ly_list_string_t names;
   ly_list_tuple2_string_string_t tags;
   ly_cluster_resource_names(&names);
@@ -59,6 +59,8 @@ static uint64_t texts(uint64_t ask, uint32_t node) {
   uint64_t sum = tags.len ? letters(tags.ptr[0].f1) : 0;
   if (ly_cluster_node_label(node, &key, &found[4])) sum += letters(found[4]);
   if (ly_asks_tag(ask, &tier, &found[5])) sum += letters(found[5]);
+  ly_apps_name(ly_apps_of_ask(ask), &found[6]);
+  sum += letters(found[6]);
   for (size_t index = 0; index < 4; index++) sum += letters(found[index]);
   for (size_t index = 0; index < names.len; index++) sum += letters(names.ptr[index]);
   return sum;
@@ -117,6 +119,66 @@ static void rank(uint32_t node, const uint64_t* free, const ly_candidate* candid
   }
 }
 
+static uint64_t stir(uint64_t hash, uint64_t number) { return (hash * 31 + number) % 1000003; }
+
+static uint64_t app_facts(uint64_t app) {
+  ly_string_t name, queue, user;
+  ly_list_tuple2_string_string_t tags;
+  ly_types_resources_t capacity, pending, running, user_running;
+  ly_apps_service_t own, shared;
+  ly_apps_list_past_run_t runs;
+  uint64_t started_ms, estimate_ms, hash = 0;
+  ly_apps_name(app, &name);
+  ly_apps_queue(app, &queue);
+  ly_apps_tags(app, &tags);
+  ly_cluster_capacity(&capacity);
+  ly_apps_pending(app, &pending);
+  ly_apps_running(app, &running);
+  ly_apps_user_running(app, &user_running);
+  ly_apps_app_service(app, &own);
+  ly_apps_user_service(app, &shared);
+  ly_apps_user_runs(app, &runs);
+  uint64_t numbers[] = {
+      letters(name),
+      letters(queue),
+      ly_apps_user(app, &user) ? letters(user) : 1,
+      tags.len ? letters(tags.ptr[0].f1) : 1,
+      ly_apps_arrived_ms(app),
+      ly_apps_started_ms(app, &started_ms) ? started_ms : 1,
+      ly_apps_estimate_ms(app, &estimate_ms) ? estimate_ms : 1,
+      ly_apps_pending_count(app),
+      ly_apps_gang_size(app),
+      capacity.ptr[LY_MEMORY],
+      pending.ptr[LY_MEMORY],
+      running.ptr[LY_MEMORY],
+      user_running.ptr[LY_MEMORY],
+      own.plain.ptr[LY_CPU],
+      own.decayed.ptr[LY_CPU],
+      shared.plain.ptr[LY_CPU],
+      shared.decayed.ptr[LY_CPU],
+      ly_asks_now_ms(),
+  };
+  for (size_t index = 0; index < sizeof numbers / sizeof *numbers; index++) {
+    hash = stir(hash, numbers[index]);
+  }
+  for (const ly_apps_past_run_t* run = runs.ptr; run < runs.ptr + runs.len; run++) {
+    hash = stir(stir(hash, run->ran_ms), run->estimate_ms.is_some ? run->estimate_ms.val : 1);
+  }
+  return hash;
+}
+
+static ly_order_key shuffled(uint64_t app) {
+  uint64_t hash = app_facts(app);
+  if (hash % 7 == 0) return LY_KEY_AGAIN_MS(INFINITY, again_ms);
+  return hash % 2 == 0 ? LY_KEY_AGAIN_MS(hash % 499, again_ms) : LY_KEY(hash % 499);
+}
+
+static void order_keys(const uint64_t* apps, size_t count, ly_order_key* keys) {
+  for (size_t index = 0; index < count; index++) {
+    keys[index] = shuffle ? shuffled(apps[index]) : LY_KEY(0);
+  }
+}
+
 const ly_policy loomyard_policy = {
     .name = "everything-c",
     .summary = "Uses every hook and every import.",
@@ -126,6 +188,8 @@ const ly_policy loomyard_policy = {
                                      LY_SETTING("label", label),
                                      LY_SETTING("chain", chain),
                                      LY_SETTING("after-ms", after_ms),
+                                     LY_SETTING("shuffle", shuffle),
+                                     LY_SETTING("again-ms", again_ms),
                                      {0}},
     .validate = validate,
     .score = score,
@@ -133,4 +197,5 @@ const ly_policy loomyard_policy = {
     .decide = decide,
     .choose_successor = choose_successor,
     .rank = rank,
+    .order_keys = order_keys,
 };

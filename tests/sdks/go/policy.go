@@ -20,6 +20,8 @@ type Everything struct {
 	Label         string  `json:"label"`
 	Chain         uint32  `json:"chain"`
 	AfterMs       uint64  `json:"after-ms"`
+	Shuffle       bool    `json:"shuffle"`
+	AgainMs       uint64  `json:"again-ms"`
 }
 
 func (policy *Everything) Validate() error {
@@ -60,6 +62,7 @@ func (policy *Everything) facts(ask uint64, node uint32) (sum uint64) {
 	label, _ := cluster.NodeLabel(node, policy.Label)
 	tier, _ := asks.Tag(ask, "tier")
 	texts := append(cluster.ResourceNames(), cluster.NodeName(node), cluster.NodeRack(node), asks.Queue(ask), asks.App(ask), label, tier)
+	texts = append(texts, loomyard.Apps.Name(loomyard.Apps.OfAsk(ask)))
 	if tags := asks.Tags(ask); len(tags) > 0 {
 		texts = append(texts, tags[slices.Sorted(maps.Keys(tags))[0]])
 	}
@@ -130,9 +133,70 @@ func (policy *Everything) Rank(_ uint32, _ []uint64, candidates []loomyard.Candi
 	return ranks
 }
 
+func letters(text string, found bool) (sum uint64) {
+	for _, letter := range []byte(text) {
+		sum += uint64(letter)
+	}
+	return orOne(sum, found)
+}
+
+func orOne(number uint64, found bool) uint64 {
+	if !found {
+		return 1
+	}
+	return number
+}
+
+func appFacts(app uint64) (hash uint64) {
+	apps := loomyard.Apps
+	// These are kept across the other calls, which would overwrite what was not copied.
+	tags, own, shared, runs := apps.Tags(app), apps.AppService(app), apps.UserService(app), apps.UserRuns(app)
+	sizes := [][]uint64{loomyard.ClusterCapacity(), apps.Pending(app), apps.Running(app), apps.UserRunning(app)}
+	firstTag := uint64(1)
+	if len(tags) > 0 {
+		firstTag = letters(tags[slices.Sorted(maps.Keys(tags))[0]], true)
+	}
+	numbers := []uint64{
+		letters(apps.Name(app), true), letters(apps.Queue(app), true), letters(apps.User(app)), firstTag,
+		apps.ArrivedMs(app), orOne(apps.StartedMs(app)), orOne(apps.EstimateMs(app)),
+		apps.PendingCount(app), uint64(apps.GangSize(app)),
+	}
+	for _, size := range sizes {
+		numbers = append(numbers, size[loomyard.Memory])
+	}
+	for _, service := range [][]float64{own.Plain, own.Decayed, shared.Plain, shared.Decayed} {
+		numbers = append(numbers, uint64(service[loomyard.CPU]))
+	}
+	numbers = append(numbers, loomyard.Asks.NowMs())
+	for _, run := range runs {
+		numbers = append(numbers, run.RanMs, orOne(run.EstimateMs.Get()))
+	}
+	for _, number := range numbers {
+		hash = (hash*31 + number) % 1_000_003
+	}
+	return hash
+}
+
+func (policy *Everything) OrderKeys(apps []uint64) []loomyard.OrderKey {
+	keys := make([]loomyard.OrderKey, len(apps))
+	if !policy.Shuffle {
+		return keys
+	}
+	for index, app := range apps {
+		hash := appFacts(app)
+		if keys[index].Value = float64(hash % 499); hash%7 == 0 {
+			keys[index].Value = math.Inf(1)
+		}
+		if hash%7 == 0 || hash%2 == 0 {
+			keys[index].AgainMs = loomyard.Some(policy.AgainMs)
+		}
+	}
+	return keys
+}
+
 func init() {
 	info := component.Info{Name: "everything-go", Summary: "Uses every hook and every import."}
-	component.Export(info, &Everything{CeilingPct: 80, WaitMs: 2000, Label: "rack", Chain: 3, AfterMs: 1000})
+	component.Export(info, &Everything{CeilingPct: 80, WaitMs: 2000, Label: "rack", Chain: 3, AfterMs: 1000, AgainMs: 3000})
 }
 
 func main() {}

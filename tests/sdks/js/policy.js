@@ -1,4 +1,4 @@
-import { asks, cluster, definePolicy, left, MEMORY } from "./sdk/loomyard.js";
+import { apps, asks, CPU, cluster, definePolicy, left, MEMORY } from "./sdk/loomyard.js";
 
 /** @param {bigint} ask @param {number} node @param {string} label */
 function facts(ask, node, label) {
@@ -9,7 +9,7 @@ function facts(ask, node, label) {
   ];
   const texts = [...cluster.resourceNames(), cluster.nodeName(node), cluster.nodeRack(node)];
   texts.push(asks.queue(ask), asks.app(ask), cluster.nodeLabel(node, label) ?? "");
-  texts.push(asks.tag(ask, "tier") ?? "", firstTag?.[1] ?? "");
+  texts.push(asks.tag(ask, "tier") ?? "", firstTag?.[1] ?? "", apps.name(apps.ofAsk(ask)));
   const numbers = [
     ...[...texts.join("")].map((letter) => letter.charCodeAt(0)),
     cluster.deviceResources().length,
@@ -26,6 +26,26 @@ function facts(ask, node, label) {
   return numbers.reduce((sum, number) => sum + number);
 }
 
+/** @param {bigint} app */
+function appFacts(app) {
+  const texts = [apps.name(app), apps.queue(app), apps.user(app), apps.tags(app)[0]?.[1] ?? null];
+  const sizes = [cluster.capacity(), apps.pending(app), apps.running(app), apps.userRunning(app)];
+  const services = [apps.appService(app), apps.userService(app)];
+  const numbers = [
+    ...texts.map((text) => text?.split("").reduce((sum, one) => sum + one.charCodeAt(0), 0) ?? 1),
+    apps.arrivedMs(app),
+    apps.startedMs(app) ?? 1,
+    apps.estimateMs(app) ?? 1,
+    apps.pendingCount(app),
+    apps.gangSize(app),
+    ...sizes.map((size) => size[MEMORY]),
+    ...services.flatMap(({ plain, decayed }) => [plain[CPU], decayed[CPU]]).map(Math.floor),
+    asks.nowMs(),
+    ...apps.userRuns(app).flatMap((run) => [run.ranMs, run.estimateMs ?? 1]),
+  ];
+  return numbers.reduce((hash, number) => (hash * 31 + number) % 1_000_003, 0);
+}
+
 export default definePolicy({
   name: "everything-js",
   summary: "Uses every hook and every import.",
@@ -36,6 +56,8 @@ export default definePolicy({
     label: "rack",
     chain: 3,
     afterMs: 1000,
+    shuffle: false,
+    againMs: 3000,
   },
 
   validate() {
@@ -82,6 +104,15 @@ export default definePolicy({
     return candidates.map(({ container, runningMs, requested }) => {
       if ((runningMs ?? 0) < this.settings.afterMs && !requested) return -Infinity;
       return (runningMs ?? 0) * (asks.progress(container) ?? 0.5);
+    });
+  },
+
+  orderKeys(waiting) {
+    const { shuffle, againMs } = this.settings;
+    if (!shuffle) return waiting.map(() => ({ value: 0 }));
+    return waiting.map(appFacts).map((hash) => {
+      if (hash % 7 === 0) return { value: Infinity, againMs };
+      return { value: hash % 499, againMs: hash % 2 === 0 ? againMs : null };
     });
   },
 });

@@ -1,6 +1,20 @@
 from math import inf
 
-from loomyard import MEMORY, Execution, Locality, Node, Policy, Shape, asks, cluster, delay, reuse
+from loomyard import (
+    CPU,
+    MEMORY,
+    Execution,
+    Locality,
+    Node,
+    Policy,
+    Shape,
+    apps,
+    asks,
+    cluster,
+    delay,
+    reuse,
+)
+from loomyard.order import Key
 from loomyard.promotion import Candidate
 
 
@@ -15,6 +29,8 @@ class Everything(Policy):
     label: str = "rack"
     chain: int = 3
     after_ms: int = 1000
+    shuffle: bool = False
+    again_ms: int = 3000
 
     def __post_init__(self) -> None:
         print("configured with", self.label)
@@ -38,7 +54,11 @@ class Everything(Policy):
         load, mix, tags = cluster.node_load(node), cluster.demand_mix(), asks.tags(ask)
         texts = [*cluster.resource_names(), cluster.node_name(node), cluster.node_rack(node)]
         texts += [asks.queue(ask), asks.app(ask), cluster.node_label(node, self.label) or ""]
-        texts += [asks.tag(ask, "tier") or "", tags[0][1] if tags else ""]
+        texts += [
+            asks.tag(ask, "tier") or "",
+            tags[0][1] if tags else "",
+            apps.name(apps.of_ask(ask)),
+        ]
         numbers = [
             len(cluster.device_resources()),
             cluster.largest_node()[MEMORY],
@@ -80,3 +100,28 @@ class Everything(Policy):
             return ran * (0.5 if progress is None else progress)
 
         return [rank_of(candidate) for candidate in candidates]
+
+    def app_facts(self, app: int) -> int:
+        tags = apps.tags(app)
+        texts = [apps.name(app), apps.queue(app), apps.user(app), tags[0][1] if tags else None]
+        sizes = [cluster.capacity(), apps.pending(app), apps.running(app), apps.user_running(app)]
+        numbers = [None if text is None else sum(text.encode()) for text in texts]
+        numbers += [apps.arrived_ms(app), apps.started_ms(app), apps.estimate_ms(app)]
+        numbers += [apps.pending_count(app), apps.gang_size(app), *(size[MEMORY] for size in sizes)]
+        for service in (apps.app_service(app), apps.user_service(app)):
+            numbers += [int(service.plain[CPU]), int(service.decayed[CPU])]
+        numbers.append(asks.now_ms())
+        for run in apps.user_runs(app):
+            numbers += [run.ran_ms, run.estimate_ms]
+        mixed = 0
+        for number in numbers:
+            mixed = (mixed * 31 + (1 if number is None else number)) % 1_000_003
+        return mixed
+
+    def order_keys(self, waiting: list[int]) -> list[Key]:
+        def key_of(mixed: int) -> Key:
+            if mixed % 7 == 0:
+                return Key(inf, self.again_ms)
+            return Key(mixed % 499, self.again_ms if mixed % 2 == 0 else None)
+
+        return [key_of(self.app_facts(app)) if self.shuffle else Key(0) for app in waiting]

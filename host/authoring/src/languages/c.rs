@@ -24,10 +24,11 @@ const FLAGS: [&str; 11] = [
     "-Wl,-z,stack-size=262144",
     "-obuild/module.wasm",
 ];
-const PREFIXES: [(&str, &str); 10] = [
+const PREFIXES: [(&str, &str); 12] = [
     ("types", "types"),
     ("cluster", "cluster"),
     ("asks", "asks"),
+    ("apps", "apps"),
     ("log", "log"),
     ("manifest", "manifest"),
     ("placement", "placement"),
@@ -35,15 +36,17 @@ const PREFIXES: [(&str, &str); 10] = [
     ("locality-delay", "delay"),
     ("reuse", "reuse"),
     ("promotion", "promotion"),
+    ("order", "order"),
 ];
 
 pub fn generate_bindings(project: &Project) -> Result<(), Error> {
-    let rename = PREFIXES.map(|(interface, prefix)| {
-        (format!("loomyard:policy/{interface}@1.0.0"), format!("ly_{prefix}"))
+    let package = project.package()?;
+    let rename = PREFIXES.into_iter().filter_map(|(interface, prefix)| {
+        Some((package.interface(interface)?, format!("ly_{prefix}")))
     });
     let options = Opts {
         no_object_file: true,
-        rename: rename.into(),
+        rename: rename.collect(),
         rename_world: Some("ly".into()),
         ..Opts::default()
     };

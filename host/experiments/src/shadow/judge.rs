@@ -1,28 +1,29 @@
 //! Whether a shadow's answer would have led to another decision, in words.
 
 use loomyard_core::policy::{
-    Answer, Candidate, DelayVerdict, FactSnapshot, Facts, NodeTable, Question, ReuseVerdict,
+    Answer, Candidate, DelayVerdict, FactSnapshot, Facts, NodeTable, OrderKey, Question, ReuseVerdict,
 };
-use loomyard_core::{Decision, NodeId, Sample};
+use loomyard_core::{AppId, Decision, NodeId, Sample};
 
 use super::Disagreement;
 
 pub fn disagreement(Sample { input, decision }: &Sample, answer: &Answer) -> Option<Disagreement> {
     let facts = &*input.facts;
     let name = |node| facts.node_name(node).unwrap_or_default();
-    let (ask, question, [running, candidate]) = match (&input.question, decision, answer) {
+    let owner = |ask| facts.ask_app(ask);
+    let (app, question, [running, candidate]) = match (&input.question, decision, answer) {
         (Question::Score { shape, nodes }, _, Answer::Scores(scores)) => {
             let question = format!("which of {} nodes for {}", nodes.ids.len(), shape.resources);
-            (facts.current_ask()?, question, placements(facts, nodes, scores)?)
+            (owner(facts.current_ask()?), question, placements(facts, nodes, scores)?)
         }
         (Question::Delay { offer }, Decision::Delay(running), Answer::Delay(candidate)) => {
             let (node, level, waited) = (name(offer.node), offer.offered, offer.waited_ms);
             let question = format!("take {node}, at locality {level}, after {waited} ms");
-            (offer.ask, question, [running, candidate].map(|verdict| delay(*verdict).into()))
+            (owner(offer.ask), question, [running, candidate].map(|verdict| delay(*verdict).into()))
         }
         (Question::Reuse { finished, .. }, Decision::Reuse(running), Answer::Reuse(candidate)) => {
             let question = format!("reuse {} on {}", finished.resources, name(finished.node));
-            (finished.ask, question, [running, candidate].map(|verdict| reuse(*verdict)))
+            (owner(finished.ask), question, [running, candidate].map(|verdict| reuse(*verdict)))
         }
         (
             Question::Promotion { node, candidates, .. },
@@ -32,17 +33,23 @@ pub fn disagreement(Sample { input, decision }: &Sample, answer: &Answer) -> Opt
             let question = format!("which of {} to promote on {}", candidates.len(), name(*node));
             let picks = [*running, preferred(ranks, *running)];
             (
-                candidates[running.unwrap_or(0)].ask,
+                owner(candidates[running.unwrap_or(0)].ask),
                 question,
                 picks.map(|pick| promotion(candidates, pick)),
             )
+        }
+        (Question::Order { apps }, _, Answer::Keys(keys)) => {
+            let question = format!("which of {} apps goes next", apps.len());
+            let picks = [Some(*apps.first()?), next_app(facts, apps, keys)];
+            let names = picks.map(|app| facts.app_name(app?));
+            (names[0], question, names.map(|name| name.unwrap_or("none of them").into()))
         }
         _ => return None,
     };
     (running != candidate).then(|| Disagreement {
         at_ms: facts.now(),
         hook: input.question.hook(),
-        app: facts.ask_app(ask).unwrap_or_default().into(),
+        app: app.unwrap_or_default().into(),
         question,
         running,
         candidate,
@@ -55,6 +62,14 @@ fn preferred(scores: &[f64], taken: Option<usize>) -> Option<usize> {
     let rows = taken.into_iter().chain(0..scores.len());
     let willing = rows.filter(|row| scores[*row] > f64::NEG_INFINITY);
     willing.reduce(|best, row| if scores[row] > scores[best] { row } else { best })
+}
+
+/// Returns the app that these keys would serve first, unless they hold all back. Ties go by arrival,
+/// as in the scheduler, and then to the app that it served.
+fn next_app(facts: &FactSnapshot, apps: &[AppId], keys: &[OrderKey]) -> Option<AppId> {
+    let willing = apps.iter().zip(keys).filter(|(_, key)| key.value < f64::INFINITY);
+    let places = willing.map(|(app, key)| ((key.value, facts.app_arrived(*app)), *app));
+    places.reduce(|best, next| if next.0 < best.0 { next } else { best }).map(|(_, app)| app)
 }
 
 fn placements(facts: &FactSnapshot, nodes: &NodeTable, scores: &[f64]) -> Option<[String; 2]> {

@@ -109,8 +109,12 @@ impl Shadow {
     /// Starts the shadow's thread, which ends once this and its samplers are dropped.
     pub fn start(record: &Record, policies: Vec<Box<dyn Policy>>) -> Self {
         let ((samples, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
+        // `native` gives no keys, so there would be no order of its own to compare.
+        let gives_keys = |policy: &dyn Policy| !policy.is_native() && fills(policy, Hook::Order);
+        let mut hooks = record.hooks.clone();
+        hooks.retain(|hook| *hook != Hook::Order || policies.iter().any(|own| gives_keys(&**own)));
         let sampler = Sampler {
-            hooks: record.hooks.clone(),
+            hooks,
             by_shape: policies.iter().all(|policy| policy.info().score_scope == ScoreScope::Shape),
             queue: record.plan.queue.clone(),
             salt: record.salt,
@@ -139,6 +143,10 @@ impl Shadow {
         drop(self.sampler);
         self.answers.into_iter().for_each(|answered| tally(record, answered));
     }
+}
+
+fn fills(policy: &dyn Policy, hook: Hook) -> bool {
+    policy.info().hooks.contains(&hook)
 }
 
 fn tally(record: &mut Record, Answered { hook, outcome, fuel, took }: Answered) {
@@ -194,7 +202,7 @@ fn answer_all(
 ) {
     for (sample, copying) in inbox {
         let hook = sample.input.question.hook();
-        let policy = policies.iter_mut().find(|policy| policy.info().hooks.contains(&hook));
+        let policy = policies.iter_mut().rfind(|policy| fills(&***policy, hook));
         let policy = policy.expect("only the candidates' hooks are sampled");
         let (start, fuel_before) = (Instant::now(), policy.fuel());
         let outcome = match sample.input.ask(&mut **policy) {

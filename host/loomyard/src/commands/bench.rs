@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 use loomyard_sandbox::Sandbox;
-use loomyard_sim::bench::{Bench, Rates, Scaling};
+use loomyard_sim::bench::{Bench, Rates, Scaling, Sharing};
 use serde::Serialize;
 use serde_json::json;
 
@@ -26,6 +26,10 @@ pub struct Args {
     /// Measure how the rate changes with more nodes, more shapes and a longer backlog
     #[arg(long, conflicts_with_all = ["shadow", "beside"])]
     scaling: bool,
+    /// Measure gangs beside single containers, and a long queue under backfill beside a short one.
+    /// Without --policy, shortest-job orders the queue
+    #[arg(long, conflicts_with_all = ["shadow", "beside", "scaling"])]
+    sharing: bool,
     /// How many nodes there are
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = value_parser!(u32).range(10..=100_000))]
     cluster_size: u32,
@@ -47,9 +51,19 @@ struct Measured {
     ratio_to_rescoring: f64,
 }
 
+#[derive(Serialize)]
+struct Shared {
+    #[serde(flatten)]
+    rates: Sharing,
+    /// The rate in gangs over the rate singly.
+    gang_rate_ratio: f64,
+    /// What a completion costs with the long queue, over what it does with the short one.
+    queue_cost_ratio: f64,
+}
+
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
-        let Self { policy, shadow, beside, scaling, cluster_size, shapes, seconds } = self;
+        let Self { policy, shadow, beside, scaling, sharing, cluster_size, shapes, seconds } = self;
         let sandbox = common.config()?.sandbox()?;
         let set = sandbox.load_over_defaults(policy.as_deref())?;
         let shadow = shadow.map(|shadow| sandbox.load_set(&shadow, "".as_ref())).transpose()?;
@@ -59,6 +73,14 @@ impl Args {
             let rates = bench.scaling(|| set.instantiate())?;
             common.print(&rates, || scaling_table(&bench, &rates))?;
             return require_clean_audit(rates.audit_violations as u64);
+        }
+        if sharing {
+            let ordering =
+                sandbox.load_over_defaults(policy.as_deref().or(Some("shortest-job")))?;
+            let shared =
+                Shared::of(bench.sharing(|| set.instantiate(), || ordering.instantiate())?);
+            common.print(&shared, || shared.text(&bench))?;
+            return require_clean_audit(shared.rates.audit_violations as u64);
         }
         if !beside.is_empty() {
             let names = Vec::from_iter([policy].into_iter().chain(beside.into_iter().map(Some)));
@@ -121,10 +143,45 @@ fn scaling_table(bench: &Bench, rates: &Scaling) -> String {
         ("A full cluster, with 1,000 asks waiting".into(), short, short),
         ("  with 100,000".into(), rates.long_backlog_per_s, short),
     ];
+    grouped_table(["Synthetic load", "Completions a second"], arms)
+}
+
+impl Shared {
+    fn of(rates: Sharing) -> Self {
+        Self {
+            gang_rate_ratio: rates.in_gangs_per_s / rates.singly_per_s,
+            queue_cost_ratio: rates.short_queue_per_s / rates.long_queue_per_s,
+            rates,
+        }
+    }
+
+    fn text(&self, bench: &Bench) -> String {
+        let Sharing { gangs, gang_size, order_policy, .. } = &self.rates;
+        let (rates, gangs) = (&self.rates, count(*gangs as u64));
+        let (singly, placed) = (rates.singly_per_s, rates.placed_singly_per_s);
+        let short = rates.short_queue_per_s;
+        let arms = [
+            (format!("Containers of {gangs} apps of {gang_size}, singly"), singly, singly),
+            ("  in gangs, each within a rack".into(), rates.in_gangs_per_s, singly),
+            ("The same by the time in passes alone, singly".into(), placed, placed),
+            ("  in gangs".into(), rates.placed_in_gangs_per_s, placed),
+            (
+                format!("Completions under {order_policy} and backfill, 1,000 apps waiting"),
+                short,
+                short,
+            ),
+            ("  100,000 waiting".into(), rates.long_queue_per_s, short),
+        ];
+        let load = format!("On {} synthetic nodes", count(bench.nodes as u64));
+        grouped_table([&load, "A second"], arms)
+    }
+}
+
+/// Each row has a name, a rate, and the rate of its group's first row.
+fn grouped_table<const N: usize>(headings: [&str; 2], arms: [(String, f64, f64); N]) -> String {
     let rows =
         arms.map(|(name, rate, base)| [name, count(rate as u64), format!("{:.2}", rate / base)]);
-    let header =
-        ["Synthetic load", "Completions a second", "Of its group's first"].map(String::from);
+    let header = [headings[0], headings[1], "Of its group's first"].map(String::from);
     table([header].into_iter().chain(rows))
 }
 

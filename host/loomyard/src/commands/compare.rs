@@ -23,8 +23,8 @@ pub struct Args {
     /// How many seeds each set runs with
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(2..=1000))]
     seeds: u64,
-    /// What the sets are ranked on [default: app_time_ms.mean or, in a fill, allocated_pct of the
-    /// GPUs, else of the CPU]
+    /// What the sets are ranked on [default: app_time_ms.mean; with an order policy,
+    /// bounded_slowdown.mean; in a fill, allocated_pct of the GPUs, else of the CPU]
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     #[command(flatten)]
@@ -46,7 +46,7 @@ impl Args {
 }
 
 pub struct Compared {
-    comparison: Comparison,
+    pub comparison: Comparison,
     provenance: Provenance,
 }
 
@@ -71,10 +71,14 @@ impl Compared {
         Ok(Self { comparison: comparison?, provenance: Provenance { title, entries } })
     }
 
-    pub fn present(&self, common: &Common, report: Option<Output>) -> Result<()> {
-        let Self { comparison, provenance } = self;
+    pub fn write_report(&self, report: Option<Output>) -> Result<()> {
+        write_report(report, || report::of_comparison(&self.provenance, &self.comparison))
+    }
+
+    fn present(&self, common: &Common, report: Option<Output>) -> Result<()> {
+        let comparison = &self.comparison;
         let printed = common.print(&versioned(comparison), || show::comparison(comparison));
-        write_report(report, || report::of_comparison(provenance, comparison)).and(printed)?;
+        self.write_report(report).and(printed)?;
         require_clean_audit(comparison.audit_violations)
     }
 }

@@ -15,7 +15,7 @@ use crate::show::count;
 #[derive(clap::Args)]
 pub struct Args {
     /// What the apps do
-    #[arg(long, default_value = "mapreduce", value_parser = super::one_of::<Mix>(&["mapreduce", "lifecycle"]))]
+    #[arg(long, default_value = "mapreduce", value_parser = super::one_of::<Mix>(&["mapreduce", "lifecycle", "batch"]))]
     mix: Mix,
     /// How many nodes there are, each of 8 CPU and 32 GiB
     #[arg(long, value_name = "N", default_value_t = Recipe::default().nodes)]

@@ -14,8 +14,8 @@ use crate::output::{Files, Output, note};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A table of jobs, sacct's or kubectl's output, a Spark event log, or a Loomyard, Rumen, SLS, SWIM or
-    /// openb trace; plain, gzip or zstd
+    /// A table of jobs, sacct's or kubectl's output, a Spark event log, or a Loomyard, Rumen, SLS, SWF,
+    /// SWIM or openb trace; plain, gzip or zstd
     pub trace: PathBuf,
     /// The cluster: a Rumen topology, an SLS or openb node list, or a Loomyard trace
     #[arg(long, value_name = "FILE")]

@@ -23,6 +23,13 @@ pub fn comparison(comparison: &Comparison) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join("\n\n")
 }
 
+/// Only the headline, the ranking and the verdicts.
+pub fn ranking(comparison: &Comparison) -> String {
+    let verdicts = Vec::from_iter(comparison.verdicts.iter().map(|verdict| printable(verdict)));
+    [printable(&comparison.headline), table(comparison.ranking_table()), verdicts.join("\n")]
+        .join("\n\n")
+}
+
 /// With more than two sets, each metric has a row for each set after the first.
 fn differences(comparison: &Comparison) -> String {
     let arms = &comparison.arms;

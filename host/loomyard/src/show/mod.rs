@@ -6,7 +6,7 @@ mod daemon;
 mod summary;
 
 use comfy_table::{ContentArrangement, Table, presets};
-pub use comparison::comparison;
+pub use comparison::{comparison, ranking};
 #[cfg(feature = "server")]
 pub use daemon::{differences, headed, policy, size, time};
 use loomyard_core::policy::FaultKind;

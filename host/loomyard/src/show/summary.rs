@@ -107,6 +107,7 @@ fn lifecycle(counts: &Lifecycle) -> Option<(&'static str, String)> {
         (counts.reuses, "reuses".into()),
         (counts.declines, "declines".into()),
         (counts.reservations, "reservations".into()),
+        (counts.gangs_ended, "gangs ended".into()),
         (counts.evictions, format!("evictions{}", losing(counts.evicted_work_ms))),
         (counts.node_failures, format!("node failures{}", losing(counts.lost_work_ms))),
     ];

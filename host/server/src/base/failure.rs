@@ -59,7 +59,9 @@ impl From<Refusal> for Failure {
             Refusal::UnknownApp { .. }
             | Refusal::UnknownNode { .. }
             | Refusal::UnknownContainer { .. } => StatusCode::NOT_FOUND,
-            Refusal::NameTaken { .. } | Refusal::OutOfSequence { .. } => StatusCode::CONFLICT,
+            Refusal::NameTaken { .. }
+            | Refusal::OtherUser { .. }
+            | Refusal::OutOfSequence { .. } => StatusCode::CONFLICT,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self { status, problem: (&refusal).into() }

@@ -28,7 +28,7 @@ const MESSAGE_BYTES: usize = 4096;
 pub struct PortableRevision {
     /// The revision's number.
     pub revision: u64,
-    /// Each hook is served by the last of these that exports it.
+    /// Each hook is served by the last of these that exports it, or by `native` if none does.
     pub policies: Vec<Pushed>,
 }
 
@@ -146,8 +146,10 @@ impl Deployer {
         });
         let set = set.collect::<Result<_, _>>().map_err(Failure::from);
         let terms = explained(terms, &format!("back to revision {target}"))?;
+        let native = self.loader.native()?;
         self.rescue(move |state| {
             let set = unless_abandoned(state, &abandon).and(set)?;
+            let set = state.revisions.fill_gaps(set, native);
             // If the revision has left the history meanwhile, its components may have been deleted.
             state.revisions.find(target).ok_or_else(missing)?;
             state.revisions.swap(&mut state.scheduler, set, terms, &who)
@@ -182,8 +184,9 @@ impl Deployer {
             let sets = kept.policies.chunks(1).map(|one| self.loader.prepare(one, true, abandon));
             Ok(sets.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
         };
-        let revision = kept.revision;
+        let (revision, native) = (kept.revision, self.loader.native()?);
         let taken = self.in_turn(prepare, move |state, set| {
+            let set = state.revisions.fill_gaps(set, native);
             state.revisions.take_over(&mut state.scheduler, revision, set);
             Ok(())
         });

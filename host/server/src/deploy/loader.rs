@@ -82,23 +82,25 @@ impl Loader {
         abandon: &Interrupt,
     ) -> Result<Vec<ReadyPolicy>, Failure> {
         if !(1..=Hook::ALL.len()).contains(&policies.len()) {
-            return Err(Failure::invalid("push from one to four policies"));
+            return Err(Failure::invalid(format!("push from 1 to {} policies", Hook::ALL.len())));
         }
-        let (mut components, mut members) = (Vec::new(), Vec::new());
+        let mut members = Vec::new();
         for pushed in policies {
             let bytes = component(pushed)?;
-            members.push(self.load(&pushed.name, bytes.as_deref(), &pushed.settings, abandon)?);
-            components.push(bytes);
+            let loaded = self.load(&pushed.name, bytes.as_deref(), &pushed.settings, abandon)?;
+            members.push((pushed, bytes, loaded));
         }
-        let PolicySet(members) = PolicySet::new(members)?;
-        for (loaded, bytes) in members.iter().zip(components).filter(|_| keep) {
-            if let Some((digest, bytes)) = loaded.digest.as_ref().zip(bytes) {
-                self.folder.keep_component(digest, &bytes)?;
+        // `native` goes beneath an order policy that is pushed beside it.
+        members.sort_by_key(|(.., loaded)| !loaded.is_native());
+        PolicySet::new(members.iter().map(|(.., loaded)| loaded.clone()).collect())?;
+        for (_, bytes, loaded) in members.iter().filter(|_| keep) {
+            if let Some((digest, bytes)) = loaded.digest.as_ref().zip(bytes.as_ref()) {
+                self.folder.keep_component(digest, bytes)?;
             }
         }
         let ready =
-            |(pushed, loaded): (&Pushed, _)| self.start(&pushed.name, &pushed.settings, loaded);
-        Ok(policies.iter().zip(&members).map(ready).collect())
+            members.iter().map(|(own, _, loaded)| self.start(&own.name, &own.settings, loaded));
+        Ok(ready.collect())
     }
 
     /// Loads a policy from the data folder.
@@ -106,6 +108,12 @@ impl Loader {
         let Policy { label, digest, settings, .. } = policy;
         let bytes = digest.as_ref().map(|digest| self.folder.component(digest)).transpose()?;
         Ok(self.start(label, settings, &self.load(label, bytes.as_deref(), settings, abandon)?))
+    }
+
+    /// Starts the host's own policy.
+    pub fn native(&self) -> Result<ReadyPolicy, LoadError> {
+        let (label, settings) = ("native", Map::new());
+        Ok(self.start(label, &settings, &self.load(label, None, &settings, &Interrupt::default())?))
     }
 
     fn load(

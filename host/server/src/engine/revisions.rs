@@ -18,6 +18,9 @@ pub const DAEMON: &str = "loomyard";
 const KEPT_REVISIONS: usize = 200;
 /// How many policies' logs are kept once they can no longer serve.
 const KEPT_RETIRED: usize = 8;
+/// The hooks that the default set leaves to `native`. A revision does not list `native` for these
+/// alone, so it reads the same as one from before they existed.
+const OPTIONAL_HOOKS: [Hook; 1] = [Hook::Order];
 
 /// A policy that is compiled, checked and started, so that swapping it in takes no time.
 pub struct ReadyPolicy {
@@ -99,9 +102,18 @@ impl Revisions {
     /// The latest revision that differs from the current one, and was not ejected.
     pub fn last_good(&self) -> Option<&Revision> {
         let (current, mut earlier) = (self.history.back()?, self.history.iter().rev());
-        let differs =
-            |other: &Revision| Hook::ALL.iter().any(|h| other.policy(*h) != current.policy(*h));
-        earlier.find(|revision| !revision.ejected && differs(revision))
+        let running = components(&current.policies);
+        earlier.find(|revision| !revision.ejected && components(&revision.policies) != running)
+    }
+
+    /// Makes a revision's policies ready to replace all that serve. If they leave out a hook that a
+    /// component serves now, `native` goes beneath them, and takes it.
+    pub fn fill_gaps(&self, mut set: Vec<ReadyPolicy>, native: ReadyPolicy) -> Vec<ReadyPolicy> {
+        let is_left_out = |hook| set.iter().all(|ready| !ready.policy.hooks.contains(&hook));
+        if Hook::ALL.into_iter().any(|h| is_left_out(h) && self.serving(h).0.digest.is_some()) {
+            set.insert(0, native);
+        }
+        set
     }
 
     /// Switches policies between two decisions.
@@ -160,10 +172,9 @@ impl Revisions {
     /// same thing whichever daemon leads.
     pub fn take_over(&mut self, scheduler: &mut Scheduler, revision: u64, set: Vec<ReadyPolicy>) {
         let current = self.current();
-        let same = self
-            .history
-            .back()
-            .is_some_and(|last| last.policies.iter().eq(set.iter().map(|ready| &ready.policy)));
+        let theirs = Vec::from_iter(set.iter().map(|ready| ready.policy.clone()));
+        let ours = self.history.back().map(|last| components(&last.policies));
+        let same = ours == Some(components(&theirs));
         if current < revision || (current == revision && !same) {
             self.install(scheduler, set);
             self.record_as(
@@ -179,7 +190,11 @@ impl Revisions {
         let at_ms = scheduler.ledger().wall_time(scheduler.ledger().now());
         tracing::info!(revision, who, reason = message, "the policies changed");
         let Self { history, installed, serving, unsaved, .. } = self;
-        let in_order = BTreeSet::from(*serving).into_iter();
+        let serials = Hook::ALL.into_iter().zip(*serving).filter_map(|(hook, serial)| {
+            let is_native = installed[&serial].0.digest.is_none();
+            (!is_native || !OPTIONAL_HOOKS.contains(&hook)).then_some(serial)
+        });
+        let in_order = BTreeSet::from_iter(serials).into_iter();
         let policies = in_order.map(|serial| installed[&serial].0.clone()).collect();
         let entry =
             Revision { revision, at_ms, who: who.into(), message, policies, ejected: false };
@@ -226,12 +241,19 @@ fn serials(scheduler: &Scheduler) -> [u64; Hook::ALL.len()] {
     Hook::ALL.map(|hook| scheduler.policies().serial(hook))
 }
 
+/// Returns the component that serves each hook. `native` counts as none, whether or not it is
+/// listed, and whichever release listed it.
+fn components(policies: &[Policy]) -> [Option<&Policy>; Hook::ALL.len()] {
+    let serving = |hook| policies.iter().rfind(|policy| policy.hooks.contains(&hook));
+    Hook::ALL.map(|hook| serving(hook).filter(|policy| policy.digest.is_some()))
+}
+
 impl Revision {
     fn to_change(&self) -> Change {
         Change::put(Table::Revisions, self.revision, &records::Revision::from(self.clone()))
     }
 
-    /// Returns the policy that serves a hook in this revision.
+    /// Returns the policy that serves a hook in this revision, if the revision lists one.
     pub fn policy(&self, hook: Hook) -> Option<&Policy> {
         self.policies.iter().rfind(|policy| policy.hooks.contains(&hook))
     }

@@ -158,6 +158,10 @@ impl State {
                     tracing::warn!(%app, "an app expired");
                     self.wake(app);
                 }
+                Event::GangEnded(app) => {
+                    let name = self.scheduler.ledger().app(app).map(|app| &*app.spec.name);
+                    tracing::warn!(%app, name, "a gang stayed short of its minimum, and was ended");
+                }
                 other => tracing::trace!(event = ?other),
             }
         }

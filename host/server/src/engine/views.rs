@@ -10,8 +10,8 @@ use loomyard_core::{AppId, AskKey, Explainer, Ledger};
 use crate::engine::revisions::DAEMON;
 use crate::engine::state::State;
 use crate::wire::{
-    Amounts, AskExplanation, ContainerView, Containers, Explanation, Id, NodeView, Overview,
-    QueueView, Status, Verdict, Waiting,
+    Amounts, AskExplanation, ContainerView, Containers, Explanation, GangStatus, Id, NodeView,
+    Overview, QueueView, Status, Verdict, Waiting,
 };
 
 /// An audit is repeated only after this many times its own duration, which bounds its share of the
@@ -38,7 +38,7 @@ impl State {
     pub fn status(&mut self) -> Status {
         let (ledger, start) = (self.scheduler.ledger(), Instant::now());
         if self.audit.due.is_none_or(|due| due <= start) {
-            self.audit.violations = ledger.audit();
+            self.audit.violations = self.scheduler.audit();
             self.audit.due = Some(start + start.elapsed() * AUDIT_REST);
         }
         let mut latest = self.revisions.history.iter().rev();
@@ -114,11 +114,13 @@ impl State {
         let containers = ledger.containers_of(app);
         let containers = least(containers, EXPLAINED, |c| (change(c).is_none(), Reverse(c.id)));
         let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
-        let asks =
-            least(asks.filter(|ask| ask.pending > 0), EXPLAINED, |a| (a.spec.priority, a.id));
+        let urgency = |ask: &&Ask| (Reverse(ask.importance()), ask.spec.priority, ask.id);
+        let asks = least(asks.filter(|ask| ask.pending > 0), EXPLAINED, urgency);
         let explanation = Explanation {
             revision: self.revisions.current(),
             arm: ledger.arm_of(app.id),
+            user: app.spec.user.clone(),
+            importance: app.spec.importance,
             asks: Vec::new(),
             containers: containers.into_iter().map(|own| container(ledger, own)).collect(),
             fault: None,
@@ -154,7 +156,25 @@ impl State {
             ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
             top: top.map(verdict).collect(),
             node: node.and_then(|name| ledger.find_node(name)).map(verdict),
+            gang: found.gang.as_ref().map(|status| gang(ledger, status)),
+            protected: found.protected,
+            expected_start_ms: found.expected_start.map(|at| ledger.wall_time(at)),
+            behind: found.behind.and_then(|app| Some(ledger.app(app)?.spec.name.clone())),
+            order_key: found.order_key.filter(|key| key.is_finite()),
         })
+    }
+}
+
+fn gang(ledger: &Ledger, status: &loomyard_core::GangStatus) -> GangStatus {
+    GangStatus {
+        minimum: status.minimum,
+        members: status.members,
+        pending: status.pending,
+        need: status.need,
+        with_room: status.with_room,
+        lacks: Amounts::of(&status.lacks, ledger.names()),
+        within: status.within.clone(),
+        deadline_ms: status.deadline.map(|at| ledger.wall_time(at)),
     }
 }
 
@@ -186,6 +206,10 @@ fn waiting(ledger: &Ledger, ask: &Ask) -> Waiting {
         pending: ask.pending,
         size: Amounts::of(&ask.spec.size, ledger.names()),
         waited_ms: ledger.now() - ask.wait.since,
+        user: app_spec(ledger, ask.app).user.clone(),
+        importance: ask.importance(),
+        estimate_ms: ask.spec.estimate_ms,
+        gang: ledger.gang_of(ask).map(|gang| gang.spec.clone().into()),
     }
 }
 

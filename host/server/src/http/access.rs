@@ -45,6 +45,28 @@ impl<const ROLES: u8> Caller<ROLES> {
             _ => Ok(()),
         }
     }
+
+    /// A user's token does not cover another user's apps.
+    pub fn check_user(&self, user: Option<&str>) -> Result<(), Failure> {
+        match (self.0.user.as_deref(), user) {
+            (Some(own), Some(user)) if own != user => {
+                Err(Failure::forbidden(format!("this token is for user `{own}` only")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The user of an app that this caller registers. Only an admin is taken at its word.
+    pub fn user_for(&self, stated: Option<String>) -> Result<Option<String>, Failure> {
+        self.check_user(stated.as_deref())?;
+        match (&self.0.user, self.0.role) {
+            (_, Role::Admin) => Ok(stated),
+            (None, _) if stated.is_some() => Err(Failure::forbidden(
+                "this token is for no user. Leave out `user`, or use a token issued with `--user`",
+            )),
+            (own, _) => Ok(own.clone()),
+        }
+    }
 }
 
 impl<const ROLES: u8> FromRequestParts<Arc<Api>> for Caller<ROLES> {

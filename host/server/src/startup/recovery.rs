@@ -114,6 +114,9 @@ pub fn restore_policies(
     };
     let earlier = revisions.last_good().into_iter().flat_map(|good| &good.policies);
     let earlier = earlier.filter(|policy| !current.policies.contains(policy));
+    // One that exports a hook which the revision leaves to `native` would take that hook back.
+    let is_covered = |policy: &&Policy| policy.hooks.iter().all(|h| current.policy(*h).is_some());
+    let earlier = earlier.filter(is_covered);
     let earlier = earlier.filter_map(|policy| reload(loader, policy).ok()?.ok()).collect();
     revisions.install(scheduler, earlier);
     let (mut gone, mut causes) = (Vec::new(), Vec::new());
@@ -157,7 +160,8 @@ pub fn open_secrets(
     for (name, role) in [("admin", Role::Admin)].into_iter().chain(yarn) {
         let file = format!("{name}.token");
         if store.is_new() || !folder.has(&file) {
-            let issued = directory.issue(Grant { role, name: name.into(), queue: None });
+            let issued =
+                directory.issue(Grant { role, name: name.into(), queue: None, user: None });
             let (credential, change) = issued.map_err(|failure| start_error(failure.problem))?;
             state.changes.push(change);
             files.extend(credential.token.map(|token| (file, token)));

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
-use loomyard_core::{AskSpec, Asked, Demand, Exit, Ledger, Millis, Observation, Run};
+use loomyard_core::{AppSpec, AskSpec, Asked, Demand, Exit, Ledger, Millis, Observation, Run};
 use loomyard_store::{Change, Store, StoreError, Table};
 
 use crate::base::failure::Failure;
@@ -33,7 +33,19 @@ pub enum PackedPage {
 }
 
 fn asked(ledger: &Ledger, at_ms: Millis, Asked { app, owner, ask, spec, demand }: Asked) -> Entry {
-    let AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } = spec;
+    let AskSpec {
+        size,
+        priority,
+        execution,
+        class,
+        tags,
+        widest,
+        reuse,
+        promotable,
+        importance,
+        estimate_ms,
+        gang,
+    } = spec;
     let (Demand { count, hosts, racks }, Amounts(size)) =
         (demand, Amounts::of(&size, ledger.names()));
     let ask = Ask {
@@ -49,8 +61,12 @@ fn asked(ledger: &Ledger, at_ms: Millis, Asked { app, owner, ask, spec, demand }
         reuse,
         constraints: class,
         tags,
+        importance,
+        estimate_ms,
+        gang: gang.map(|gang| *gang),
     };
-    Entry::Asked { at_ms, app: Id(app.0), name: owner.name, queue: owner.queue, ask: Box::new(ask) }
+    let AppSpec { name, queue, user, importance, limit: _ } = owner;
+    Entry::Asked { at_ms, app: Id(app.0), name, queue, user, importance, ask: Box::new(ask) }
 }
 
 fn ran(ledger: &Ledger, at_ms: Millis, run: Run, exit: Option<Exit>) -> Entry {

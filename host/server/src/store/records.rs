@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use loomyard_core::policy::Hook;
-use loomyard_core::{Class, Execution, Exit, Locality, Name, Reuse, Tags};
+use loomyard_core::{Class, Execution, Exit, GangSpec, Locality, Name, Reuse, Tags};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -86,17 +86,18 @@ pub struct Grant {
     pub role: wire::Role,
     name: String,
     queue: Option<String>,
+    user: Option<String>,
 }
 
 impl From<wire::Grant> for Grant {
-    fn from(wire::Grant { role, name, queue }: wire::Grant) -> Self {
-        Self { role, name, queue }
+    fn from(wire::Grant { role, name, queue, user }: wire::Grant) -> Self {
+        Self { role, name, queue, user }
     }
 }
 
 impl From<Grant> for wire::Grant {
-    fn from(Grant { role, name, queue }: Grant) -> Self {
-        Self { role, name, queue }
+    fn from(Grant { role, name, queue, user }: Grant) -> Self {
+        Self { role, name, queue, user }
     }
 }
 
@@ -109,6 +110,10 @@ pub enum Entry {
         app: wire::Id,
         name: Name,
         queue: Name,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<Name>,
+        #[serde(default, skip_serializing_if = "wire::is_zero")]
+        importance: i32,
         ask: Box<Ask>,
     },
     Ran {
@@ -141,14 +146,26 @@ pub struct Ask {
     pub reuse: Reuse,
     pub constraints: Class,
     pub tags: Tags,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub importance: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gang: Option<GangSpec>,
 }
 
 impl From<Entry> for wire::Entry {
     fn from(entry: Entry) -> Self {
         match entry {
-            Entry::Asked { at_ms, app, name, queue, ask } => {
-                Self::Asked { at_ms, app, name, queue, ask: Box::new((*ask).into()) }
-            }
+            Entry::Asked { at_ms, app, name, queue, user, importance, ask } => Self::Asked {
+                at_ms,
+                app,
+                name,
+                queue,
+                user,
+                importance,
+                ask: Box::new((*ask).into()),
+            },
             Entry::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit } => {
                 Self::Ran { at_ms, app, ask, granted_ms, started_ms, locality, exit }
             }
@@ -172,6 +189,9 @@ impl From<Ask> for wire::Ask {
             reuse: own.reuse,
             constraints: own.constraints,
             tags: own.tags,
+            importance: own.importance,
+            estimate_ms: own.estimate_ms,
+            gang: own.gang.map(Into::into),
         }
     }
 }

@@ -38,6 +38,12 @@ impl TokenDirectory {
                 return Err(Failure::invalid("only an app's token has a queue"));
             }
         }
+        if let Some(user) = &grant.user {
+            limits::check_name("a user", user)?;
+            if grant.role != Role::App {
+                return Err(Failure::invalid("only an app's token has a user"));
+            }
+        }
         let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if all.len() >= TOKENS {
             return Err(Failure::invalid(format!("there may be {TOKENS} tokens; revoke some")));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use loomyard_core as books;
 use loomyard_core::{
-    AskKey, AskSpec, Change, Class, ContainerId, Demand, Execution, Exit, Keyring, Locality, Name,
-    Refusal, ResourceNames, Reuse, Tags, Version,
+    AskKey, AskSpec, Change, Class, ContainerId, Demand, Execution, Exit, GangSpec, Keyring,
+    Locality, Name, Refusal, ResourceNames, Reuse, Tags, Version,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -20,6 +20,12 @@ pub struct Registration {
     pub queue: Option<String>,
     /// Its own limit. A resource that is left out has none.
     pub limit: Amounts,
+    /// Whom it runs for. Without one, it is the token's user. Only an admin may name another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Higher goes first within the queue. It holds for those of the app's asks that state none.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub importance: i32,
 }
 
 /// Where a registered app stands.
@@ -112,6 +118,43 @@ pub struct Ask {
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, String>)]
     pub tags: Tags,
+    /// Higher goes first within the queue. Without one, it has its app's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub importance: Option<i32>,
+    /// For how long each container is expected to hold its room, from its grant.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate_ms: Option<u64>,
+    /// Makes its containers start together. `{}` is a gang of all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gang: Option<Gang>,
+}
+
+/// The terms of a gang. Those of its latest ask hold for all.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gang {
+    /// The app's asks that give the same name form one gang. Send them in one batch, or give `min`.
+    #[schema(value_type = Option<String>)]
+    pub name: Option<Name>,
+    /// How many members must start together. Without one, all that wait when the gang starts.
+    pub min: Option<u32>,
+    /// A node label, such as `rack`, of which all members share one value.
+    #[schema(value_type = Option<String>)]
+    pub within: Option<Name>,
+    /// Whether `within` is only a preference, which the locality-delay policy may give up.
+    pub preferred: bool,
+}
+
+impl From<GangSpec> for Gang {
+    fn from(GangSpec { name, min, within, preferred }: GangSpec) -> Self {
+        Self { name, min, within, preferred }
+    }
+}
+
+impl From<Gang> for GangSpec {
+    fn from(Gang { name, min, within, preferred }: Gang) -> Self {
+        Self { name, min, within, preferred }
+    }
 }
 
 /// One thing that an app wants. A change with a `version` applies only at that version.
@@ -292,7 +335,19 @@ impl Ask {
         Demand { count, hosts, racks }: Demand,
         names: &ResourceNames,
     ) -> Self {
-        let AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } = spec;
+        let AskSpec {
+            size,
+            priority,
+            execution,
+            class,
+            tags,
+            widest,
+            reuse,
+            promotable,
+            importance,
+            estimate_ms,
+            gang,
+        } = spec;
         let (size, constraints) = (Amounts::of(&size, names), class);
         Self {
             ask,
@@ -307,6 +362,9 @@ impl Ask {
             reuse,
             constraints,
             tags,
+            importance,
+            estimate_ms,
+            gang: gang.map(|gang| (*gang).into()),
         }
     }
 
@@ -315,7 +373,19 @@ impl Ask {
             count, hosts, racks, widest, priority, execution, promotable, reuse, tags, ..
         } = self;
         let (size, class) = (self.size.resolve(names)?, self.constraints);
-        let spec = AskSpec { size, priority, execution, class, tags, widest, reuse, promotable };
+        let spec = AskSpec {
+            size,
+            priority,
+            execution,
+            class,
+            tags,
+            widest,
+            reuse,
+            promotable,
+            importance: self.importance,
+            estimate_ms: self.estimate_ms,
+            gang: self.gang.map(|gang| Box::new(gang.into())),
+        };
         Ok(books::Request::Ask(AskKey(self.ask), spec, Demand { count, hosts, racks }))
     }
 }

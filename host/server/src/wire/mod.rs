@@ -126,3 +126,8 @@ impl fmt::Display for Problem {
         f.write_str(&self.message)
     }
 }
+
+/// A field that is at its default is left out, so that an older reader never meets it.
+pub(crate) fn is_zero(number: &i32) -> bool {
+    *number == 0
+}

@@ -120,7 +120,7 @@ pub struct Revision {
     pub who: String,
     /// Why.
     pub message: String,
-    /// Each hook is served by the last of these that exports it.
+    /// Each hook is served by the last of these that exports it, or by `native` if none does.
     pub policies: Vec<Policy>,
     /// Whether one of them has been ejected since.
     pub ejected: bool,
@@ -206,6 +206,9 @@ pub struct Grant {
     /// For an app: the one queue that it may use.
     #[serde(default)]
     pub queue: Option<String>,
+    /// For an app: the user that it runs for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 /// A token that has been issued.

@@ -8,7 +8,7 @@ use loomyard_core::policy::Hook;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Amounts, Id, Policy};
+use super::{Amounts, Gang, Id, Policy};
 
 /// The daemon at a glance.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -106,6 +106,15 @@ pub struct Waiting {
     pub size: Amounts,
     /// Since its wait for locality was last reset.
     pub waited_ms: u64,
+    /// Its app's.
+    #[schema(value_type = Option<String>)]
+    pub user: Option<Name>,
+    /// Its own, or else its app's.
+    #[serde(default)]
+    pub importance: i32,
+    pub estimate_ms: Option<u64>,
+    /// The terms of its gang.
+    pub gang: Option<Gang>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -133,6 +142,12 @@ pub struct Explanation {
     /// `candidate` while an experiment's policies decide for it, and otherwise `control`.
     #[schema(value_type = String)]
     pub arm: loomyard_core::Arm,
+    /// Whom the app runs for.
+    #[schema(value_type = Option<String>)]
+    pub user: Option<Name>,
+    /// The importance of those of its asks that state none.
+    #[serde(default)]
+    pub importance: i32,
     /// Its most urgent asks that want containers.
     pub asks: Vec<AskExplanation>,
     /// Those with a change first, then the newest.
@@ -153,6 +168,41 @@ pub struct AskExplanation {
     pub top: Vec<Verdict>,
     /// The node that was asked about.
     pub node: Option<Verdict>,
+    /// How its gang stands, if it is in one.
+    pub gang: Option<GangStatus>,
+    /// Whether backfill keeps other work from delaying it.
+    #[serde(default)]
+    pub protected: bool,
+    /// When it should start, if it is protected and the estimates tell. In milliseconds since 1970.
+    pub expected_start_ms: Option<u64>,
+    /// The app whose claim it may not overtake.
+    #[schema(value_type = Option<String>)]
+    pub behind: Option<Name>,
+    /// Its app's key from the order policy. Lower goes first. Null if there is none, or it is
+    /// infinite.
+    pub order_key: Option<f64>,
+}
+
+/// How a gang stands.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct GangStatus {
+    /// How many members it must have.
+    pub minimum: u32,
+    /// How many are granted and not ending.
+    pub members: u32,
+    /// How many more its asks want.
+    pub pending: u64,
+    /// How many must be granted together next.
+    pub need: u32,
+    /// How many of those have room now.
+    pub with_room: u32,
+    /// What the others come to.
+    pub lacks: Amounts,
+    /// The label of which its members share one value.
+    #[schema(value_type = Option<String>)]
+    pub within: Option<Name>,
+    /// When it will be ended, if it stays short of its minimum. In milliseconds since 1970.
+    pub deadline_ms: Option<u64>,
 }
 
 /// How one node stands with one ask.

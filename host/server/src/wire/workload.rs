@@ -55,6 +55,13 @@ pub enum Entry {
         name: Name,
         #[schema(value_type = String)]
         queue: Name,
+        /// The app's user, if it has one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<String>)]
+        user: Option<Name>,
+        /// The app's importance.
+        #[serde(default, skip_serializing_if = "super::is_zero")]
+        importance: i32,
         ask: Box<Ask>,
     },
     /// A container ended or, with no `exit`, was still there at that time.

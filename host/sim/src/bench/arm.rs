@@ -33,20 +33,30 @@ pub struct Arm {
     rates: Vec<f64>,
 }
 
+/// Nodes of 32 CPU and 128 GiB, 40 to a rack.
+pub fn empty_books(config: Config, nodes: usize) -> Result<Ledger, BenchError> {
+    let mut ledger =
+        Ledger::new(config, ResourceNames::default(), Epoch(0)).expect("the settings are valid");
+    for index in 0..nodes {
+        let capacity = Resources::new(32_000, 128 * GIB);
+        ledger.report(&Report {
+            node: format!("node-{index}").into(),
+            spec: Some(NodeSpec::new(format!("rack-{}", index / 40), capacity)),
+            complete: true,
+            ..Report::default()
+        })?;
+    }
+    Ok(ledger)
+}
+
+pub fn size_of_shape(shape: u64) -> Resources {
+    Resources::new(1000 * (1 + shape % 4), (1 + shape / 4 % 4) * 2 * GIB + shape)
+}
+
 impl Arm {
-    /// Nodes of 32 CPU and 128 GiB, 70% full.
+    /// With the nodes 70% full.
     pub fn filled(nodes: usize, shapes: u64) -> Result<Self, BenchError> {
-        let mut ledger = Ledger::new(Config::default(), ResourceNames::default(), Epoch(0))
-            .expect("the default settings are valid");
-        for index in 0..nodes {
-            let capacity = Resources::new(32_000, 128 * GIB);
-            ledger.report(&Report {
-                node: format!("node-{index}").into(),
-                spec: Some(NodeSpec::new(format!("rack-{}", index / 40), capacity)),
-                complete: true,
-                ..Report::default()
-            })?;
-        }
+        let mut ledger = empty_books(Config::default(), nodes)?;
         let app = ledger.register_app(AppSpec::new("bench", DEFAULT_QUEUE))?;
         let mut arm = Self::new(ledger, app, shapes);
         let target = FULL * arm.ledger().capacity().get(CPU) as f64;
@@ -111,9 +121,8 @@ impl Arm {
     }
 
     /// Completions a second, over its rounds.
-    pub fn median(mut self) -> f64 {
-        let middle = self.rates.len() / 2;
-        *self.rates.select_nth_unstable_by(middle, f64::total_cmp).1
+    pub fn median(self) -> f64 {
+        super::median(self.rates)
     }
 
     fn allocate(&mut self) -> Result<(), BenchError> {
@@ -135,8 +144,7 @@ impl Arm {
     fn ask(&mut self, shape: u64) -> Result<(), BenchError> {
         self.asked += 1;
         let key = AskKey(if self.backlogged { self.asked * self.shapes + shape } else { shape });
-        let size = Resources::new(1000 * (1 + shape % 4), (1 + shape / 4 % 4) * 2 * GIB + shape);
-        let ask = Request::Ask(key, AskSpec::of(size), Demand::anywhere(1));
+        let ask = Request::Ask(key, AskSpec::of(size_of_shape(shape)), Demand::anywhere(1));
         Ok(self.scheduler.ledger_mut().request(self.app, self.seen, ask)?)
     }
 

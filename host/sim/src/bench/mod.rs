@@ -4,6 +4,7 @@
 //! machine slows them alike and their ratios hold.
 
 mod arm;
+mod sharing;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use loomyard_experiments::{Experiment, ExperimentKind, Plan};
 use serde::Serialize;
 
 use arm::Arm;
+pub use sharing::Sharing;
 
 const ROUNDS: usize = 15;
 /// Each idle app has a liveness timer.
@@ -183,6 +185,11 @@ impl Bench {
         }
         if faults(arms) > 0 { Err(BenchError::Faulted) } else { Ok(()) }
     }
+}
+
+fn median(mut rates: Vec<f64>) -> f64 {
+    let middle = rates.len() / 2;
+    *rates.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 fn uncached() -> Config {

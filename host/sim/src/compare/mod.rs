@@ -120,7 +120,8 @@ impl Setup<'_> {
     ) -> Result<Comparison, SetupError> {
         let CompareOptions { seeds, fill, .. } = *options;
         let metrics = self.metrics(fill.is_some());
-        let wanted = self.ranking_metric(options)?;
+        let orders = (0..sets.len()).any(|set| crate::run::orders(&policies(set)));
+        let wanted = self.ranking_metric(options, orders)?;
         rankable(&wanted, &metrics)?;
         let arm = |(index, set): (usize, &NamedSet)| {
             let run = |seed| self.run(fill, seed, policies(index), &mut ()).inspect(|_| done());
@@ -163,9 +164,12 @@ impl Setup<'_> {
         })
     }
 
-    fn ranking_metric(&self, options: &CompareOptions) -> Result<String, SetupError> {
+    /// Order decides who waits, and a mean time hides what that does to short apps. Sets with an
+    /// order policy are therefore ranked on slowdown.
+    fn ranking_metric(&self, options: &CompareOptions, orders: bool) -> Result<String, SetupError> {
         Ok(match options {
             CompareOptions { metric: Some(name), .. } => name.clone(),
+            CompareOptions { fill: None, .. } if orders => "bounded_slowdown.mean".into(),
             CompareOptions { fill: None, .. } => "app_time_ms.mean".into(),
             _ => {
                 let scarce = self.names.names().nth(self.scarce_resource()?);

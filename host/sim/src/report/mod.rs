@@ -123,7 +123,7 @@ impl<'a> Page<'a> {
         let skipped = match (totals.skipped_tasks, totals.skipped_apps) {
             (0, 0) => "Nothing in the trace was skipped.".into(),
             (tasks, apps) => format!(
-                "{} and {} of the trace were skipped, since it has no completed run of them.",
+                "{} and {} of the trace were skipped, since they have no run that can be replayed.",
                 counted(tasks, "task"),
                 counted(apps, "app")
             ),

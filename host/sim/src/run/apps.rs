@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use loomyard_core::{
-    AppId, AppSpec, AskKey, AskSpec, Locality, Millis, Name, Notice, Refusal, Request, Reuse,
+    AppId, AppSpec, AskKey, AskSpec, GangSpec, Locality, Millis, Name, Notice, Refusal, Request,
+    Reuse,
 };
 
 use super::event_queue::Happening;
@@ -21,6 +22,19 @@ pub struct AppRun<'a> {
     /// The number of the last notice that it has seen.
     pub seen: u64,
     collecting: bool,
+}
+
+impl AppRun<'_> {
+    /// The terms on which a stage's lost members are asked for again. The scheduler may have
+    /// forgotten those that have finished, so the minimum is at most what is left.
+    fn rest_of_gang(&mut self, stage: usize) -> Option<GangSpec> {
+        let (plan, stages) = (self.result.plan, &mut self.stages);
+        let terms = plan.gang_terms(stage)?;
+        let left = plan
+            .gang_stages(stage)
+            .filter_map(|member| stages.open(member).map(|run| run.running + run.waiting.len()));
+        Some(GangSpec { min: terms.min.min(Some(left.sum::<u32>().max(1))), ..terms })
+    }
 }
 
 impl<'a> World<'a> {
@@ -55,7 +69,9 @@ impl<'a> World<'a> {
             restarts: 0,
             preemptions: 0,
         };
-        match host.register_app(AppSpec::new(name.clone(), plan.queue.clone())) {
+        let spec = AppSpec::new(name.clone(), plan.queue.clone());
+        let spec = AppSpec { user: plan.user.clone(), importance: plan.importance, ..spec };
+        match host.register_app(spec) {
             Ok(id) => {
                 self.app_names.insert(name.clone());
                 let stages = Stages::new(&plan.stages);
@@ -102,7 +118,7 @@ impl<'a> World<'a> {
                 }
                 _ => continue,
             }
-            self.ask(host, id, index);
+            self.ask(host, id, index, plan.gang_terms(index));
             self.app(id).stages.close_if_settled(index);
         }
         if self.app(id).stages.all_done()
@@ -116,14 +132,14 @@ impl<'a> World<'a> {
     }
 
     /// Sends a stage's whole ask.
-    fn ask(&mut self, host: &mut impl Host, id: AppId, index: usize) {
+    fn ask(&mut self, host: &mut impl Host, id: AppId, index: usize, gang: Option<GangSpec>) {
         let (setup, app) = (self.setup, self.app(id));
         let stage = &app.result.plan.stages[index];
         let Some(run) = app.stages.open(index) else { return };
         if let Some(reason) = setup.why_no_node_suits(stage) {
             return self.abandon(id, index, reason);
         }
-        let spec = stage.ask_spec();
+        let spec = AskSpec { gang: gang.map(Box::new), ..stage.ask_spec() };
         let spec = if run.heirs.is_some() { AskSpec { reuse: Reuse::Only, ..spec } } else { spec };
         let ask = Request::Ask(AskKey(index as u64), spec, run.waiting.demand(true));
         if let Err(refusal) = self.request(host, id, ask) {
@@ -191,7 +207,8 @@ impl<'a> World<'a> {
         let demand = self.app(id).stages.open(stage).map(|run| run.waiting.demand(false));
         let recount = Request::Recount(AskKey(stage as u64), demand.unwrap_or_default());
         if self.request(host, id, recount).is_err() {
-            self.ask(host, id, stage);
+            let gang = self.app(id).rest_of_gang(stage);
+            self.ask(host, id, stage, gang);
         }
     }
 }

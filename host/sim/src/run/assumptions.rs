@@ -27,6 +27,13 @@ pub fn of_replay(setup: &Setup<'_>, summary: &Summary) -> Vec<String> {
         "Unless the trace says otherwise, an app hears of a grant after {} ms, and a launch takes {} ms.",
         settings.allocation_latency_ms, settings.launch_latency_ms
     ));
+    if summary.lifecycle.gangs_ended > 0 {
+        sentences.push(format!(
+            "A gang that is short of members for {} (`gang_grace_ms`) is killed, and its unfinished \
+             tasks start again from nothing.",
+            time(setup.scheduler.gang_grace_ms)
+        ));
+    }
     if summary.lifecycle.node_failures > 0 {
         let or_expires = match setup.scheduler.node_expiry_ms {
             0 => String::new(),

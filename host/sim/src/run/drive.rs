@@ -1,6 +1,7 @@
 //! Playing a workload against a scheduler that runs elsewhere, in real time.
 
 use loomyard_core::{Millis, ResourceNames};
+use rustc_hash::FxHashMap;
 
 use super::{Host, World};
 use crate::results::Observer;
@@ -34,8 +35,8 @@ impl Setup<'_> {
             return Err(SetupError::Untimed);
         }
         // Nodes with news are gathered up, and report together once in each tick.
-        let mut world =
-            World { reports_at_once: false, ..World::new(self, 0, Summary::default(), observer) };
+        let world = World::new(self, 0, false, Summary::default(), observer);
+        let mut world = World { reports_at_once: false, ..world };
         world.start_nodes(host)?;
         world.quiet.clear();
         let (mut beat_at, mut busy_at) = (host.clock(), host.clock());
@@ -67,7 +68,7 @@ impl Setup<'_> {
             if world.event_queue.has_work() || !world.attempts.is_empty() {
                 busy_at = host.clock();
             } else if host.clock() > busy_at + STALLED_MS {
-                world.give_up(host);
+                world.give_up(host, FxHashMap::default());
             }
             world.show_progress();
         }

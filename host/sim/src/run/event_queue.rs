@@ -11,6 +11,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::tasks::Milestone;
 use crate::{Heartbeats, Setup};
 
+/// More happenings than any run plans.
+const AFTER_ENDS: u64 = 1 << 63;
+
 /// Apps and nodes are named by their place in the workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Happening {
@@ -31,6 +34,8 @@ pub struct EventQueue {
     /// Latest first. They stay out of the heap, which then grows only with what is running.
     arrivals: Vec<(Millis, usize)>,
     planned: BinaryHeap<Reverse<(Millis, u64, Happening)>>,
+    /// Whether tasks that end at a moment do so before anything else happens then.
+    ends_first: bool,
     count: u64,
     heartbeats: usize,
     random: Xoshiro256PlusPlus,
@@ -61,7 +66,7 @@ impl Setup<'_> {
 }
 
 impl EventQueue {
-    pub fn new(setup: &Setup<'_>, seed: u64) -> Self {
+    pub fn new(setup: &Setup<'_>, seed: u64, ends_first: bool) -> Self {
         let mut arrivals: Vec<_> = setup.arrivals().collect();
         arrivals.sort_unstable_by_key(|arrival| Reverse(*arrival));
         let (mut random, period) =
@@ -71,6 +76,7 @@ impl EventQueue {
         Self {
             arrivals,
             planned: BinaryHeap::new(),
+            ends_first,
             count: 0,
             heartbeats: 0,
             random,
@@ -81,7 +87,10 @@ impl EventQueue {
 
     pub fn plan(&mut self, at: Millis, happening: Happening) {
         self.count += 1;
-        self.planned.push(Reverse((at, self.count, happening)));
+        let is_early =
+            self.ends_first && matches!(happening, Happening::Milestone(_, Milestone::End));
+        let turn = if is_early { self.count } else { AFTER_ENDS + self.count };
+        self.planned.push(Reverse((at, turn, happening)));
     }
 
     /// Plans a node's first heartbeat after now.

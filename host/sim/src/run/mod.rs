@@ -9,6 +9,7 @@ mod drive;
 mod event_queue;
 mod host;
 mod nodes;
+mod pending;
 mod places;
 mod rehearsal;
 mod stages;
@@ -21,16 +22,17 @@ mod waiting;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use loomyard_core::policy::Policy;
+use loomyard_core::policy::{Hook, Policy};
 use loomyard_core::{
-    AppId, BadConfig, Config, ContainerId, Event, Ledger, Locality, Millis, Mode, Name, Scheduler,
-    Violation,
+    AppId, BadConfig, Config, ContainerId, Event, Ledger, Locality, Millis, Mode, Name, Overtaking,
+    Scheduler, Violation,
 };
 use loomyard_experiments::metric::Unit;
 use rustc_hash::FxHashMap;
 
 use crate::results::Observer;
 use crate::summary::Summary;
+use crate::workload::App;
 use crate::{Setup, SetupError};
 use apps::AppRun;
 pub use drive::Remote;
@@ -44,6 +46,9 @@ use tasks::Attempt;
 
 /// With nothing but heartbeats left, this many rounds of them without a grant is a stall.
 const STALLED_ROUNDS: Millis = 50;
+/// Order, placement and locality can each hold work back up to the starvation limit, one after
+/// another. An empty cluster that has granted nothing for longer than that is stalled.
+const STALLED_LIMITS: Millis = 4;
 /// The books are audited each time that they could have turned over this often.
 const AUDIT_TURNOVER: usize = 32;
 
@@ -52,6 +57,9 @@ struct World<'a> {
     setup: &'a Setup<'a>,
     /// Whether a node reports each change at once. If not, it reports only with its heartbeat.
     reports_at_once: bool,
+    /// Whether the run turns on who goes next. A pass then sees all that happens in its millisecond.
+    /// Other runs have a pass after each happening, which keeps their decisions as they are pinned.
+    is_ordered: bool,
     node_indexes: FxHashMap<Name, usize>,
     places: Rc<Places>,
     app_names: BTreeSet<Name>,
@@ -70,6 +78,13 @@ struct World<'a> {
     summary: Summary,
     /// When anything but a heartbeat last happened.
     active_at: Millis,
+    /// When anything last held room, or was yet to come.
+    occupied_at: Millis,
+}
+
+/// Whether a set has an order policy.
+pub(crate) fn orders(policies: &[Box<dyn Policy>]) -> bool {
+    policies.iter().any(|own| !own.is_native() && own.info().hooks.contains(&Hook::Order))
 }
 
 impl Setup<'_> {
@@ -80,14 +95,16 @@ impl Setup<'_> {
         policies: Vec<Box<dyn Policy>>,
         observer: &mut dyn Observer,
     ) -> Result<Summary, SetupError> {
-        Ok(self.replay_beside(seed, policies, observer, |_| Ok(None))?.0)
+        Ok(self.replay_beside(seed, policies, false, observer, |_| Ok(None))?.0)
     }
 
-    /// `beside` is called before every pass, and says when it next must be.
+    /// `beside` is called before every pass, and says when it next must be. `beside_orders` says
+    /// whether it puts an order policy to work.
     fn replay_beside(
         &self,
         seed: u64,
         policies: Vec<Box<dyn Policy>>,
+        beside_orders: bool,
         observer: &mut dyn Observer,
         mut beside: impl FnMut(&mut Scheduler) -> Result<Option<Millis>, SetupError>,
     ) -> Result<(Summary, Scheduler), SetupError> {
@@ -98,13 +115,17 @@ impl Setup<'_> {
         self.check_warm_up()?;
         // Simulating every heartbeat would swamp the run, so the simulator expires nodes itself.
         let config = Config { seed, node_expiry_ms: 0, app_expiry_ms: 0, ..self.scheduler.clone() };
+        let is_ordered = beside_orders
+            || orders(&policies)
+            || config.overtaking != Overtaking::Free
+            || self.workload.apps().iter().any(App::bears_on_order);
         let (mut scheduler, summary) = self.start(config, policies)?;
-        let mut world = World::new(self, seed, summary, observer);
+        let mut world = World::new(self, seed, is_ordered, summary, observer);
         world.start_nodes(scheduler.ledger_mut())?;
 
         let mut until_audit = 0;
         let mut wake_at = beside(&mut scheduler)?;
-        while world.step(scheduler.ledger_mut(), wake_at) {
+        while world.step(&mut scheduler, wake_at) {
             let mut unsettled = true;
             while unsettled {
                 wake_at = beside(&mut scheduler)?;
@@ -113,7 +134,7 @@ impl Setup<'_> {
             }
             let ledger = scheduler.ledger();
             if until_audit == 0 {
-                world.audit(ledger);
+                world.audit(&scheduler);
                 let records =
                     ledger.nodes().len() + ledger.containers().len() + ledger.asks().len();
                 until_audit = AUDIT_TURNOVER * records;
@@ -141,12 +162,19 @@ impl Setup<'_> {
 
     /// Refuses timers under which the run could never end.
     fn check_timers(&self) -> Result<(), BadConfig> {
-        let Config { collect_ms, launch_ms, node_expiry_ms, mode, .. } = self.scheduler;
+        let Config { collect_ms, launch_ms, node_expiry_ms, gang_grace_ms, mode, .. } =
+            self.scheduler;
         let stated = self.workload.apps().iter().map(|app| app.allocation_latency_ms);
         let latency = stated.map(|ms| ms.unwrap_or(self.settings.allocation_latency_ms)).max();
         let beat = if mode == Mode::Heartbeat { self.settings.heartbeat_ms } else { 0 };
         let mut outages = self.nodes.iter().flat_map(|(node, _)| &node.outages);
+        let mut stages = self.workload.apps().iter().flat_map(|app| &app.stages);
         let problems = [
+            (
+                "gang_grace_ms",
+                beat >= gang_grace_ms.max(1) && stages.any(|stage| stage.gang.is_some()),
+                "the time between heartbeats is as long",
+            ),
             (
                 "collect_ms",
                 latency >= Some(collect_ms.max(1)),
@@ -172,17 +200,19 @@ impl<'a> World<'a> {
     fn new(
         setup: &'a Setup<'a>,
         seed: u64,
+        is_ordered: bool,
         summary: Summary,
         observer: &'a mut dyn Observer,
     ) -> Self {
         Self {
             setup,
             reports_at_once: setup.scheduler.mode == Mode::Continuous,
+            is_ordered,
             node_indexes: FxHashMap::default(),
             places: Rc::new(Places::new(setup)),
             app_names: BTreeSet::new(),
             arrived: 0,
-            event_queue: EventQueue::new(setup, seed),
+            event_queue: EventQueue::new(setup, seed, is_ordered),
             machines: Vec::new(),
             quiet: BTreeSet::new(),
             apps: FxHashMap::default(),
@@ -192,11 +222,14 @@ impl<'a> World<'a> {
             observer,
             summary,
             active_at: 0,
+            occupied_at: 0,
         }
     }
 
-    /// Moves to the next moment, and makes one thing happen. False when the workload is done.
-    fn step(&mut self, ledger: &mut Ledger, wake_at: Option<Millis>) -> bool {
+    /// Moves to the next moment, and makes happen what the next pass is to see. False when the
+    /// workload is done.
+    fn step(&mut self, scheduler: &mut Scheduler, wake_at: Option<Millis>) -> bool {
+        let ledger = scheduler.ledger_mut();
         if self.apps.is_empty() && !self.event_queue.has_arrivals() && ledger.apps().len() == 0 {
             return false;
         }
@@ -205,13 +238,15 @@ impl<'a> World<'a> {
                 self.wake(ledger, node);
             }
         }
-        let busy = self.event_queue.has_work() || ledger.next_deadline().is_some();
-        let patience = STALLED_ROUNDS * self.setup.settings.heartbeat_ms;
         let next = self.event_queue.next_at().into_iter().chain(ledger.next_deadline()).min();
-        let Some(now) = next.filter(|next| busy || *next <= self.active_at + patience) else {
-            self.active_at = ledger.now();
-            return self.give_up(ledger);
+        let Some(now) = next.filter(|next| !self.is_stalled(ledger, *next)) else {
+            (self.active_at, self.occupied_at) = (ledger.now(), ledger.now());
+            let reasons = self.pending_reasons(scheduler);
+            return self.give_up(scheduler.ledger_mut(), reasons);
         };
+        if self.event_queue.has_work() || ledger.containers().len() > 0 {
+            self.occupied_at = now;
+        }
         let woken_at = wake_at.filter(|at| *at < now);
         self.tally.pass_time(ledger, woken_at.unwrap_or(now));
         ledger.advance(woken_at.unwrap_or(now));
@@ -225,13 +260,32 @@ impl<'a> World<'a> {
         happening.into_iter().for_each(|happening| self.happen(ledger, happening));
         self.react(ledger);
         // The scheduler gets a round whole, and so has all the room that it frees to choose from.
-        while self.setup.workload.report_round_ms > 0
+        while (self.is_ordered || self.setup.workload.report_round_ms > 0)
             && let Some(happening) = self.event_queue.pop_due(now)
         {
+            if self.is_ordered && !matches!(happening, Happening::Heartbeat(_)) {
+                self.active_at = now;
+            }
             self.happen(ledger, happening);
             self.react(ledger);
         }
         true
+    }
+
+    /// Whether going on to the next moment could start nothing.
+    fn is_stalled(&self, ledger: &Ledger, next: Millis) -> bool {
+        let patience = STALLED_ROUNDS * self.setup.settings.heartbeat_ms;
+        if self.event_queue.has_work() {
+            return false;
+        }
+        if ledger.next_deadline().is_none() {
+            return next > self.active_at + patience;
+        }
+        // An order policy that ages its keys has a deadline for as long as anything waits.
+        let held = self.setup.scheduler.starvation_ms.saturating_mul(STALLED_LIMITS);
+        self.is_ordered
+            && ledger.containers().len() == 0
+            && next.saturating_sub(self.occupied_at) > held.saturating_add(patience)
     }
 
     fn happen(&mut self, host: &mut impl Host, happening: Happening) {
@@ -284,10 +338,11 @@ impl<'a> World<'a> {
         self.observer.progress(tasks.completed + tasks.unplaced, self.setup.totals.tasks);
     }
 
-    fn audit(&mut self, ledger: &Ledger) {
+    fn audit(&mut self, scheduler: &Scheduler) {
+        let ledger = scheduler.ledger();
         let agents = self.machines.iter().filter(|machine| machine.up);
         let on_nodes = agents.flat_map(|machine| ledger.audit_agent(&machine.agent));
-        self.summary.add_violations(on_nodes.chain(ledger.audit()).collect());
+        self.summary.add_violations(on_nodes.chain(scheduler.audit()).collect());
     }
 
     fn finish(mut self, ledger: &Ledger) -> Summary {

@@ -71,7 +71,7 @@ impl World<'_> {
                 Action::Start(container) => self.begin(host.now(), container),
                 Action::Resize(container, _) => self.machines[node].agent.resized(container),
                 Action::Stop(container) => {
-                    self.summary.lifecycle.evicted_work_ms += self.interrupt(host.now(), container);
+                    self.kill(host.now(), container);
                     self.machines[node].agent.exited(container, Exit::Killed);
                 }
             }

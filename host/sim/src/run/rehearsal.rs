@@ -2,7 +2,7 @@
 
 use loomyard_core::policy::{FaultRecord, Policy};
 use loomyard_core::{DecisionSampler, Scheduler};
-use loomyard_experiments::{Experiment, Plan, Record};
+use loomyard_experiments::{Experiment, ExperimentKind, Plan, Record};
 
 use crate::results::Observer;
 use crate::summary::Summary;
@@ -31,7 +31,7 @@ impl Setup<'_> {
             waiting.take().into_iter().for_each(|sampler| scheduler.set_sampler(Some(sampler)));
             Ok(None)
         };
-        let (_, scheduler) = self.replay_beside(0, policies, &mut (), beside)?;
+        let (_, scheduler) = self.replay_beside(0, policies, false, &mut (), beside)?;
         Ok(scheduler.policies().faults().map(|tally| tally.latest.clone()).collect())
     }
 
@@ -45,6 +45,8 @@ impl Setup<'_> {
         observer: &mut dyn Observer,
         mut look: impl FnMut(&Record),
     ) -> Result<(Summary, Record), SetupError> {
+        let decides = rehearsal.plan.kind != ExperimentKind::Shadow;
+        let orders = decides && super::orders(&rehearsal.candidates);
         let (mut waiting, mut running) = (Some(rehearsal), None);
         let beside = |scheduler: &mut Scheduler| {
             if let Some(Rehearsal { plan, share, candidates }) = waiting.take() {
@@ -59,7 +61,8 @@ impl Setup<'_> {
             }
             Ok(experiment.next_deadline(scheduler.ledger().now()))
         };
-        let (summary, mut scheduler) = self.replay_beside(seed, policies, observer, beside)?;
+        let (summary, mut scheduler) =
+            self.replay_beside(seed, policies, orders, observer, beside)?;
         Ok((summary, running.expect("it starts before the first pass").finish(&mut scheduler)))
     }
 }

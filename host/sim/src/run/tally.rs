@@ -154,6 +154,7 @@ impl Lifecycle {
             Event::Granted { reused: true, .. } => &mut self.reuses,
             Event::Declined(_) => &mut self.declines,
             Event::Reserved(_) => &mut self.reservations,
+            Event::GangEnded(_) => &mut self.gangs_ended,
             Event::NodeLost(_) => &mut self.nodes_lost,
             _ => return,
         } += 1;

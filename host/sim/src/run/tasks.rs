@@ -99,7 +99,10 @@ impl<'a> World<'a> {
         self.attempts.insert(id, attempt);
         if !self.redeem(host, node, permit) {
             self.attempts.remove(&id);
-            let _ = self.request(host, app, Request::Release(id));
+            // A released member would count as one that has done its part, so it is left to expire.
+            if plan.gang.is_none() {
+                let _ = self.request(host, app, Request::Release(id));
+            }
             return true;
         }
         if let Some(run) = self.app(app).stages.open(stage) {
@@ -183,6 +186,17 @@ impl<'a> World<'a> {
         let seed = xxh3_64_with_seed(key.as_flattened(), self.summary.seed);
         let normal: f64 = Xoshiro256PlusPlus::seed_from_u64(seed).sample(StandardNormal);
         (sigma * normal - sigma * sigma / 2.0).exp()
+    }
+
+    /// Stops a task's process at the scheduler's word, and counts the work that is thrown away.
+    pub(super) fn kill(&mut self, now: Millis, id: ContainerId) {
+        let is_member = self.attempts.get(&id).is_some_and(|own| self.plan_of(own).gang.is_some());
+        let ran_ms = self.interrupt(now, id);
+        // Members are never evicted. They are killed when their gang has lost too many.
+        match is_member {
+            true => self.summary.lifecycle.lost_work_ms += ran_ms,
+            false => self.summary.lifecycle.evicted_work_ms += ran_ms,
+        }
     }
 
     /// Stops a task's process, and returns for how long it had run.

@@ -1,6 +1,7 @@
 //! Work that never runs, and the reason for it.
 
 use loomyard_core::{AppId, AskKey, Class, Demand, LabelRule, NodeSpec, Request, Resources};
+use rustc_hash::FxHashMap;
 
 use super::{Host, World};
 use crate::Setup;
@@ -121,7 +122,12 @@ impl World<'_> {
     }
 
     /// Nothing runs and nothing will change, so what waits is unplaced. False if nothing waits.
-    pub(super) fn give_up(&mut self, host: &mut impl Host) -> bool {
+    /// `reasons` has those that the scheduler gave, by app and stage.
+    pub(super) fn give_up(
+        &mut self,
+        host: &mut impl Host,
+        mut reasons: FxHashMap<(AppId, usize), String>,
+    ) -> bool {
         let before = self.summary.tasks.unplaced;
         let mut ids: Vec<_> = self.apps.keys().copied().collect();
         ids.sort_unstable();
@@ -129,8 +135,9 @@ impl World<'_> {
             for index in 0..self.app(id).result.plan.stages.len() {
                 // Successors get their turn once the stage before them is given up.
                 if self.app(id).stages.open(index).is_some_and(|run| run.heirs.is_none()) {
-                    let reason = self.why_still_waiting(id, index);
-                    self.abandon(id, index, reason.into());
+                    let reason = reasons.remove(&(id, index));
+                    let reason = reason.unwrap_or_else(|| self.why_still_waiting(id, index).into());
+                    self.abandon(id, index, reason);
                     let cancel = Request::Recount(AskKey(index as u64), Demand::default());
                     let _ = self.request(host, id, cancel);
                     self.app(id).stages.close_if_settled(index);
@@ -154,6 +161,8 @@ impl World<'_> {
             "every node that could run it has failed for good"
         } else if !stage.relax_locality && !usable.any(|((node, _), _)| is_wanted(&node.name)) {
             "its tasks may run only on their own hosts, and none of those is a node that can run them"
+        } else if stage.gang.is_some() {
+            "its gang was never granted whole, for want of room or because of a limit such as its queue's maximum"
         } else {
             "a node has room, but the scheduler's settings, such as its queue's maximum, do not allow it"
         }

@@ -124,6 +124,7 @@ pub struct Lifecycle {
     pub reuses: u64,
     pub declines: u64,
     pub reservations: u64,
+    pub gangs_ended: u64,
     pub node_failures: u64,
     pub nodes_lost: u64,
     pub lost_work_ms: Millis,
@@ -186,7 +187,7 @@ impl Summary {
     }
 
     pub(crate) fn close(&mut self, scheduler: &Scheduler) {
-        self.add_violations(scheduler.ledger().audit());
+        self.add_violations(scheduler.audit());
         self.decision_digest = format!("{:016x}", scheduler.ledger().decision_digest());
         self.policy_fuel_per_grant =
             scheduler.policies().fuel() as f64 / scheduler.ledger().granted_total().max(1) as f64;

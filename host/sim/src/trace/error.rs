@@ -36,7 +36,7 @@ pub enum Problem {
     /// It is in no format that is read.
     #[error(
         "the format is not recognised: {0}. Give a table of jobs with a header, a Loomyard, Rumen, \
-         SLS, SWIM or openb file, a Spark event log or what kubectl prints; plain, gzip or zstd"
+         SLS, SWF, SWIM or openb file, a Spark event log or what kubectl prints; plain, gzip or zstd"
     )]
     Unrecognised(String),
     /// A list of nodes was given as the trace.
@@ -52,6 +52,15 @@ pub enum Problem {
     #[error("there is no task to run ({skipped} never succeeded). Use a trace that has some")]
     NoTasks {
         /// Tasks that were left out.
+        skipped: u64,
+    },
+    /// A log has no job that can be replayed.
+    #[error(
+        "there is no job to run ({skipped} had no run time, no width or too much width). Use a \
+         log that has some, or a larger machine"
+    )]
+    NoJobs {
+        /// Jobs that were left out.
         skipped: u64,
     },
     /// There is nothing to run on.

@@ -6,7 +6,7 @@ use std::io::Read;
 use json_comments::StripComments;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{ColumnChoice, Failure, Problem, jobs, json, kubectl, openb, swim, table};
+use super::{ColumnChoice, Failure, Problem, jobs, json, kubectl, openb, swf, swim, table};
 use crate::workload::Invalid;
 
 /// The kinds of file that are read.
@@ -36,6 +36,8 @@ pub enum Format {
     KubectlYaml,
     /// A row for each job, under a header.
     JobTable,
+    /// A log in the Standard Workload Format.
+    Swf,
 }
 
 impl Format {
@@ -55,6 +57,9 @@ impl Format {
             let remedy = "this is one JSON array, and a trace is objects one after another. \
                           Unwrap it with `jq -c '.[]'`";
             return Err(Invalid(remedy.into()).into());
+        }
+        if swf::is_log(head) {
+            return Ok(Self::Swf);
         }
         match Self::of_table(head, columns) {
             _ if kubectl::is_yaml(head) => Ok(Self::KubectlYaml),
@@ -131,6 +136,7 @@ impl fmt::Display for Format {
             Self::SparkEvents => "Spark event log",
             Self::Kubectl | Self::KubectlYaml => "kubectl list",
             Self::JobTable => "table of jobs",
+            Self::Swf => "SWF log",
             Self::Swim => "SWIM workload",
         })
     }

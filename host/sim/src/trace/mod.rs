@@ -11,6 +11,7 @@ mod openb;
 mod rumen;
 mod sls;
 mod spark;
+mod swf;
 mod swim;
 mod table;
 mod yaml;
@@ -49,6 +50,7 @@ pub fn load_for(
         Outlines::Swim(jobs) => {
             swim::model(&jobs, settings.nodes, &mut workload).map_err(Failure::from)
         }
+        Outlines::Swf(log) => swf::model(&log, settings, &mut workload),
         Outlines::Table(jobs) => jobs::model(&jobs, settings, &mut workload),
     };
     modelled.map_err(in_trace)?;
@@ -58,6 +60,7 @@ pub fn load_for(
 /// Jobs that cannot be made into apps until the nodes are known.
 enum Outlines {
     None,
+    Swf(swf::Log),
     Swim(Vec<swim::Job>),
     Table(Vec<jobs::Job>),
 }
@@ -71,6 +74,7 @@ fn read_apps(
     let format = Format::recognise(&input.head(), columns)?;
     match format {
         Format::JobTable => return jobs::read(input, columns, workload).map(Outlines::Table),
+        Format::Swf => return swf::read(input, columns, workload).map(Outlines::Swf),
         _ if !columns.is_empty() => return Err(Problem::NoColumns(format).into()),
         Format::Loomyard => loomyard::read(input, workload, loomyard::Take::Everything)?,
         Format::RumenTrace => rumen::read_trace(input, workload)?,

@@ -116,7 +116,7 @@ impl Header {
         mut take: impl FnMut(&Row<'_>) -> Result<(), Invalid>,
     ) -> Result<(), Failure> {
         let (text, meter) = input.metered(limits::ROW_BYTES);
-        let mut lines = Lines { text: BufReader::new(text), line: 0, ended: true, after_cr: false };
+        let mut lines = Lines::new(BufReader::new(text));
         // Titles are not parsed, since a stray quote in one would swallow the header.
         let mut skipped = [0; 1024];
         while lines.line < self.line || !lines.ended {
@@ -266,12 +266,23 @@ fn column_name(cell: &[u8]) -> String {
 
 /// Feeds the parser one line at a time, to know which line it is on. Its own positions are
 /// wrong after empty lines and under CRLF.
-struct Lines<R> {
+pub(super) struct Lines<R> {
     text: R,
     line: u64,
     /// Whether that line's end has been read.
     ended: bool,
     after_cr: bool,
+}
+
+impl<R> Lines<R> {
+    pub fn new(text: R) -> Self {
+        Self { text, line: 0, ended: true, after_cr: false }
+    }
+
+    /// The line that was last read from, counted from 1.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
 }
 
 impl<R: BufRead> Read for Lines<R> {

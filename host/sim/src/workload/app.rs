@@ -1,6 +1,6 @@
 //! Apps and their stages.
 
-use loomyard_core::{Class, Execution, Locality, Millis, Name, Resources, Tags};
+use loomyard_core::{Class, Execution, GangSpec, Locality, Millis, Name, Resources, Tags};
 use serde::{Deserialize, Serialize};
 
 use super::{Invalid, Tasks, check_name, check_time, require};
@@ -19,6 +19,8 @@ pub struct App {
     pub queue: Name,
     /// Who submitted it, if the trace says.
     pub user: Option<Name>,
+    /// Higher goes first within its queue.
+    pub importance: i32,
     /// When it arrives.
     pub submit_ms: Millis,
     /// From a grant until the app hears of it. `None` leaves it to the settings.
@@ -59,8 +61,12 @@ pub struct Stage {
     pub successor_of: Option<usize>,
     /// From the start of a container until its task works. `None` leaves it to the settings.
     pub launch_latency_ms: Option<Millis>,
-    /// How long its user said that a task would run. No decision depends on it.
+    /// How long its user said that a task would hold its room.
     pub estimate_ms: Option<Millis>,
+    /// `None` leaves it to the app.
+    pub importance: Option<i32>,
+    /// The gang that its tasks start in. Without a minimum, that is all the tasks of all its stages.
+    pub gang: Option<Box<GangSpec>>,
     /// What each task does to its size, in order.
     pub resizes: Vec<Resize>,
     /// The tasks.
@@ -114,7 +120,15 @@ impl App {
         stages: Vec<Stage>,
     ) -> Self {
         let (name, queue) = (name.into(), queue.into());
-        Self { name, queue, user: None, submit_ms, allocation_latency_ms: None, stages }
+        Self {
+            name,
+            queue,
+            user: None,
+            importance: 0,
+            submit_ms,
+            allocation_latency_ms: None,
+            stages,
+        }
     }
 
     /// The same, with a user unless that is missing or blank.
@@ -133,6 +147,14 @@ impl App {
         ends.into_iter().max().unwrap_or(0)
     }
 
+    /// Whether it has a gang, an estimate or an importance.
+    pub(crate) fn bears_on_order(&self) -> bool {
+        let does = |stage: &Stage| {
+            stage.gang.is_some() || stage.estimate_ms.is_some() || stage.importance.is_some()
+        };
+        self.importance != 0 || self.stages.iter().any(does)
+    }
+
     pub(super) fn check(&self) -> Result<(), Invalid> {
         check_name("an app", &self.name)?;
         check_name("a queue", &self.queue)?;
@@ -148,6 +170,7 @@ impl App {
         self.stages.iter().enumerate().try_for_each(|(index, stage)| {
             stage
                 .check(&self.stages[..index])
+                .and_then(|()| self.check_gang(index))
                 .map_err(|cause| cause.in_stage(&self.name, &stage.name))
         })
     }
@@ -172,6 +195,8 @@ impl Stage {
             successor_of: None,
             launch_latency_ms: None,
             estimate_ms: None,
+            importance: None,
+            gang: None,
             resizes: Vec::new(),
             tasks: Tasks::default(),
         }
@@ -198,6 +223,11 @@ impl Stage {
         require!(!self.size.is_zero(), "it asks for nothing. Give it some CPU or memory");
         check_time("the delay", self.delay_ms)?;
         check_time("the launch latency", self.launch_latency_ms.unwrap_or(0))?;
+        require!(
+            self.estimate_ms.is_none_or(|ms| (1..=limits::ESTIMATE_MS).contains(&ms)),
+            "its estimate is {} ms. Give 1 ms to ten years, or leave it out",
+            self.estimate_ms.unwrap_or(0)
+        );
         for task in self.tasks.iter() {
             check_time("a task's duration", task.duration_ms)?;
             require!(

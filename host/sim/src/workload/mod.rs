@@ -1,6 +1,7 @@
 //! What is simulated: nodes, and apps made of stages of identical tasks.
 
 mod app;
+mod gangs;
 mod hosts;
 mod tasks;
 mod timing;
@@ -18,7 +19,7 @@ pub use timing::{Recorded, link_by_times};
 
 use crate::limits;
 
-const NODES_IN_RACK: usize = 20;
+pub(crate) const NODES_IN_RACK: usize = 20;
 const ASSUMPTIONS: usize = 100;
 
 /// A cluster and the work that arrives at it.

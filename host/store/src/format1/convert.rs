@@ -60,6 +60,12 @@ impl App {
             last_notice: self.seen + self.notices.len() as u64,
             blacklisted: self.blacklist.len() as u64,
             answered: self.answers.len() as u64,
+            user: None,
+            importance: 0,
+            arrived_at: None,
+            started_at: None,
+            longest_estimate_ms: None,
+            service: Default::default(),
         };
         let refusals = self.answers.into_iter().map(|answer| answer.err().map(Into::into));
         let (blacklist, answers) = (
@@ -142,6 +148,9 @@ impl From<Ask> for new::Ask {
             last_granted: old.last_granted.map(Into::into),
             declines: old.declines,
             avoided: old.avoided,
+            importance: None,
+            estimate_ms: None,
+            gang: None,
         }
     }
 }
@@ -174,6 +183,8 @@ impl From<Container> for new::Container {
             generation: old.generation,
             progress: old.progress,
             adopted_as: old.adopted_as,
+            importance: 0,
+            expected_end: None,
         }
     }
 }

@@ -42,6 +42,15 @@ fn normalise_app(app: &mut Value) {
     app["blacklist"].as_array_mut().unwrap().sort_by_key(Value::to_string);
 }
 
+/// Removes the fields that specs have gained since, unless the migration gave them a value.
+fn drop_later_defaults(spec: &mut Value) {
+    let later = ["user", "importance", "estimate_ms", "gang"];
+    let is_default = |value: &Value| value.is_null() || *value == 0;
+    spec.as_object_mut()
+        .unwrap()
+        .retain(|key, value| !(later.contains(&&**key) && is_default(value)));
+}
+
 #[test]
 fn every_field_of_every_variant_is_migrated() {
     let text = std::fs::read_to_string(RECORDS).unwrap();
@@ -59,6 +68,9 @@ fn every_field_of_every_variant_is_migrated() {
         for (field, value) in expected.as_object().unwrap() {
             // The frozen records call a container's state its stage.
             let field = if field == "stage" { "state" } else { field };
+            if field == "spec" {
+                drop_later_defaults(&mut found[field]);
+            }
             assert_eq!(found[field], *value, "{field} of {}", line["name"]);
         }
     }

@@ -1,7 +1,10 @@
 //! From stored records to the books.
 
 use loomyard_core as books;
-use loomyard_core::{AppId, AskId, AskKey, ContainerId, Epoch, Name, NodeId, Version, ledger};
+use loomyard_core::{
+    AppId, AskId, AskKey, ContainerId, Epoch, GangId, Millis, Name, NodeId, UserId, Version,
+    ledger, policy,
+};
 
 use super::*;
 use crate::same_variants;
@@ -59,15 +62,35 @@ impl Node {
 }
 
 impl App {
+    /// Takes an app whose past is unknown to have arrived `now`, with no service yet. Such apps keep
+    /// their order, since ties go by id, and none seems to have waited or run for longer than it has.
+    pub fn date_if_undated(&mut self, now: Millis) {
+        if self.arrived_at.is_none() {
+            (self.arrived_at, self.service.as_of) = (Some(now), now);
+            // An app's first notice is always of a container.
+            self.started_at = (self.last_notice > 0).then_some(now);
+        }
+    }
+
     /// The app's blacklist, answers and notices are left empty, because they are in other rows.
     pub fn into_books(self, id: u64) -> ledger::App {
         let Self { name, queue, limit, finished, sequence, seen, seen_grant, .. } = self;
-        let spec = books::AppSpec { name: name.into(), queue: queue.into(), limit: limit.into() };
+        let spec = books::AppSpec {
+            name: name.into(),
+            queue: queue.into(),
+            limit: limit.into(),
+            user: self.user.map(Name::from),
+            importance: self.importance,
+        };
         let (blacklist, answers, notices, books) = Default::default();
         ledger::App {
             id: AppId(id),
             spec,
             finished,
+            arrived_at: self.arrived_at.unwrap_or_default(),
+            started_at: self.started_at,
+            longest_estimate_ms: self.longest_estimate_ms,
+            service: self.service.into(),
             blacklist,
             sequence,
             answers,
@@ -76,6 +99,40 @@ impl App {
             notices,
             books,
         }
+    }
+}
+
+impl From<ServiceMeter> for ledger::ServiceMeter {
+    fn from(ServiceMeter { plain, decayed, as_of }: ServiceMeter) -> Self {
+        Self { total: policy::Service { plain, decayed }, as_of }
+    }
+}
+
+impl User {
+    pub fn into_books(self, id: u64) -> ledger::User {
+        let run = |PastRun { ran_ms, estimate_ms }| policy::PastRun { ran_ms, estimate_ms };
+        ledger::User {
+            id: UserId(id),
+            name: self.name.into(),
+            service: self.service.into(),
+            runs: self.runs.into_iter().map(run).collect(),
+            books: Default::default(),
+        }
+    }
+}
+
+impl From<GangSpec> for books::GangSpec {
+    fn from(GangSpec { name, min, within, preferred }: GangSpec) -> Self {
+        Self { name: name.map(Name::from), min, within: within.map(Name::from), preferred }
+    }
+}
+
+impl Gang {
+    pub fn into_books(self, id: u64) -> ledger::Gang {
+        let Self { app, founder, spec, started_with, done, lost } = self;
+        let (id, app, founder, books) =
+            (GangId(id), AppId(app), AskKey(founder), Default::default());
+        ledger::Gang { id, app, founder, spec: spec.into(), started_with, done, lost, books }
     }
 }
 
@@ -169,6 +226,9 @@ impl Ask {
             widest: self.widest.into(),
             reuse: self.reuse.into(),
             promotable: self.promotable,
+            importance: self.importance,
+            estimate_ms: self.estimate_ms,
+            gang: self.gang.map(|gang| Box::new(gang.into())),
         };
         ledger::Ask {
             id: AskId(id),
@@ -228,6 +288,8 @@ impl Container {
             ask: AskId(self.ask),
             node: NodeId(self.node),
             priority: self.priority,
+            importance: self.importance,
+            expected_end: self.expected_end,
             locality: self.locality.into(),
             devices: devices(self.devices),
             state: self.state.into(),

@@ -4,7 +4,7 @@
 //! been given a place here.
 
 use loomyard_core as books;
-use loomyard_core::ledger;
+use loomyard_core::{ledger, policy};
 
 use super::*;
 use crate::same_variants;
@@ -81,8 +81,12 @@ impl From<&ledger::App> for App {
     fn from(app: &ledger::App) -> Self {
         let ledger::App {
             id: _,
-            spec: books::AppSpec { ref name, ref queue, ref limit },
+            spec: books::AppSpec { ref name, ref queue, ref limit, ref user, importance },
             finished,
+            arrived_at,
+            started_at,
+            longest_estimate_ms,
+            ref service,
             ref blacklist,
             sequence,
             ref answers,
@@ -102,7 +106,48 @@ impl From<&ledger::App> for App {
             last_notice: app.last_notice(),
             blacklisted: blacklist.len() as u64,
             answered: answers.len() as u64,
+            user: user.as_deref().map(String::from),
+            importance,
+            arrived_at: Some(arrived_at),
+            started_at,
+            longest_estimate_ms,
+            service: service.into(),
         }
+    }
+}
+
+impl From<&ledger::ServiceMeter> for ServiceMeter {
+    fn from(meter: &ledger::ServiceMeter) -> Self {
+        let ledger::ServiceMeter { total: policy::Service { plain, decayed }, as_of } =
+            meter.clone();
+        Self { plain, decayed, as_of }
+    }
+}
+
+impl From<&ledger::User> for User {
+    fn from(ledger::User { id: _, name, service, runs, books: _ }: &ledger::User) -> Self {
+        let run = |&policy::PastRun { ran_ms, estimate_ms }| PastRun { ran_ms, estimate_ms };
+        Self {
+            name: name.to_string(),
+            service: service.into(),
+            runs: runs.iter().map(run).collect(),
+        }
+    }
+}
+
+impl From<&books::GangSpec> for GangSpec {
+    fn from(spec: &books::GangSpec) -> Self {
+        let books::GangSpec { ref name, min, ref within, preferred } = *spec;
+        let [name, within] = [name, within].map(|own| own.as_deref().map(String::from));
+        Self { name, min, within, preferred }
+    }
+}
+
+impl From<&ledger::Gang> for Gang {
+    fn from(gang: &ledger::Gang) -> Self {
+        let ledger::Gang { id: _, app, founder, ref spec, started_with, done, lost, books: _ } =
+            *gang;
+        Self { app: app.0, founder: founder.0, spec: spec.into(), started_with, done, lost }
     }
 }
 
@@ -219,8 +264,19 @@ impl From<&ledger::Ask> for Ask {
             ref avoided,
             books: _,
         } = *ask;
-        let books::AskSpec { size, priority, execution, class, tags, widest, reuse, promotable } =
-            spec.clone();
+        let books::AskSpec {
+            size,
+            priority,
+            execution,
+            class,
+            tags,
+            widest,
+            reuse,
+            promotable,
+            importance,
+            estimate_ms,
+            gang,
+        } = spec.clone();
         let books::Class { requires, tolerates, prefers, foreign: _ } = class;
         Self {
             app: app.0,
@@ -245,6 +301,9 @@ impl From<&ledger::Ask> for Ask {
             last_granted: last_granted.map(Into::into),
             declines,
             avoided: avoided.iter().map(|(node, until)| (node.0, *until)).collect(),
+            importance,
+            estimate_ms,
+            gang: gang.as_deref().map(Into::into),
         }
     }
 }
@@ -281,6 +340,8 @@ impl From<&ledger::Container> for Container {
             ask,
             node,
             priority,
+            importance,
+            expected_end,
             locality,
             devices: ref own_devices,
             state,
@@ -335,6 +396,8 @@ impl From<&ledger::Container> for Container {
             generation,
             progress,
             adopted_as: adopted_as.as_ref().map(ToString::to_string),
+            importance,
+            expected_end,
         }
     }
 }

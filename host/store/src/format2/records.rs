@@ -62,6 +62,56 @@ pub struct App {
     #[n(7)] pub last_notice: u64,
     #[n(8)] pub blacklisted: u64,
     #[n(9)] pub answered: u64,
+    #[n(10)] pub user: Option<String>,
+    #[n(11)] #[cbor(default)] pub importance: i32,
+    /// An app from before arrivals were kept has none, until [`App::date_if_undated`].
+    #[n(12)] pub arrived_at: Option<u64>,
+    #[n(13)] pub started_at: Option<u64>,
+    #[n(14)] pub longest_estimate_ms: Option<u64>,
+    #[n(15)] #[cbor(default)] pub service: ServiceMeter,
+}
+
+#[derive(Debug, Default, Encode, Decode)]
+#[cbor(map)]
+pub struct ServiceMeter {
+    #[n(0)] pub plain: Vec<f64>,
+    #[n(1)] pub decayed: Vec<f64>,
+    #[n(2)] pub as_of: u64,
+}
+
+#[derive(Debug, Encode, Decode)]
+#[cbor(map)]
+pub struct User {
+    #[n(0)] pub name: String,
+    #[n(1)] pub service: ServiceMeter,
+    #[n(2)] pub runs: Vec<PastRun>,
+}
+
+#[derive(Debug, Encode, Decode)]
+#[cbor(map)]
+pub struct PastRun {
+    #[n(0)] pub ran_ms: u64,
+    #[n(1)] pub estimate_ms: Option<u64>,
+}
+
+#[derive(Debug, Encode, Decode)]
+#[cbor(map)]
+pub struct Gang {
+    #[n(0)] pub app: u64,
+    #[n(1)] pub founder: u64,
+    #[n(2)] pub spec: GangSpec,
+    #[n(3)] pub started_with: u32,
+    #[n(4)] pub done: u32,
+    #[n(5)] pub lost: u32,
+}
+
+#[derive(Debug, Encode, Decode)]
+#[cbor(map)]
+pub struct GangSpec {
+    #[n(0)] pub name: Option<String>,
+    #[n(1)] pub min: Option<u32>,
+    #[n(2)] pub within: Option<String>,
+    #[n(3)] pub preferred: bool,
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -155,6 +205,9 @@ pub struct Ask {
     #[n(20)] pub declines: u32,
     /// Nodes, and until when each is kept from it.
     #[n(21)] pub avoided: Vec<(u32, u64)>,
+    #[n(22)] pub importance: Option<i32>,
+    #[n(23)] pub estimate_ms: Option<u64>,
+    #[n(24)] pub gang: Option<GangSpec>,
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -200,6 +253,8 @@ pub struct Container {
     #[n(22)] pub generation: u32,
     #[n(23)] pub progress: Option<u16>,
     #[n(24)] pub adopted_as: Option<String>,
+    #[n(25)] #[cbor(default)] pub importance: i32,
+    #[n(26)] pub expected_end: Option<u64>,
 }
 
 #[derive(Debug, Encode, Decode)]

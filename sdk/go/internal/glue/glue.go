@@ -54,7 +54,7 @@ func Configure(settings string) (result types.Result[types.Unit, string]) {
 	defer leave()
 	if !agrees[loomyard.Placement]("placement") || !agrees[loomyard.DeviceChoice]("device-choice") ||
 		!agrees[loomyard.LocalityDelay]("locality-delay") || !agrees[loomyard.Reuse]("reuse") ||
-		!agrees[loomyard.Promotion]("promotion") {
+		!agrees[loomyard.Promotion]("promotion") || !agrees[loomyard.Order]("order") {
 		return types.Err[types.Unit]("policy.toml must list exactly the hooks that the exported policy has")
 	}
 	if err := loomyard.Configure(Policy, settings); err != nil {
@@ -101,4 +101,9 @@ func ChooseSuccessor(finished loomyard.Finished, successors []loomyard.Successor
 func Rank(node uint32, free []uint64, candidates []loomyard.Candidate) []float64 {
 	defer leave()
 	return Policy.(loomyard.Promotion).Rank(node, free, candidates)
+}
+
+func OrderKeys(apps []uint64) []loomyard.OrderKey {
+	defer leave()
+	return Policy.(loomyard.Order).OrderKeys(apps)
 }

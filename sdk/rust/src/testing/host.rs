@@ -1,9 +1,10 @@
 //! The imports, answered from the fake cluster that this thread is in.
 
 use std::cell::RefCell;
+use std::iter::Sum;
 
-use super::{Cluster, FakeAsk, FakeNode};
-use crate::{AskId, NodeId, ScoreScope};
+use super::{Cluster, FakeApp, FakeAsk, FakeNode};
+use crate::{AppId, AskId, NodeId, ScoreScope, Service};
 
 pub const GPU: u32 = 2;
 
@@ -30,11 +31,15 @@ fn with_call<R>(read: impl FnOnce(&Call) -> R) -> R {
     })
 }
 
-fn with_asks<R>(read: impl FnOnce(&Call) -> R) -> R {
+fn with_unwatched<R>(name: &str, read: impl FnOnce(&Call) -> R) -> R {
     with_call(|call| {
-        assert!(call.scope != Some(ScoreScope::Shape), "`asks` needs `SCOPE = ScoreScope::Ask`");
+        assert!(call.scope != Some(ScoreScope::Shape), "`{name}` needs `SCOPE = ScoreScope::Ask`");
         read(call)
     })
+}
+
+fn with_asks<R>(read: impl FnOnce(&Call) -> R) -> R {
+    with_unwatched("asks", read)
 }
 
 impl Call {
@@ -46,6 +51,30 @@ impl Call {
     fn ask(&self, id: AskId) -> &FakeAsk {
         let ask = self.cluster.asks.get(id as usize);
         ask.unwrap_or_else(|| panic!("the fake cluster has no ask {id}"))
+    }
+
+    fn app(&self, id: AppId) -> &FakeApp {
+        let app = self.cluster.apps.get(id as usize);
+        app.unwrap_or_else(|| panic!("the fake cluster has no app {id}"))
+    }
+
+    /// All the apps of this one's user or, if it has none, itself.
+    fn of_same_user(&self, id: AppId) -> Vec<&FakeApp> {
+        match self.app(id) {
+            app @ FakeApp { user: None, .. } => vec![app],
+            app => self.cluster.apps.iter().filter(|other| other.user == app.user).collect(),
+        }
+    }
+
+    /// Adds up lists of amounts, which may be short.
+    fn sum<T: Copy + Sum>(&self, apps: &[&FakeApp], list: fn(&FakeApp) -> &[T]) -> Vec<T> {
+        let total = |i| apps.iter().filter_map(|app| list(app).get(i).copied()).sum();
+        (0..self.width()).map(total).collect()
+    }
+
+    fn service(&self, apps: &[&FakeApp]) -> Service {
+        let plain = self.sum(apps, |app| &app.service.plain);
+        Service { plain, decayed: self.sum(apps, |app| &app.service.decayed) }
     }
 
     fn width(&self) -> usize {
@@ -63,7 +92,7 @@ impl Call {
 pub mod cluster {
     use std::hash::{DefaultHasher, Hash, Hasher};
 
-    use super::{GPU, with_call};
+    use super::{GPU, with_call, with_unwatched};
     use crate::{ClassId, Load, NodeId, Resources, Shape};
 
     pub fn resource_names() -> Vec<String> {
@@ -80,6 +109,13 @@ pub mod cluster {
         with_call(|call| {
             let largest = |i: usize| call.cluster.nodes.iter().map(|node| node.capacity[i]).max();
             (0..call.width()).map(|i| largest(i).unwrap_or(0)).collect()
+        })
+    }
+
+    pub fn capacity() -> Resources {
+        with_unwatched("cluster::capacity", |call| {
+            let total = |i: usize| call.cluster.nodes.iter().map(|node| node.capacity[i]).sum();
+            (0..call.width()).map(total).collect()
         })
     }
 
@@ -182,6 +218,89 @@ pub mod asks {
 
     pub fn seed(ask: AskId) -> u64 {
         with_asks(|call| call.ask(ask).seed)
+    }
+}
+
+pub mod apps {
+    use super::{Call, with_unwatched};
+    use crate::{AppId, AskId, PastRun, Resources, Service};
+
+    /// How many of a user's runs the host keeps.
+    const RUNS: usize = 16;
+
+    fn with_apps<R>(read: impl FnOnce(&Call) -> R) -> R {
+        with_unwatched("apps", read)
+    }
+
+    pub fn of_ask(ask: AskId) -> AppId {
+        with_apps(|call| {
+            let name = &call.ask(ask).app;
+            let index = call.cluster.apps.iter().position(|app| app.name == *name);
+            index.unwrap_or_else(|| panic!("the fake cluster has no app named `{name}`")) as AppId
+        })
+    }
+
+    pub fn name(app: AppId) -> String {
+        with_apps(|call| call.app(app).name.clone())
+    }
+
+    pub fn queue(app: AppId) -> String {
+        with_apps(|call| call.app(app).queue.clone())
+    }
+
+    pub fn user(app: AppId) -> Option<String> {
+        with_apps(|call| call.app(app).user.clone())
+    }
+
+    pub fn arrived_ms(app: AppId) -> u64 {
+        with_apps(|call| call.app(app).arrived_ms)
+    }
+
+    pub fn started_ms(app: AppId) -> Option<u64> {
+        with_apps(|call| call.app(app).started_ms)
+    }
+
+    pub fn tags(app: AppId) -> Vec<(String, String)> {
+        with_apps(|call| call.app(app).tags.clone().into_iter().collect())
+    }
+
+    pub fn pending_count(app: AppId) -> u64 {
+        with_apps(|call| call.app(app).pending_count)
+    }
+
+    pub fn gang_size(app: AppId) -> u32 {
+        with_apps(|call| call.app(app).gang_size)
+    }
+
+    pub fn estimate_ms(app: AppId) -> Option<u64> {
+        with_apps(|call| call.app(app).estimate_ms)
+    }
+
+    pub fn pending(app: AppId) -> Resources {
+        with_apps(|call| call.sum(&[call.app(app)], |app| &app.pending))
+    }
+
+    pub fn running(app: AppId) -> Resources {
+        with_apps(|call| call.sum(&[call.app(app)], |app| &app.running))
+    }
+
+    pub fn app_service(app: AppId) -> Service {
+        with_apps(|call| call.service(&[call.app(app)]))
+    }
+
+    pub fn user_service(app: AppId) -> Service {
+        with_apps(|call| call.service(&call.of_same_user(app)))
+    }
+
+    pub fn user_running(app: AppId) -> Resources {
+        with_apps(|call| call.sum(&call.of_same_user(app), |app| &app.running))
+    }
+
+    pub fn user_runs(app: AppId) -> Vec<PastRun> {
+        with_apps(|call| {
+            let apps = call.of_same_user(app).into_iter().filter(|app| app.user.is_some());
+            apps.flat_map(|app| &app.user_runs).take(RUNS).copied().collect()
+        })
     }
 }
 

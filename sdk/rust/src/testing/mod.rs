@@ -1,18 +1,21 @@
 //! Run a policy natively, in ordinary unit tests.
 //!
-//! Describe a [`Cluster`], then call [`Cluster::score`], or any hook inside [`Cluster::run`]. A
-//! node's or an ask's id is its index. What the host would count as a fault is a panic here.
+//! Describe a [`Cluster`], then call [`Cluster::score`], [`Cluster::keys`], or any hook inside
+//! [`Cluster::run`]. The id of a node, an ask or an app is its index. What the host would count as a
+//! fault is a panic here.
 
+mod app;
 pub(crate) mod host;
 mod questions;
 
 use std::collections::BTreeMap;
 
+pub use app::FakeApp;
 pub use questions::{candidate, finished, offer, shape, successor};
 
 use crate::bindings::imports::types::NodeTable;
 use crate::{
-    ClassId, ContainerId, DeviceChoice, Load, NodeId, Nodes, Placement, Policy, Resources, Shape,
+    AppId, ClassId, ContainerId, DeviceChoice, Load, NodeId, Nodes, Order, OrderKey, Placement, Policy, Resources, Shape,
 };
 
 /// Builds a policy from a JSON object of settings, as the host does.
@@ -20,7 +23,7 @@ pub fn configure<P: Policy>(settings: &str) -> Result<P, String> {
     crate::settings::configure(settings)
 }
 
-/// What [`cluster`](crate::cluster) and [`asks`](crate::asks) answer from.
+/// What [`cluster`](crate::cluster), [`asks`](crate::asks) and [`apps`](crate::apps) answer from.
 ///
 /// Resources are `cpu`, `memory` and, if the nodes have a third, the device resource `gpu`.
 /// Start from [`Cluster::of`], and then set any field.
@@ -31,6 +34,8 @@ pub struct Cluster {
     pub nodes: Vec<FakeNode>,
     /// The asks. Placement is asked about the first.
     pub asks: Vec<FakeAsk>,
+    /// The apps. An ask belongs to the one that it names.
+    pub apps: Vec<FakeApp>,
     /// Recent shapes with their counts, commonest first.
     pub demand_mix: Vec<(Shape, u64)>,
     /// The containers that report their progress.
@@ -80,9 +85,36 @@ pub struct FakeAsk {
 }
 
 impl Cluster {
-    /// A cluster of these nodes, with one ask.
+    /// A cluster of these nodes, with one app that has one ask.
     pub fn of(nodes: impl IntoIterator<Item = FakeNode>) -> Self {
-        Self { nodes: Vec::from_iter(nodes), asks: vec![FakeAsk::of("app")], ..Self::default() }
+        let (asks, apps) = (vec![FakeAsk::of("app")], vec![FakeApp::new("app")]);
+        Self { nodes: Vec::from_iter(nodes), asks, apps, ..Self::default() }
+    }
+
+    /// Replaces the apps.
+    pub fn with_apps(self, apps: impl IntoIterator<Item = FakeApp>) -> Self {
+        Self { apps: Vec::from_iter(apps), ..self }
+    }
+
+    /// The policy's key for every app.
+    pub fn keys<P: Order>(&self, policy: &P) -> Vec<OrderKey> {
+        let apps = Vec::from_iter(0..self.apps.len() as AppId);
+        let keys = self.run(|| policy.keys(&apps));
+        assert_eq!(keys.len(), apps.len(), "there must be one key for each app");
+        assert!(!keys.iter().any(|key| key.value.is_nan()), "a key is NaN: {keys:?}");
+        keys
+    }
+
+    /// The names of the apps in the order in which the host would serve them, without those that
+    /// the policy holds back.
+    pub fn order<P: Order>(&self, policy: &P) -> Vec<&str> {
+        let mut all = Vec::from_iter(self.keys(policy).into_iter().zip(&self.apps));
+        all.retain(|(key, _)| key.value < f64::INFINITY);
+        // Adding zero makes the two zeros equal.
+        all.sort_by(|(a, first), (b, second)| {
+            (a.value + 0.0).total_cmp(&(b.value + 0.0)).then(first.arrived_ms.cmp(&second.arrived_ms))
+        });
+        all.into_iter().map(|(_, app)| app.name.as_str()).collect()
     }
 
     /// The policy's score for every node, whether or not the shape fits there.

@@ -1,7 +1,7 @@
 use loomyard_sdk::{
-    Candidate, DelayVerdict, DeviceChoice, Execution, Finished, Locality, LocalityDelay, MEMORY,
-    NodeId, Nodes, Offer, Placement, Policy, Promotion, Reuse, ReuseVerdict, Shape, Successor,
-    asks, cluster, log,
+    AppId, CPU, Candidate, DelayVerdict, DeviceChoice, Execution, Finished, Locality,
+    LocalityDelay, MEMORY, NodeId, Nodes, Offer, Order, OrderKey, Placement, Policy, Promotion,
+    Reuse, ReuseVerdict, Shape, Successor, apps, asks, cluster, log,
 };
 
 loomyard_sdk::settings! {
@@ -13,6 +13,8 @@ loomyard_sdk::settings! {
         label: String = "rack".into(),
         chain: u32 = 3,
         after_ms: u64 = 1000,
+        shuffle: bool = false,
+        again_ms: u64 = 3000,
     }
 }
 
@@ -57,6 +59,7 @@ impl Everything {
             cluster::node_rack(node),
             asks::queue(ask),
             asks::app(ask),
+            apps::name(apps::of_ask(ask)),
         ];
         let optional = [
             cluster::node_label(node, &self.label),
@@ -121,4 +124,35 @@ impl Promotion for Everything {
     }
 }
 
-loomyard_sdk::export!(Everything: Placement, DeviceChoice, LocalityDelay, Reuse, Promotion);
+fn app_facts(app: AppId) -> u64 {
+    let first_tag = apps::tags(app).into_iter().next().map(|tag| tag.1);
+    let texts = [Some(apps::name(app)), Some(apps::queue(app)), apps::user(app), first_tag];
+    let sizes =
+        [cluster::capacity(), apps::pending(app), apps::running(app), apps::user_running(app)];
+    let mut numbers = texts.map(|text| Some(text?.bytes().map(u64::from).sum())).to_vec();
+    numbers.extend([Some(apps::arrived_ms(app)), apps::started_ms(app), apps::estimate_ms(app)]);
+    numbers.extend([apps::pending_count(app), apps::gang_size(app).into()].map(Some));
+    numbers.extend(sizes.map(|size| Some(size[MEMORY])));
+    for service in [apps::app_service(app), apps::user_service(app)] {
+        numbers.extend([service.plain[CPU] as u64, service.decayed[CPU] as u64].map(Some));
+    }
+    numbers.push(Some(asks::now_ms()));
+    numbers.extend(apps::user_runs(app).iter().flat_map(|run| [Some(run.ran_ms), run.estimate_ms]));
+    numbers.iter().fold(0, |hash, number| (hash * 31 + number.unwrap_or(1)) % 1_000_003)
+}
+
+impl Order for Everything {
+    fn keys(&self, apps: &[AppId]) -> Vec<OrderKey> {
+        let key = |app: &AppId| match self.shuffle.then(|| app_facts(*app)) {
+            None => OrderKey::new(0.0),
+            Some(hash) if hash % 7 == 0 => OrderKey::HOLD.again_in(self.again_ms),
+            Some(hash) if hash % 2 == 0 => {
+                OrderKey::new((hash % 499) as f64).again_in(self.again_ms)
+            }
+            Some(hash) => OrderKey::new((hash % 499) as f64),
+        };
+        apps.iter().map(key).collect()
+    }
+}
+
+loomyard_sdk::export!(Everything: Placement, DeviceChoice, LocalityDelay, Reuse, Promotion, Order);

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use loomyard_core::{
-    AppId, AppSpec, AskKey, ContainerId, Millis, Name, NodeKey, Notice, Permit, Refusal, Reply,
-    Report, Request, ResourceNames, Token, Version,
+    AppId, AppSpec, AskKey, AskSpec, ContainerId, Millis, Name, NodeKey, Notice, Permit, Refusal,
+    Reply, Report, Request, ResourceNames, Token, Version,
 };
 use loomyard_server::wire::{
     self, Exchange, Exchanged, Id, Registration, Replies, Reports, Session,
 };
 use loomyard_server::{Client, ClientError};
-use loomyard_sim::{Host, Remote};
+use loomyard_sim::{Host, Remote, limits};
 
 const TICK: Duration = Duration::from_millis(10);
 /// How long the daemon may be away.
@@ -94,8 +94,12 @@ impl Connection {
 
     /// An earlier run may have left an app of the same name behind.
     fn register(&mut self, spec: &AppSpec) -> Result<Result<AppId, Refusal>> {
-        let registration =
-            Registration { queue: Some(spec.queue.to_string()), ..Default::default() };
+        let registration = Registration {
+            queue: Some(spec.queue.to_string()),
+            user: spec.user.as_deref().map(String::from),
+            importance: spec.importance,
+            ..Default::default()
+        };
         let mut name = spec.name.to_string();
         loop {
             match self.client.put::<Session>(&["apps", &name], &registration) {
@@ -210,7 +214,11 @@ impl Host for Connection {
         }
     }
 
-    fn request(&mut self, app: AppId, seen: u64, request: Request) -> Result<(), Refusal> {
+    fn request(&mut self, app: AppId, seen: u64, mut request: Request) -> Result<(), Refusal> {
+        // The daemon keeps real time, in which a task is shorter by the speed.
+        if let Request::Ask(_, AskSpec { estimate_ms: Some(estimate), .. }, _) = &mut request {
+            *estimate = ((*estimate as f64 / self.speed).ceil() as Millis).min(limits::ESTIMATE_MS);
+        }
         let exchanged = self.attempt(|own| own.exchange(app, seen, Some(request)));
         let refused = exchanged.and_then(|mut exchanged| exchanged.answers.pop().flatten());
         refused.map_or(Ok(()), |problem| Err(Refusal::Relayed(problem.message)))

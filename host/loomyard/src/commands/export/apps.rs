@@ -9,6 +9,7 @@ use loomyard_server::wire::{Ask, Entry};
 use loomyard_sim::limits;
 use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, link_by_times};
 
+use super::gangs::{self, Members};
 use super::measured::Measured;
 use super::rounds::Endings;
 
@@ -37,6 +38,18 @@ struct Run {
     locality: Option<Locality>,
 }
 
+impl Wave {
+    fn members(&self) -> Option<Members> {
+        Some(Members {
+            ask: self.ask.ask,
+            terms: self.ask.gang.clone()?.into(),
+            asked_ms: self.at_ms,
+            first_granted_ms: self.runs.iter().map(|run| run.granted_ms).min()?,
+            last_ended_ms: self.runs.iter().map(|run| run.ended_ms).max()?,
+        })
+    }
+}
+
 impl Run {
     /// Returns how long the container held its room. Guaranteed work holds it from the grant. Time
     /// that opportunistic work spent queued on its node is left out, because a replay simulates
@@ -52,6 +65,9 @@ impl Run {
 struct Seen {
     name: Name,
     queue: Name,
+    user: Option<Name>,
+    /// As it was at the app's first ask.
+    importance: i32,
     /// The app's waves and runs, by ask.
     asks: BTreeMap<u64, (Vec<Wave>, Vec<Run>)>,
 }
@@ -66,9 +82,11 @@ impl Apps {
     /// An ask outside the span is kept too, so that its containers are not given to another.
     pub fn take(&mut self, entry: Entry, span: &Range<Millis>) {
         match entry {
-            Entry::Asked { at_ms, app, name, queue, ask } => {
-                let seen =
-                    self.apps.entry(app.0).or_insert(Seen { name, queue, asks: BTreeMap::new() });
+            Entry::Asked { at_ms, app, name, queue, user, importance, mut ask } => {
+                let first = Seen { name, queue, user, importance, asks: BTreeMap::new() };
+                let seen = self.apps.entry(app.0).or_insert(first);
+                let changed = (importance != seen.importance).then_some(importance);
+                ask.importance = ask.importance.or(changed);
                 seen.asks.entry(ask.ask).or_default().0.push(Wave {
                     at_ms,
                     ask,
@@ -102,7 +120,7 @@ impl Apps {
 
     pub fn add_to(self, workload: &mut Workload) -> Result<Measured> {
         let (mut measured, mut endings) = (Measured::default(), Endings::default());
-        for Seen { name, queue, asks } in self.apps.into_values() {
+        for Seen { name, queue, user, importance, asks } in self.apps.into_values() {
             let waves = asks.into_values().flat_map(|(waves, runs)| deal(waves, runs));
             let mut waves =
                 Vec::from_iter(waves.filter(|wave| wave.wanted && !wave.runs.is_empty()));
@@ -112,10 +130,12 @@ impl Apps {
             endings.add_app(ended.map(|run| run.ended_ms));
             let mut stages = stages(waves, workload)?.into_iter().peekable();
             while let Some(submit_ms) = stages.peek().map(|first| first.asked_ms) {
-                let stages =
+                let mut stages =
                     link_by_times(stages.by_ref().take(limits::STAGES).collect(), submit_ms);
+                gangs::drop_full_minimums(&mut stages);
                 let app = App::new(name.clone(), queue.clone(), submit_ms, stages);
-                workload.add_app(App { allocation_latency_ms: Some(LATENCY_MS), ..app })?;
+                let (user, allocation_latency_ms) = (user.clone(), Some(LATENCY_MS));
+                workload.add_app(App { user, importance, allocation_latency_ms, ..app })?;
             }
         }
         workload.report_round_ms = endings.round_ms();
@@ -124,6 +144,9 @@ impl Apps {
         workload.assume("Resizes, declines and named successors are left out, so a replay of work that uses them waits less than it did.");
         workload.assume("A stage follows the one that last ended before it was asked for, after the same pause.");
         workload.assume("A scheduler sees only how many tasks want each host, so those counts are dealt out among the tasks.");
+        if workload.apps().iter().flat_map(|app| &app.stages).any(|stage| stage.gang.is_some()) {
+            workload.assume("Members that were asked for while their gang ran, such as replacements, are ordinary work.");
+        }
         if self.still_running > 0 {
             workload.assume("Containers that were still running end at the time of the export.");
         }
@@ -161,13 +184,16 @@ fn deal(mut waves: Vec<Wave>, mut runs: Vec<Run>) -> Vec<Wave> {
 
 fn stages(waves: Vec<Wave>, workload: &mut Workload) -> Result<Vec<Recorded>> {
     let mut stages: Vec<Recorded> = Vec::new();
-    for Wave { at_ms, ask, runs, .. } in waves {
+    let gangs = gangs::of_waves(waves.iter().map(Wave::members));
+    for (Wave { at_ms, ask, runs, .. }, gang) in waves.into_iter().zip(gangs) {
         let (replicas, mut like) = (replicas(&ask, runs.len()), stage(*ask, workload)?);
         like.relax_locality |= replicas.iter().any(Vec::is_empty);
+        like.gang = gang.map(Box::new);
         let mut recent =
             stages.iter().enumerate().rev().take_while(|(_, own)| at_ms < own.asked_ms + BURST_MS);
         let joined = recent.find(|(_, own)| at_ms < own.ended_ms && own.stage.asks_alike(&like));
-        let index = joined.map_or(stages.len(), |(index, _)| index);
+        // Two gangs that look alike are still two.
+        let index = joined.filter(|_| like.gang.is_none()).map_or(stages.len(), |(index, _)| index);
         like.name = format!("stage-{index}").into();
         stages.extend((index == stages.len()).then_some(Recorded {
             stage: like,
@@ -210,6 +236,8 @@ fn stage(ask: Ask, workload: &Workload) -> Result<Stage> {
         execution: ask.execution,
         promotion: if promotable { Promotion::Allowed } else { Promotion::Never },
         reuse: ask.reuse == Reuse::Allowed,
+        importance: ask.importance,
+        estimate_ms: ask.estimate_ms,
         ..Stage::new("", ask.size.resolve(&workload.resources)?)
     })
 }

@@ -1,6 +1,7 @@
 //! `loomyard export`
 
 mod apps;
+mod gangs;
 mod measured;
 mod nodes;
 mod rounds;

@@ -1,8 +1,8 @@
 //! `loomyard explain`
 
-use loomyard_server::wire::{AskExplanation, Explanation, Verdict};
+use loomyard_server::wire::{AskExplanation, Explanation, GangStatus, Verdict};
 
-use crate::show::{duration, join, labelled, size};
+use crate::show::{duration, join, labelled, size, time};
 
 fn verdict(Verdict { node, locality, rule, score }: &Verdict) -> String {
     match (rule, score) {
@@ -12,7 +12,43 @@ fn verdict(Verdict { node, locality, rule, score }: &Verdict) -> String {
     }
 }
 
-pub fn text(Explanation { revision, arm, asks, containers, fault }: &Explanation) -> String {
+fn gang(status: &GangStatus) -> Vec<String> {
+    let GangStatus { minimum, members, pending, need, with_room, lacks, within, deadline_ms } =
+        status;
+    let within = within.as_ref().map(|label| format!(" within one {label}")).unwrap_or_default();
+    let mut lines = vec![format!("needs {minimum}{within}; it has {members}, and {pending} wait")];
+    if u64::from(*need) > *pending {
+        lines.push(format!("its app has yet to ask for {} more", u64::from(*need) - pending));
+    } else if with_room < need {
+        let lacks = size(lacks);
+        lines.push(format!(
+            "{with_room} of the {need} that must start together have room; it lacks {lacks}"
+        ));
+    }
+    lines
+        .extend(deadline_ms.map(|at| format!("it is ended at {}, if it is still short", time(at))));
+    lines
+}
+
+/// The rows that say where an ask is in its queue.
+fn turn(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> {
+    let (importance, estimate_ms) = (ask.waiting.importance, ask.waiting.estimate_ms);
+    let start = match ask.expected_start_ms {
+        Some(at) => Some(format!("{}, and backfill protects that", time(at))),
+        None => ask.protected.then(|| "unknown by the estimates; backfill protects it".into()),
+    };
+    let rows = [
+        ("  Importance", (importance != 0).then(|| importance.to_string())),
+        ("  Estimate", estimate_ms.map(|ms| duration(ms as f64))),
+        ("  Order key", ask.order_key.map(|key| key.to_string())),
+        ("  Behind", ask.behind.as_ref().map(|app| format!("app {app}"))),
+        ("  Expected start", start),
+    ];
+    rows.into_iter().filter_map(|(label, text)| Some((label, text?)))
+}
+
+pub fn text(explanation: &Explanation) -> String {
+    let Explanation { revision, arm, user, asks, containers, fault, .. } = explanation;
     let mut rows = vec![("Policies", format!("revision {revision}"))];
     rows.extend(
         (*arm == loomyard_core::Arm::Candidate)
@@ -21,12 +57,15 @@ pub fn text(Explanation { revision, arm, asks, containers, fault }: &Explanation
     rows.extend(fault.iter().map(|fault| {
         ("Policies", format!("placement faulted, so these scores are `native`'s: {fault}"))
     }));
+    rows.extend(user.iter().map(|user| ("User", user.to_string())));
     rows.extend(asks.is_empty().then(|| ("Ask", "none waits".into())));
-    for AskExplanation { waiting, cause, ruled_out, top, node } in asks {
+    for ask @ AskExplanation { waiting, cause, ruled_out, top, node, .. } in asks {
         let (pending, each, waited) =
             (waiting.pending, size(&waiting.size), duration(waiting.waited_ms as f64));
         rows.push(("Ask", format!("{}: {pending} of {each}, waiting for {waited}", waiting.ask)));
         rows.push(("  Cause", cause.clone()));
+        rows.extend(ask.gang.iter().flat_map(gang).map(|line| ("  Gang", line)));
+        rows.extend(turn(ask));
         let counts = join(ruled_out.iter().map(|(rule, nodes)| format!("{rule} {nodes}")));
         rows.extend((!counts.is_empty()).then_some(("  Nodes ruled out", counts)));
         rows.extend(top.iter().map(|best| ("  Best nodes", verdict(best))));

@@ -1,5 +1,6 @@
 //! `loomyard status`
 
+use loomyard_core::policy::Hook;
 use loomyard_server::wire::{Link, Status};
 
 use crate::show::{self, count, labelled, size};
@@ -16,10 +17,11 @@ pub fn text(status: &Status) -> String {
         ("Containers", format!("{live} live, {pending} pending, {granted} granted in all")),
         ("Policies", format!("revision {}, with {} faults", status.revision, status.policy_faults)),
     ];
-    let hooks = status
-        .policies
-        .iter()
-        .map(|(hook, own)| ("Policies", format!("{hook}: {}", show::policy(own))));
+    let hooks = status.policies.iter().map(|(hook, own)| {
+        let gives_no_keys = *hook == Hook::Order && own.digest.is_none();
+        let note = if gives_no_keys { ", so `app_order` decides" } else { "" };
+        ("Policies", format!("{hook}: {}{note}", show::policy(own)))
+    });
     let link = status.link.iter().map(|own| ("Cluster", link(own)));
     let warnings = status.warnings.iter().chain(status.link.iter().flat_map(|link| &link.warnings));
     let warnings = link.chain(warnings.map(|warning| ("Warning", warning.clone())));

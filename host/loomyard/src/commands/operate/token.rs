@@ -19,6 +19,9 @@ pub enum Command {
         /// The one queue that an app may use
         #[arg(long)]
         queue: Option<String>,
+        /// The user that an app runs for
+        #[arg(long)]
+        user: Option<String>,
     },
     /// List the tokens
     List,
@@ -30,18 +33,25 @@ impl Command {
     pub fn run(self, common: &Common, daemon: &Daemon) -> Result<()> {
         let client = daemon.connect()?;
         match self {
-            Self::Issue { role, name, queue } => {
-                let issued: Credential = client.post(&["tokens"], &Grant { role, name, queue })?;
+            Self::Issue { role, name, queue, user } => {
+                let issued: Credential =
+                    client.post(&["tokens"], &Grant { role, name, queue, user })?;
                 common.print(&issued, || issued.token.clone().unwrap_or_default())
             }
             Self::List => {
                 let all: Credentials = client.get(&["tokens"], &[])?;
                 let rows = all.tokens.iter().map(|Credential { id, grant, .. }| {
-                    let (role, queue) =
-                        (loomyard_core::rule_name(&grant.role), grant.queue.clone());
-                    [id.to_string(), role, grant.name.clone(), queue.unwrap_or_default()]
+                    let [queue, user] =
+                        [&grant.queue, &grant.user].map(|own| own.clone().unwrap_or_default());
+                    [
+                        id.to_string(),
+                        loomyard_core::rule_name(&grant.role),
+                        grant.name.clone(),
+                        queue,
+                        user,
+                    ]
                 });
-                common.print(&all, || headed(["Id", "Role", "Name", "Queue"], rows))
+                common.print(&all, || headed(["Id", "Role", "Name", "Queue", "User"], rows))
             }
             Self::Revoke { id } => {
                 client.delete(&["tokens", &id.to_string()], &[])?;

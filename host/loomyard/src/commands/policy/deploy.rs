@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use loomyard_core::policy::Hook;
 use loomyard_sandbox::PolicyRef;
 use loomyard_server::wire::{self, Faults, History, Logs, Push, Pushed, Rollback, Swap};
 
@@ -151,8 +152,12 @@ fn history(History { revisions }: &History) -> String {
     let befores = [&[][..]].into_iter().chain(revisions.iter().map(|past| &past.policies[..]));
     let rows = revisions.iter().zip(befores).map(|(own, before)| {
         let new = own.policies.iter().filter(|policy| !before.contains(policy));
+        // A hook can go back to `native` with nothing coming in.
+        let has = |set: &[wire::Policy], hook| set.iter().any(|policy| policy.hooks.contains(hook));
+        let reset = Hook::ALL.iter().filter(|hook| has(before, hook) && !has(&own.policies, hook));
+        let new = new.map(show::policy).chain(reset.map(|hook| format!("native for {hook}")));
         let number = format!("{}{}", own.revision, if own.ejected { " (ejected)" } else { "" });
-        [number, time(own.at_ms), own.who.clone(), join(new.map(show::policy)), own.message.clone()]
+        [number, time(own.at_ms), own.who.clone(), join(new), own.message.clone()]
     });
     headed(["Revision", "When", "Who", "What came in", "Message"], rows)
 }

@@ -18,11 +18,20 @@ import { drawExperiments } from "./experiments.js";
  * @property {Record<string, Policy>} policies
  * @property {number} policy_faults
  * @property {string[]} warnings
+ * @typedef {object} Waiting
+ * @property {string} app
+ * @property {string} queue
+ * @property {string | null} user
+ * @property {number} importance
+ * @property {number} pending
+ * @property {{min: number | null, within: string | null} | null} gang
+ * @property {Amounts} size
+ * @property {number} waited_ms
  * @typedef {object} Overview
  * @property {Status} status
  * @property {NodeView[]} nodes
  * @property {{name: string, share: number, guaranteed: number, max: number | null}[]} queues
- * @property {{app: string, queue: string, pending: number, size: Amounts, waited_ms: number}[]} waiting
+ * @property {Waiting[]} waiting
  * @property {{app: string, node: string, size: Amounts, charge: Amounts, change: string}[]} resizes
  * @typedef {import("./dom.js").Content} Content
  */
@@ -89,6 +98,19 @@ function bar(share) {
   return element("span", [filled, percent(share)]);
 }
 
+/** @param {string} hook @param {Policy} policy */
+function settingsOf(hook, { settings, digest }) {
+  if (hook === "order" && digest === null) return "each queue's app_order decides";
+  return Object.keys(settings).length ? JSON.stringify(settings) : "defaults";
+}
+
+/** @param {Waiting} ask */
+function pendingOf({ pending, gang }) {
+  if (gang === null) return `${pending}`;
+  const least = gang.min === null ? "" : ` of at least ${gang.min}`;
+  return `${pending}, in a gang${least}${gang.within === null ? "" : ` within one ${gang.within}`}`;
+}
+
 /** @param {Overview} overview */
 function draw({ status, nodes, queues, waiting, resizes }) {
   totals(status);
@@ -96,11 +118,11 @@ function draw({ status, nodes, queues, waiting, resizes }) {
   table(
     "policies",
     ["Hook", "Policy", "Settings", "Digest"],
-    Object.entries(status.policies).map(([hook, { name, version, settings, digest }]) => [
+    Object.entries(status.policies).map(([hook, policy]) => [
       hook,
-      `${name} ${version}`,
-      Object.keys(settings).length ? JSON.stringify(settings) : "defaults",
-      digest?.slice(0, 12) ?? "built in",
+      `${policy.name} ${policy.version}`,
+      settingsOf(hook, policy),
+      policy.digest?.slice(0, 12) ?? "built in",
     ]),
   );
   table(
@@ -115,11 +137,13 @@ function draw({ status, nodes, queues, waiting, resizes }) {
   );
   table(
     "waiting",
-    ["App", "Queue", "Pending", "Size", "Waited"],
+    ["App", "Queue", "User", "Importance", "Pending", "Size", "Waited"],
     waiting.map((w) => [
       w.app,
       w.queue,
-      `${w.pending}`,
+      w.user ?? "",
+      `${w.importance}`,
+      pendingOf(w),
       size(w.size),
       `${(w.waited_ms / 1000).toFixed(1)} s`,
     ]),

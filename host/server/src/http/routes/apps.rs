@@ -15,7 +15,7 @@ use crate::http::body::Body;
 use crate::http::problem::Answer;
 use crate::wire::{Explanation, Id, Registration, Session};
 
-/// The running app of this name, if the caller's token covers its queue.
+/// The running app of this name, if the caller's token covers its queue and its user.
 pub fn find<'a, const ROLES: u8>(
     ledger: &'a Ledger,
     caller: &Caller<ROLES>,
@@ -26,7 +26,8 @@ pub fn find<'a, const ROLES: u8>(
             format!("no app `{name}` is running; it has finished, expired or never registered");
         Failure::new(StatusCode::NOT_FOUND, "unknown-app", message)
     })?;
-    caller.check_queue(&app.spec.queue).map(|()| app)
+    caller.check_queue(&app.spec.queue)?;
+    caller.check_user(app.spec.user.as_deref()).map(|()| app)
 }
 
 /// Starts an app, or finds the running one of that name.
@@ -35,11 +36,16 @@ pub async fn register(
     caller: AppCaller,
     State(api): Shared,
     Path(name): Path<String>,
-    Body(Registration { queue, limit }): Body<Registration>,
+    Body(Registration { queue, limit, user, importance }): Body<Registration>,
 ) -> Answer<Session> {
     let queue = queue.or(caller.0.queue.clone()).unwrap_or_else(|| DEFAULT_QUEUE.into());
     caller.check_owns(&name).and(caller.check_queue(&queue))?;
-    let spec = AppSpec { limit: limit.resolve(&api.names)?, ..AppSpec::new(name.as_str(), queue) };
+    let spec = AppSpec {
+        limit: limit.resolve(&api.names)?,
+        user: caller.user_for(user)?.map(Into::into),
+        importance,
+        ..AppSpec::new(name.as_str(), queue)
+    };
     let session = api.engine.apply(move |state| {
         state.ledger().register_app(spec)?;
         let app = find(state.ledger(), &caller, &name)?;

@@ -1,7 +1,9 @@
 //! Fitting a table's jobs to nodes, and making up nodes when there are none.
 
+use std::collections::BTreeMap;
+
 use bytesize::TIB;
-use loomyard_core::{CPU, DEFAULT_QUEUE, GPU, MEMORY, Resources, WHOLE_DEVICE};
+use loomyard_core::{CPU, DEFAULT_QUEUE, GPU, GangSpec, MEMORY, Resources, WHOLE_DEVICE};
 use loomyard_experiments::metric::{count, counted};
 
 use super::{Amounts, Job, Request};
@@ -17,6 +19,9 @@ const LARGE_NODE: Amounts = [128_000, TIB, 8 * WHOLE_DEVICE];
 const STEPS: Amounts = [1000, 1 << 30, WHOLE_DEVICE];
 /// How full the jobs keep the scarcest resource of a made-up cluster.
 const LOAD: f64 = 0.8;
+
+/// How many nodes there are of each size.
+type Sizes = BTreeMap<Amounts, u64>;
 
 /// Adds each job as an app, and nodes too if the workload has none.
 pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Result<(), Failure> {
@@ -36,12 +41,13 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
     if workload.nodes.is_empty() {
         let size =
             if settings.node_size.is_some() { usual.clone() } else { to_size(node_for(jobs)) };
-        jobs.iter().try_for_each(|job| job.parts(&[to_amounts(&size)]).map(drop))?;
+        jobs.iter().try_for_each(|job| job.parts(&[(to_amounts(&size), 1)].into()).map(drop))?;
         add_nodes(jobs, (&size, to_amounts(&size)), settings.nodes, workload)?;
     }
-    let sizes =
-        workload.nodes.iter().map(|node| to_amounts(node.capacity.as_ref().unwrap_or(&usual)));
-    let sizes = Vec::from_iter(std::collections::BTreeSet::from_iter(sizes));
+    let mut sizes = Sizes::new();
+    for node in &workload.nodes {
+        *sizes.entry(to_amounts(node.capacity.as_ref().unwrap_or(&usual))).or_default() += 1;
+    }
 
     let mut divided = 0;
     for job in jobs {
@@ -53,7 +59,7 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
     if divided > 0 {
         workload.assume(format!(
             "A job that had several nodes, or is larger than one, is divided evenly into tasks, which \
-             need not start together. That is so of {}.",
+             start together as a gang. That is so of {}.",
             counted(divided, "job")
         ));
     }
@@ -120,12 +126,24 @@ impl Request {
             (has > 0).then(|| parts.max(need.div_ceil(has)))
         })
     }
+
+    /// Whether empty nodes hold this many parts at once, were each as large as the largest.
+    fn fits_whole(&self, parts: u64, sizes: &Sizes) -> bool {
+        let mut part = self.amounts.map(|amount| amount.div_ceil(parts));
+        part[GPUS] = part[GPUS].next_multiple_of(self.amounts[GPUS].clamp(1, WHOLE_DEVICE));
+        let held = sizes.iter().map(|(node, count)| {
+            let each = node.iter().zip(part).filter_map(|(has, need)| has.checked_div(need)).min();
+            each.unwrap_or(0).saturating_mul(*count)
+        });
+        held.fold(0, u64::saturating_add) >= parts
+    }
 }
 
 impl Job {
-    /// The fewest tasks that it can be divided into, on nodes of these sizes.
-    fn parts(&self, sizes: &[Amounts]) -> Result<u64, Failure> {
-        let parts = sizes.iter().filter_map(|node| self.request.parts_on(*node)).min();
+    /// The fewest tasks that it can be divided into, of which the nodes hold all at once if they can.
+    fn parts(&self, sizes: &Sizes) -> Result<u64, Failure> {
+        let choices = sizes.keys().filter_map(|node| self.request.parts_on(*node));
+        let parts = choices.min_by_key(|parts| (!self.request.fits_whole(*parts, sizes), *parts));
         match parts.or(self.request.nodes).unwrap_or(1) {
             parts @ ..=limits::NODES_OF_JOB => Ok(parts),
             parts => {
@@ -143,6 +161,7 @@ impl Job {
         let [cpu, memory, gpus] = self.request.amounts;
         let step = gpus.clamp(1, WHOLE_DEVICE);
         let (each, larger) = (gpus / step / parts * step, gpus / step % parts);
+        let gang = GangSpec { name: (larger > 0).then(|| "job".into()), ..GangSpec::default() };
         let mut stages = Vec::new();
         for (name, gpus, tasks) in
             [("job", each, parts - larger), ("job-larger", each + step, larger)]
@@ -151,8 +170,9 @@ impl Job {
             if amounts.iter().any(|amount| *amount > limits::AMOUNT) && tasks > 0 {
                 return Err(Invalid("the job's size is past the limit. Check its units".into()));
             }
-            let mut stage =
-                Stage { estimate_ms: self.estimate_ms, ..Stage::new(name, to_size(amounts)) };
+            let mut stage = Stage::new(name, to_size(amounts));
+            stage.estimate_ms = self.estimate_ms;
+            stage.gang = (parts > 1).then(|| gang.clone().into());
             if tasks > 0 && !stage.size.is_zero() {
                 (0..tasks).try_for_each(|_| stage.tasks.push(self.duration_ms, &[]))?;
                 stages.push(stage);

@@ -151,6 +151,13 @@ pub struct ColumnChoice {
     pub(super) unit: Option<Unit>,
 }
 
+impl ColumnChoice {
+    /// Whether it is `queue=`, which puts every job in one queue.
+    pub(crate) fn drops_queue(&self) -> bool {
+        self.field == Field::Queue && self.header.is_empty()
+    }
+}
+
 impl FromStr for ColumnChoice {
     type Err = String;
 

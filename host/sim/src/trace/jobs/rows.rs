@@ -71,7 +71,10 @@ impl<'a> RowReader<'a> {
             queue,
             submit_ms: 0,
             duration_ms: 0,
-            estimate_ms: self.length(row, Field::Estimate)?,
+            // Batch systems write "no limit" as 0, or as a huge number.
+            estimate_ms: self
+                .length(row, Field::Estimate)?
+                .filter(|ms| (1..=limits::ESTIMATE_MS).contains(ms)),
             request: if may_have_run { self.request(row)? } else { Request::default() },
         };
         Ok(Some(Draft { job, id: id.map(Name::from), submit, start, end, duration_ms }))

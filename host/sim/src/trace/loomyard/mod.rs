@@ -71,6 +71,8 @@ struct AppRecord {
     queue: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     user: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    importance: i32,
     #[serde(default)]
     submit_ms: Millis,
     #[serde(skip_serializing_if = "is_default")]
@@ -85,6 +87,12 @@ struct StageRecord {
     size: Size,
     #[serde(default, skip_serializing_if = "is_default")]
     priority: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    importance: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    estimate_ms: Option<Millis>,
+    #[serde(skip_serializing_if = "is_default")]
+    gang: Option<GangRecord>,
     #[serde(default, skip_serializing_if = "is_default")]
     after: Vec<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -114,6 +122,19 @@ struct StageRecord {
     #[serde(default, skip_serializing_if = "is_default")]
     resizes: Vec<ResizeRecord>,
     tasks: Vec<TaskRecord>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a gang, such as {} or {\"min\": 4}")]
+struct GangRecord {
+    #[serde(skip_serializing_if = "is_default")]
+    name: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    min: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    within: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    preferred: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]

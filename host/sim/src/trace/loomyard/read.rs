@@ -1,9 +1,9 @@
 //! From records to a workload.
 
-use loomyard_core::{Class, DEFAULT_QUEUE, DEFAULT_RACK, Name};
+use loomyard_core::{Class, DEFAULT_QUEUE, DEFAULT_RACK, GangSpec, Name};
 use serde_json::Value;
 
-use super::{AppRecord, Header, NodeRecord, Record, StageRecord, VERSION};
+use super::{AppRecord, GangRecord, Header, NodeRecord, Record, StageRecord, VERSION};
 use crate::trace::{Failure, Input, json};
 use crate::workload::{App, Invalid, Node, Resize, Stage, Tasks, Workload, check_time, require};
 
@@ -81,7 +81,15 @@ fn add_node(record: NodeRecord, workload: &mut Workload) -> Result<(), Invalid> 
 }
 
 fn add_app(record: AppRecord, workload: &mut Workload) -> Result<(), Invalid> {
-    let AppRecord { name, queue, user, submit_ms, allocation_latency_ms, stages: records } = record;
+    let AppRecord {
+        name,
+        queue,
+        user,
+        importance,
+        submit_ms,
+        allocation_latency_ms,
+        stages: records,
+    } = record;
     // The limits are checked before `count` is expanded into tasks, so that a huge count takes no
     // memory.
     let (mut tasks, mut replicas) = (0_u64, 0_u64);
@@ -98,7 +106,15 @@ fn add_app(record: AppRecord, workload: &mut Workload) -> Result<(), Invalid> {
         stages.push(stage.map_err(|cause| cause.in_stage(&name, &stage_name))?);
     }
     let queue = queue.unwrap_or_else(|| DEFAULT_QUEUE.into());
-    workload.add_app(App { name, queue, user, submit_ms, allocation_latency_ms, stages })
+    workload.add_app(App {
+        name,
+        queue,
+        user,
+        importance,
+        submit_ms,
+        allocation_latency_ms,
+        stages,
+    })
 }
 
 fn read_stage(
@@ -140,7 +156,11 @@ fn read_stage(
         reuse: record.reuse,
         successor_of: record.successor_of.as_ref().map(index_of).transpose()?,
         launch_latency_ms: record.launch_latency_ms,
-        estimate_ms: None,
+        estimate_ms: record.estimate_ms,
+        importance: record.importance,
+        gang: record.gang.map(|GangRecord { name, min, within, preferred }| {
+            Box::new(GangSpec { name, min, within, preferred })
+        }),
         resizes: resizes.collect::<Result<_, Invalid>>()?,
         tasks,
     })

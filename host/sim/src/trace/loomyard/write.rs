@@ -2,8 +2,11 @@
 
 use std::io::{self, Write};
 
+use loomyard_core::GangSpec;
+
 use super::{
-    AppRecord, Header, NodeRecord, Record, ResizeRecord, StageRecord, TaskRecord, VERSION,
+    AppRecord, GangRecord, Header, NodeRecord, Record, ResizeRecord, StageRecord, TaskRecord,
+    VERSION,
 };
 use crate::workload::{App, Node, Stage, Workload};
 
@@ -43,6 +46,7 @@ fn app_record(app: &App, workload: &Workload) -> AppRecord {
         name: app.name.clone(),
         queue: Some(app.queue.clone()),
         user: app.user.clone(),
+        importance: app.importance,
         submit_ms: app.submit_ms,
         allocation_latency_ms: app.allocation_latency_ms,
         stages: app.stages.iter().map(|stage| stage_record(stage, app, workload)).collect(),
@@ -66,6 +70,11 @@ fn stage_record(stage: &Stage, app: &App, workload: &Workload) -> StageRecord {
         name: stage.name.clone(),
         size: workload.resources.write(&stage.size),
         priority: stage.priority,
+        importance: stage.importance,
+        estimate_ms: stage.estimate_ms,
+        gang: stage.gang.as_deref().cloned().map(|GangSpec { name, min, within, preferred }| {
+            GangRecord { name, min, within, preferred }
+        }),
         after: stage.after.iter().map(name_of).collect(),
         delay_ms: stage.delay_ms,
         requires: stage.class.requires.clone(),

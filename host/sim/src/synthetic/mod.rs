@@ -1,5 +1,7 @@
 //! Seeded synthetic workloads. They exercise the scheduler, and model no real cluster.
 
+mod batch;
+
 use bytesize::GIB;
 use loomyard_core::{CPU, Execution, Locality, Millis, Resources};
 use rand::seq::IndexedRandom;
@@ -29,6 +31,8 @@ pub enum Mix {
     Mapreduce,
     /// Those, and apps that resize, run opportunistically, reuse and decline, on nodes that fail.
     Lifecycle,
+    /// Gangs with estimates, from several users.
+    Batch,
 }
 
 /// The knobs of a synthetic workload.
@@ -66,12 +70,12 @@ pub fn generate(recipe: &Recipe) -> Result<Workload, Invalid> {
         hosts: hosts.collect::<Result<_, _>>()?,
         mean_tasks: recipe.tasks,
     };
-    let patterns: &[AppPattern] = match recipe.mix {
-        Mix::Mapreduce => &[Generator::mapreduce],
-        Mix::Lifecycle => LIFECYCLE,
-    };
     let apps = (0..recipe.apps).map(|index| {
-        let (queue, stages) = patterns[index % patterns.len()](&mut generator)?;
+        let (queue, stages) = match recipe.mix {
+            Mix::Mapreduce => generator.mapreduce()?,
+            Mix::Lifecycle => LIFECYCLE[index % LIFECYCLE.len()](&mut generator)?,
+            Mix::Batch => return generator.batch_job(index),
+        };
         Ok(App::new(format!("app-{index}"), queue, 0, stages))
     });
     let apps = apps.collect::<Result<Vec<_>, Invalid>>()?;
