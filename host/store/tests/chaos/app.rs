@@ -1,6 +1,7 @@
 //! An app that wants things at random, and keeps its own count of what it is owed.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use loomyard_core::*;
 use rand::RngExt;
@@ -8,9 +9,11 @@ use rand::seq::IteratorRandom;
 
 use crate::host::{Random, node_name};
 
-pub const ASKS: usize = 9;
+pub const ASKS: usize = 12;
+/// The first is a gang in one rack. The others are one gang of two sizes, which prefers one rack.
+pub const GANGS: RangeInclusive<usize> = 8..=10;
 /// It gets containers only as a successor, so nothing promises that it is ever met.
-pub const HEIR: usize = 8;
+pub const HEIR: usize = 11;
 
 pub fn any_size(random: &mut Random, gpu: u64) -> Resources {
     Resources::new(random.random_range(1..=6), random.random_range(1..=6)).with(2, gpu)
@@ -22,10 +25,18 @@ pub fn spec(key: usize) -> AskSpec {
     let plain = |cpu, memory| AskSpec {
         class: anywhere.clone(),
         priority: key as i32 % 3,
+        importance: (key % 4 == 1).then_some(1),
+        // Containers end at random, so these are as often too short as too long.
+        estimate_ms: (!key.is_multiple_of(3)).then_some(150 * key as u64),
         ..AskSpec::of(Resources::new(cpu, memory))
     };
     let opportunistic =
         |promotable| AskSpec { execution: Execution::Opportunistic, promotable, ..plain(3, 3) };
+    let member = |cpu, name: Option<&str>| {
+        let (name, within, preferred) = (name.map(Name::from), Some("rack".into()), name.is_some());
+        let gang = GangSpec { name, min: Some(2), within, preferred };
+        AskSpec { gang: Some(gang.into()), ..plain(cpu, 2) }
+    };
     match key {
         0 => plain(2, 2),
         1 => plain(7, 6),
@@ -39,8 +50,17 @@ pub fn spec(key: usize) -> AskSpec {
             let class = Class { requires: vec![fast], prefers, ..Class::default() };
             AskSpec { class, reuse: Reuse::Allowed, ..plain(2, 2) }
         }
+        8 => member(3, None),
+        9 => member(4, Some("pair")),
+        10 => AskSpec { reuse: Reuse::Allowed, ..member(1, Some("pair")) },
         _ => AskSpec { reuse: Reuse::Only, ..plain(1, 1) },
     }
+}
+
+/// Whether nothing is owed that could be granted. One member of a gang cannot start alone.
+pub fn is_met(wanted: impl Fn(usize) -> i64) -> bool {
+    let owed = |key| wanted(key).max(0);
+    (0..*GANGS.start()).all(|key| owed(key) == 0) && owed(8) < 2 && owed(9) + owed(10) < 2
 }
 
 #[derive(Default)]
@@ -72,7 +92,7 @@ impl App {
     }
 
     pub fn is_satisfied(&self) -> bool {
-        self.outstanding.is_none() && self.wanted[..HEIR].iter().all(|wanted| *wanted <= 0)
+        self.outstanding.is_none() && is_met(|key| self.wanted[key])
     }
 
     /// The batch to send. When `calm`, it only makes up for what was refused.
@@ -120,7 +140,7 @@ impl App {
         let dice = random.random_range(..100u32);
         if dice < 15 {
             let (key, count) = (random.random_range(..ASKS), random.random_range(0..=2));
-            return Some(self.ask(random, key, count));
+            return Some(self.ask(random, key, count + i64::from(GANGS.contains(&key))));
         }
         if dice < 16 {
             self.blacklisted = true;

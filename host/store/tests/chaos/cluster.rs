@@ -6,7 +6,7 @@ use loomyard_core::*;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::app::{ASKS, HEIR, any_size, spec};
+use crate::app::{ASKS, any_size, is_met, spec};
 use crate::host::{Host, Random, app_spec, full_spec, node_name};
 
 const NODES: usize = 5;
@@ -251,13 +251,14 @@ impl Cluster {
     pub fn settle(&mut self) {
         self.calm = true;
         (0..NODES).for_each(|node| self.describe(node));
-        let is_met =
-            |own: &Self| own.wanted.iter().all(|((_, key), count)| *key == HEIR || *count == 0);
+        let are_met = |own: &Self| {
+            (0..APPS).all(|app| is_met(|key| own.wanted.get(&(app, key)).map_or(0, |n| (*n).into())))
+        };
         let is_empty = |own: &Self| own.containers.is_empty() && own.proposals.is_empty();
         for round in 0.. {
             assert!(round < 2_000, "invariant 6: never met: {:?}", self.wanted);
             self.schedule_and_check();
-            if is_met(self) && is_empty(self) {
+            if are_met(self) && is_empty(self) {
                 break;
             }
             self.judge_any();

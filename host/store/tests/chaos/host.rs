@@ -11,13 +11,20 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
+use crate::gangs::{Gangs, ShortGangs};
 use crate::plans::try_a_plan;
 use crate::policy::Erratic;
 
 pub type Random = Xoshiro256PlusPlus;
 pub type Seen = BTreeMap<&'static str, u64>;
 
-pub const MILESTONES: [&str; 13] = [
+pub const MILESTONES: [&str; 19] = [
+    "gang started",
+    "gang refilled",
+    "gang ended",
+    "plan broke a gang",
+    "start expected",
+    "granted beside a protected claim",
     "plan undone",
     "plan granted",
     "plan reserved",
@@ -52,7 +59,8 @@ pub fn full_spec(index: usize) -> NodeSpec {
 pub fn app_spec(slot: usize) -> AppSpec {
     let limit = if slot == 3 { Resources::new(10, 0) } else { Resources::ZERO };
     let queue = ["capped", "capped.two", "fair"][slot.min(2)];
-    AppSpec { limit, ..AppSpec::new(format!("app{slot}"), queue) }
+    let (user, importance) = ((slot > 0).then(|| format!("user{}", slot % 2).into()), slot as i32 / 3);
+    AppSpec { limit, user, importance, ..AppSpec::new(format!("app{slot}"), queue) }
 }
 
 fn names() -> ResourceNames {
@@ -69,8 +77,13 @@ fn config(seed: u64, custody: Custody, random: &mut Random) -> Config {
         ..QueueConfig::default()
     };
     let by_heartbeat = custody == Custody::Host && random.random_bool(0.3);
+    let rules = [Overtaking::Free, Overtaking::Never, Overtaking::Backfill, Overtaking::Backfill];
     Config {
         seed,
+        overtaking: rules[if by_heartbeat { 0 } else { random.random_range(..rules.len()) }],
+        backfill_depth: random.random_range(1..4),
+        gang_grace_ms: 1_000,
+        service_half_life_ms: 3_000,
         custody,
         mode: if by_heartbeat { Mode::Heartbeat } else { Mode::Continuous },
         queues: vec![queue("capped", Some(0.6), None), queue("fair", None, Some(AppOrder::Fair))],
@@ -110,6 +123,7 @@ pub struct Host {
     store: Store,
     random: Random,
     asked: (Sender<Asked>, Receiver<Asked>),
+    short_gangs: ShortGangs,
     pub seen: Seen,
     pub digests: Vec<u64>,
 }
@@ -119,13 +133,14 @@ impl Host {
         let mut random = Random::seed_from_u64(!seed);
         let ledger = Ledger::new(config(seed, custody, &mut random), names(), Epoch(0)).unwrap();
         let (scheduler, store) = (Scheduler::new(ledger.clone()), Store::in_memory().unwrap());
-        let (seen, digests) = Default::default();
+        let (short_gangs, seen, digests) = Default::default();
         let mut host = Self {
             pausing: Pausing::Never,
             scheduler,
             store,
             random,
             asked: mpsc::channel(),
+            short_gangs,
             seen,
             digests,
         };
@@ -149,6 +164,7 @@ impl Host {
         ledger.keep_journal();
         self.digests.push(self.scheduler.ledger().decision_digest());
         self.scheduler = Scheduler::new(ledger);
+        self.short_gangs = ShortGangs::default();
         let (running, candidate) = (self.policy(Arm::Control), self.policy(Arm::Candidate));
         self.scheduler.install([running]);
         self.scheduler.set_candidates(vec![candidate]);
@@ -211,6 +227,7 @@ impl Host {
         let mut events = Vec::new();
         self.ledger().take_events(&mut events);
         let (earlier, before) = (events.len(), uses(self.scheduler.ledger()));
+        let gangs = Gangs::of(self.scheduler.ledger());
         match self.pausing {
             Pausing::Never => self.scheduler.schedule(),
             Pausing::AtRandom => {
@@ -225,7 +242,14 @@ impl Host {
         self.ledger().take_events(&mut events);
 
         let (ledger, mut seen) = (self.scheduler.ledger(), Vec::new());
-        assert_eq!(ledger.audit(), []);
+        assert_eq!(self.scheduler.audit(), []);
+        seen.extend(gangs.check_pass(ledger));
+        self.short_gangs.check(ledger);
+        if self.scheduler.expected_starts().iter().any(|(_, start)| start.is_some()) {
+            let is_grant = |event: &Event| matches!(event, Event::Granted { .. });
+            let has_granted = events[earlier..].iter().any(is_grant);
+            seen.push(if has_granted { "granted beside a protected claim" } else { "start expected" });
+        }
         for (whose, (used, limit)) in uses(ledger) {
             let fell = before.get(&whose).is_some_and(|(earlier, _)| used.fits_in(earlier));
             assert!(fell || used.fits_in(&limit), "invariant 2: {whose:?} has {used} of {limit}");
@@ -282,6 +306,10 @@ fn durable_part(ledger: &Ledger) -> Vec<Value> {
             value["answers"] = json!(Vec::from_iter(
                 app.answers.iter().map(|answer| answer.as_ref().map_err(told))
             ));
+            if !has_custody {
+                // It grows with containers, which are not stored.
+                value["service"] = Value::Null;
+            }
             value["blacklist"] = json!(std::collections::BTreeSet::from_iter(&app.blacklist));
             Some(value)
         }
@@ -302,6 +330,7 @@ fn milestone(event: Event) -> Option<&'static str> {
         Event::Demoted(_) => "demoted",
         Event::Reserved(_) => "reserved",
         Event::NodeLost(_) => "node lost",
+        Event::GangEnded(_) => "gang ended",
         Event::Ended(_, Exit::Evicted) => "evicted",
         Event::Ended(_, Exit::Shed) => "shed",
         Event::Ended(_, Exit::Expired) => "expired",

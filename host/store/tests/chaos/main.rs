@@ -5,7 +5,8 @@
 //! record, and commits, rejects, adopts and restates containers as it likes.
 //!
 //! In both, policies answer at random in two arms, passes pause anywhere, and restarts go through
-//! the store. The invariants are checked after every step. Then the faults stop, and every ask must
+//! the store. Some asks are gangs, estimates are wrong, and each episode has its own rule for
+//! overtaking. The invariants are checked after every step. Then the faults stop, and every ask must
 //! be met and the books return to zero.
 //!
 //! `CHAOS_STEPS=100000000` runs longer, and `CHAOS_SEED=N` starts from that episode.
@@ -13,6 +14,7 @@
 mod app;
 mod checks;
 mod cluster;
+mod gangs;
 mod host;
 mod plans;
 mod policy;

@@ -1,10 +1,11 @@
 //! Plans made of random steps, which the ledger must check as it would a policy's.
 
-use loomyard_core::ledger::{Applied, Move, Placement};
+use loomyard_core::ledger::{Applied, Move, Objection, Placement};
 use loomyard_core::*;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use crate::gangs::Gangs;
 use crate::host::Random;
 
 fn sorted<T: Ord>(all: impl Iterator<Item = T>) -> Vec<T> {
@@ -42,7 +43,14 @@ pub fn try_a_plan(ledger: &mut Ledger, random: &mut Random) -> &'static str {
     if !has_grant || random.random() {
         return "plan undone";
     }
-    let applied = ledger.apply_plan(&plan, None).unwrap();
+    let gangs = Gangs::of(ledger);
+    let applied = match ledger.apply_plan(&plan, None) {
+        Err(refusal) if refusal.objection == Objection::BreaksGang => return "plan broke a gang",
+        applied => applied.unwrap(),
+    };
+    if plan.iter().all(|step| !matches!(step, Move::Evict(_))) {
+        gangs.check_pass(ledger);
+    }
     assert_eq!(ledger.audit(), [], "after {plan:?}");
     if applied == Applied::Granted { "plan granted" } else { "plan reserved" }
 }

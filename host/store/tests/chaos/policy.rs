@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 
 use loomyard_core::policy::native::Native;
 use loomyard_core::policy::*;
-use loomyard_core::{Arm, NodeId, Resources, Shape};
+use loomyard_core::{AppId, Arm, NodeId, Resources, Shape};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -82,6 +82,24 @@ impl Policy for Erratic {
         use ReuseVerdict::*;
         let verdicts = [Inherit(0), Inherit(0), Inherit(1), Free, HoldMs(0), HoldMs(u64::MAX)];
         Ok(verdicts[self.random.random_range(..verdicts.len())])
+    }
+
+    fn order_keys(&mut self, _: Context, apps: &[AppId]) -> Result<(Vec<OrderKey>, AppReads), Fault> {
+        let again_ms = [None, Some(0), Some(1500), Some(u64::MAX)][self.random.random_range(..4usize)];
+        // Negated, a refusal holds an app back.
+        let key = |number: f64| OrderKey { value: -number, again_ms };
+        let keys = self.numbers(apps.len())?.into_iter().map(key).collect();
+        let reads = [
+            AppReads::PENDING,
+            AppReads::RUNNING,
+            AppReads::SERVICE,
+            AppReads::USER_RUNNING,
+            AppReads::USER_SERVICE,
+            AppReads::USER_RUNS,
+            AppReads::CAPACITY,
+        ];
+        let reads = reads.into_iter().filter(|_| self.random.random_bool(0.3));
+        Ok((keys, reads.fold(AppReads::NONE, AppReads::with)))
     }
 
     fn rank_promotions(

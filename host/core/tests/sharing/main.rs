@@ -1,0 +1,12 @@
+//! Order, gangs and overtaking, each against a model that is too plain to be wrong in the same way.
+
+mod backfill;
+mod batch;
+mod gangs;
+mod order;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn runs(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
