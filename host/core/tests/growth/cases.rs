@@ -6,7 +6,7 @@ use loomyard_core::*;
 
 use crate::cluster::{Cluster, cpu, node, on_hosts};
 
-type Case = (&'static str, fn(usize));
+pub type Case = (&'static str, fn(usize));
 
 pub const CASES: &[Case] = &[
     ("queues that wait on a full cluster", waiting_queues),

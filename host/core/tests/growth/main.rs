@@ -6,14 +6,17 @@
 
 mod cases;
 mod cluster;
+mod sharing;
 
 use std::process::{Command, ExitCode};
-
-use cases::CASES;
 
 const SMALL: usize = 200;
 /// It allows for logarithms. A cost that is quadratic comes to nearly 100.
 const MOST_GROWTH: f64 = 16.0;
+
+fn all_cases() -> impl Iterator<Item = &'static cases::Case> {
+    cases::CASES.iter().chain(sharing::CASES)
+}
 
 /// Runs one case in another process, under valgrind.
 fn instructions(case: &str, size: usize) -> f64 {
@@ -34,12 +37,12 @@ fn main() -> ExitCode {
     if let [flag, name, size] = &args[..]
         && flag == "--run"
     {
-        CASES.iter().filter(|case| case.0 == name).for_each(|case| case.1(size.parse().unwrap()));
+        all_cases().filter(|case| case.0 == name).for_each(|case| case.1(size.parse().unwrap()));
         return ExitCode::SUCCESS;
     }
     let is_chosen = |name: &str| args.is_empty() || args.iter().any(|part| name.contains(part));
     let (start_up, mut verdicts) = (instructions("no case", 0), Vec::new());
-    for (name, _) in CASES.iter().filter(|case| is_chosen(case.0)) {
+    for (name, _) in all_cases().filter(|case| is_chosen(case.0)) {
         let [small, large] = [SMALL, 10 * SMALL].map(|size| instructions(name, size) - start_up);
         let passed = large / small <= MOST_GROWTH;
         println!(

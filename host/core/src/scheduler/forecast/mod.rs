@@ -248,7 +248,7 @@ impl Forecast {
         }
     }
 
-    /// Invariant 12, from the containers and not from the timeline: at each expected start, every
+    /// Invariant 9, from the containers and not from the timeline: at each expected start, every
     /// node has room for all that is pencilled there.
     pub fn audit(&self, ledger: &Ledger) -> Vec<Violation> {
         let mut found = Vec::new();
@@ -264,7 +264,7 @@ impl Forecast {
                 let all = Vec::from_iter(running.map(|own| own.charge()).chain(pencilled));
                 if !all.iter().sum::<Resources>().fits_in(&node.spec.capacity) {
                     let detail = format!("node {} has no room at {start} for {claim:?}", node.name);
-                    found.push(Violation { invariant: 12, detail });
+                    found.push(Violation { invariant: 9, detail });
                 }
             }
         }
