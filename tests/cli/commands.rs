@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::harness::{json, loomyard, number, root};
+use crate::harness::{BINARY, command, json, loomyard, number, root};
 use crate::{Files, assert_mentions, stdout};
 
 #[test]
@@ -47,17 +47,26 @@ fn the_scenario_in_the_manual_passes() {
 }
 
 #[test]
-fn the_demo_ends_with_a_report_in_the_current_folder() {
+fn the_demo_ends_with_a_report_in_the_current_folder_and_its_commands_give_its_figures() {
     let files = Files::new();
     let output =
         loomyard(&["demo"]).current_dir(files.0.path()).assert().success().get_output().clone();
     let page = std::fs::read_to_string(files.0.path().join("loomyard-demo.html")).unwrap();
-    for shown in [String::from_utf8(output.stdout).unwrap(), page] {
-        assert_mentions(
-            &shown,
-            &["timed-delay is better than no-delay on", "locality", "ynthetic"],
-        );
+    let text = String::from_utf8(output.stdout).unwrap();
+    for shown in [&text, &page] {
+        assert_mentions(shown, &["timed-delay is better than no-delay on", "locality", "ynthetic"]);
     }
+    assert_mentions(&text, &["shortest-job is better than fifo on", "bounded slowdown"]);
+
+    let is_command = |line: &&str| line.starts_with("  loomyard ") || line.starts_with("  echo ");
+    let script = Vec::from_iter(text.lines().filter(is_command)).join("\n");
+    let mut shell = command("sh");
+    shell.args(["-ec", &format!("loomyard() {{ \"$0\" \"$@\"; }}\n{script}"), BINARY]);
+    let again =
+        String::from_utf8(shell.current_dir(files.0.path()).output().unwrap().stdout).unwrap();
+    let is_result =
+        |line: &&str| !is_command(line) && !line.starts_with("1. ") && !line.starts_with("2. ");
+    assert_mentions(&again, &Vec::from_iter(text.lines().filter(is_result)));
 }
 
 #[test]
@@ -81,6 +90,16 @@ fn the_scaling_benchmark_runs_every_load_with_a_clean_audit() {
     let rates = result.as_object_mut().unwrap();
     assert_eq!(rates.remove("audit_violations").unwrap(), 0);
     assert_eq!(rates.values().filter(|rate| rate.as_f64().unwrap() > 0.0).count(), 7);
+}
+
+#[test]
+fn the_sharing_benchmark_runs_every_load_with_a_clean_audit() {
+    let result = json(&["bench", "--sharing", "--cluster-size", "20", "--seconds", "1"]);
+    assert_eq!([&result["gangs"], &result["gang_size"], &result["audit_violations"]], [4, 64, 0]);
+    assert_eq!(result["order_policy"], "shortest-job");
+    for ratio in ["gang_rate_ratio", "queue_cost_ratio"] {
+        assert!(number(&result, ratio) > 0.0);
+    }
 }
 
 #[test]

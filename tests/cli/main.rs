@@ -5,6 +5,7 @@ mod commands;
 mod compare;
 mod delay;
 mod errors;
+mod gangs;
 mod harness;
 mod hooks;
 mod misbehaving;

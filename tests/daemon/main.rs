@@ -7,6 +7,7 @@ mod daemon;
 mod durability;
 mod experiments;
 mod export;
+mod export_gangs;
 mod handwritten;
 mod host_trouble;
 mod load;

@@ -158,6 +158,11 @@ fn the_guide_to_experiments_runs() {
     run_page("docs/ab-testing.md");
 }
 
+#[test]
+fn the_guide_for_slurm_users_runs() {
+    run_page("docs/slurm.md");
+}
+
 /// Runs the shell blocks of a page. Each `# => TEXT` is a line that the commands must print, in order.
 /// One that ends in `...` is the start of a line.
 fn run_page(page: &str) {
@@ -169,10 +174,11 @@ fn run_page(page: &str) {
     let daemon = Daemon::new("");
     std::os::unix::fs::symlink("data", daemon.path("loomyard-data")).unwrap();
     let bin = Path::new(BINARY).parent().unwrap().display();
+    let stand_ins = root().join("tests/tools/bin");
     let mut shell = Command::new("bash");
     shell.args(["-euo", "pipefail", "-c", &script]).current_dir(daemon.path(""));
     shell
-        .env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap()))
+        .env("PATH", format!("{bin}:{}:{}", stand_ins.display(), std::env::var("PATH").unwrap()))
         .env("no_proxy", "*")
         .env("LOOMYARD_CACHE_DIR", policy_cache());
     let output = shell.env("LOOMYARD_SERVER", &daemon.url).output().unwrap();

@@ -121,6 +121,49 @@ fn philly_has_its_known_totals_and_runs_with_no_flag() {
     assert!(number(&result, "useful_pct.gpu") > 50.0);
 }
 
+/// The mean wait and the longest wait in seconds, and the mean bounded slowdown.
+fn kth(overtaking: &str, policy: &str) -> [f64; 3] {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, format!("scheduler.overtaking = '{overtaking}'")).unwrap();
+    let (log, config) = (data("swf/KTH-SP2.swf.gz"), config.path().to_str().unwrap());
+    let result = flawless(&["simulate", &log, "--policy", policy, "--config", config]);
+    assert_eq!(["apps", "tasks", "nodes"].map(|key| &result["trace"][key]), [28_481, 218_206, 100]);
+    assert_eq!(result["queues"].as_object().unwrap().len(), 1);
+    let [mean, max] = ["app_wait_ms.mean", "app_wait_ms.max"].map(|key| number(&result, key));
+    let figures = [mean / 1000.0, max / 1000.0, number(&result, "bounded_slowdown.mean")];
+    println!("{overtaking} {policy}: {figures:.2?}");
+    figures
+}
+
+/// From an independent simulator of one pool of processors, in the order of [`kth`].
+const FIRST_COME: [f64; 3] = [353_776.0, 946_685.0, 6815.0];
+const EASY: [f64; 3] = [6835.0, 262_194.0, 92.69];
+const EASY_BY_ESTIMATE: [f64; 3] = [4599.0, 678_723.0, 42.35];
+
+#[test]
+fn kth_has_its_known_totals_and_waits_within_a_hundredth() {
+    let rows = [
+        ("never", "fifo", FIRST_COME),
+        ("backfill", "fifo", EASY),
+        ("backfill", "shortest-job", EASY_BY_ESTIMATE),
+    ];
+    rows.into_par_iter().for_each(|(overtaking, policy, known)| {
+        for (found, known) in kth(overtaking, policy).into_iter().zip(known) {
+            assert!(
+                (found / known - 1.0).abs() <= 0.01,
+                "{overtaking} {policy}: {found}, not {known}"
+            );
+        }
+    });
+}
+
+/// The best slowdown that predictsim's authors publish for this log is 45.8.
+#[test]
+fn predicted_shortest_beats_the_published_best_on_kth_and_starves_no_job() {
+    let [_, longest_wait, slowdown] = kth("backfill", "predicted-shortest");
+    assert!(slowdown < 45.8 && longest_wait <= 1.5 * EASY[1]);
+}
+
 #[test]
 fn compare_leads_with_the_set_that_allocates_the_most_gpus() {
     let (pods, nodes) =

@@ -203,6 +203,17 @@ fn a_job_larger_than_a_node_is_divided_with_its_gpus_whole() {
 }
 
 #[test]
+fn the_parts_of_a_job_are_one_gang_and_a_limit_that_means_none_is_no_estimate() {
+    let table = "submit,duration,gpus,time_limit_min\n0,60,9,2\n0,60,16,0\n0,60,8,4294967295\n";
+    let workload = load(table).unwrap();
+    let stages = workload.apps().iter().flat_map(|app| &app.stages);
+    let terms =
+        stages.map(|own| (own.gang.as_ref().map(|gang| gang.name.as_deref()), own.estimate_ms));
+    let uneven = (Some(Some("job")), Some(120_000));
+    assert_eq!(Vec::from_iter(terms), [uneven, uneven, (Some(None), None), (None, None)]);
+}
+
+#[test]
 fn a_made_up_cluster_is_kept_busy_unless_the_settings_shape_it() {
     let rows = (0..100).map(|job| format!("{},1000,4\n", 10 * job));
     let table = format!("submit,duration,cpus\n{}", String::from_iter(rows));

@@ -8,6 +8,7 @@ mod own_format;
 mod rumen;
 mod sls;
 mod spark;
+mod swf;
 mod swim;
 
 use std::io::Write;

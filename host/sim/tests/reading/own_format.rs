@@ -1,7 +1,7 @@
 //! Loomyard's own format, and the generator that writes it.
 
 use bytesize::{GIB, MIB};
-use loomyard_core::{Execution, Locality, Resources};
+use loomyard_core::{Execution, GangSpec, Locality, Resources};
 use loomyard_sim::synthetic::{Mix, Recipe, generate};
 use loomyard_sim::trace;
 use loomyard_sim::workload::{Promotion, ResizeKind, Stage, Workload};
@@ -28,6 +28,16 @@ pub const NODES: &str = r#"{"loomyard": {"version": 1}}
 {"node": {"name": "b", "capacity": {"cpu": 1, "gpu": 4}}}
 "#;
 
+const GANGS: &str = r#"{"loomyard": {"version": 1}}
+{"app": {"name": "train", "user": "ann", "importance": -2, "stages": [
+  {"name": "driver", "size": {"cpu": 1}, "gang": {"name": "g"}, "importance": 0,
+   "tasks": [{"duration_ms": 9}]},
+  {"name": "workers", "size": {"cpu": 2}, "estimate_ms": 60000,
+   "gang": {"name": "g", "min": 3, "within": "rack", "preferred": true},
+   "tasks": [{"duration_ms": 9, "count": 4}]},
+  {"name": "test", "size": {"cpu": 1}, "gang": {}, "tasks": [{"duration_ms": 9}]}]}}
+"#;
+
 fn written(workload: &Workload) -> String {
     let mut text = Vec::new();
     trace::write(workload, &mut text).unwrap();
@@ -47,7 +57,10 @@ fn sizes_and_counts_mean_what_the_manual_says() {
 #[test]
 fn what_is_written_reads_back_the_same() {
     let lifecycle = Recipe { mix: Mix::Lifecycle, apps: 14, ..Recipe::default() };
-    for workload in [load(EVERYTHING).unwrap(), generate(&lifecycle).unwrap()] {
+    let batch = Recipe { mix: Mix::Batch, apps: 50, ..Recipe::default() };
+    let generated = [lifecycle, batch].map(|recipe| generate(&recipe).unwrap());
+    for workload in [EVERYTHING, GANGS].map(|text| load(text).unwrap()).into_iter().chain(generated)
+    {
         assert_eq!(load(written(&workload)).unwrap(), workload);
     }
 }
@@ -98,6 +111,60 @@ fn mistakes_name_their_place_and_remedy() {
         assert_refused(load(EVERYTHING.replacen(from, to, 1)), Some(line), cause);
     }
     assert_refused(load(NODES.split_once('\n').unwrap().1), Some(1), "the header is missing");
+}
+
+#[test]
+fn users_importance_estimates_and_gangs_are_read() {
+    let workload = load(GANGS).unwrap();
+    let app = &workload.apps()[0];
+    assert_eq!((app.user.as_deref(), app.importance), (Some("ann"), -2));
+    let [driver, workers, test] = &app.stages[..] else { panic!("{app:?}") };
+    assert_eq!([driver.importance, workers.importance], [Some(0), None]);
+    assert_eq!([driver.estimate_ms, workers.estimate_ms], [None, Some(60_000)]);
+    let (name, within) = (Some("g".into()), Some("rack".into()));
+    assert_eq!(workers.gang, Some(GangSpec { name, min: Some(3), within, preferred: true }.into()));
+    assert_eq!(test.gang, Some(Box::default()));
+}
+
+#[test]
+fn mistakes_in_gangs_and_estimates_name_their_place_and_remedy() {
+    let driver = r#""gang": {"name": "g"}"#;
+    let cases = [
+        (r#""min": 3"#, r#""min": 6"#, 2, "stage `workers`: its gang's `min` is 6. Give 1 to 5"),
+        (r#""min": 3"#, r#""min": 0"#, 2, "stage `workers`: its gang's `min` is 0. Give 1 to 5"),
+        (r#""min": 3"#, r#""minimum": 3"#, 6, "unknown field `minimum`"),
+        (r#""gang": {}"#, r#""gang": true"#, 8, "a gang, such as {}"),
+        (r#""within": "rack", "#, "", 2, "stage `workers`: its gang is `preferred`, yet names no"),
+        (r#""within": "rack""#, r#""within": """#, 2, "a gang's label"),
+        (
+            driver,
+            r#""gang": {"name": "g", "min": 2}"#,
+            2,
+            "stage `workers`: an earlier stage gives",
+        ),
+        (driver, r#""gang": {"name": "g", "within": "zone"}"#, 2, "its gang other terms"),
+        ("60000", r#"1, "after": ["driver"]"#, 2, "follows a stage of its own gang"),
+        ("60000", r#"1, "execution": "opportunistic""#, 2, "members are guaranteed"),
+        ("60000", r#"1, "successor_of": "driver""#, 2, "a gang starts whole"),
+        ("60000", "0", 2, "stage `workers`: its estimate is 0 ms. Give 1 ms to ten years"),
+        ("60000", "1700000000000", 2, "Give 1 ms to ten years"),
+        ("-2", r#""high""#, 2, "\"high\""),
+    ];
+    for (from, to, line, cause) in cases {
+        assert_refused(load(GANGS.replacen(from, to, 1)), Some(line), cause);
+    }
+}
+
+#[test]
+fn the_batch_mix_has_users_estimates_and_every_kind_of_gang() {
+    let workload = generate(&Recipe { mix: Mix::Batch, apps: 50, ..Recipe::default() }).unwrap();
+    let apps = workload.apps();
+    assert!(apps.iter().all(|app| app.user.is_some()) && apps.iter().any(|app| app.importance > 0));
+    let stages = || apps.iter().flat_map(|app| &app.stages);
+    assert!(stages().all(|stage| stage.estimate_ms > Some(stage.tasks.get(0).duration_ms)));
+    let any = |test: fn(&GangSpec) -> bool| stages().any(|own| test(own.gang.as_ref().unwrap()));
+    assert!(any(|gang| gang.within.is_some()) && any(|gang| gang.name.is_some()));
+    assert!(any(|gang| gang.min.is_some()) && any(|gang| *gang == GangSpec::default()));
 }
 
 #[test]
