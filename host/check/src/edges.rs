@@ -81,24 +81,35 @@ fn case(question: Value, rows: &[Row], mix: &[&Value]) -> Value {
 /// One of six kinds of app. The first has no user, estimate or past, and has only just arrived.
 fn app(index: usize, width: usize) -> Value {
     let run = |ran_ms: u64, estimate_ms: Option<u64>| json!({"ran_ms": ran_ms, "estimate_ms": estimate_ms});
-    let service = |amount: f64| json!({"plain": vec![amount; width], "decayed": vec![amount / 3.0; width]});
+    let service =
+        |amount: f64| json!({"plain": vec![amount; width], "decayed": vec![amount / 3.0; width]});
     let step = index as u64;
     let mut app = json!({"name": "plain", "queue": "default", "arrived_ms": NOW_MS - step * 61_001,
         "pending_count": 1, "pending": [1000, GIB]});
     let changes = match index % 6 {
         0 => json!({}),
         // Everything is as large as it gets.
-        1 => json!({"name": "app ünïcode", "queue": "a.b", "user": "üser \"1\"", "arrived_ms": 0, "started_ms": 0,
+        1 => {
+            json!({"name": "app ünïcode", "queue": "a.b", "user": "üser \"1\"", "arrived_ms": 0, "started_ms": 0,
             "tags": {"tier": ""}, "pending_count": 50_000_000, "pending": vec![u64::MAX; width], "running": vec![AMOUNT; width],
             "gang_size": GANG, "estimate_ms": 10 * YEAR_MS, "service": service(1e24), "user_service": service(1e27),
-            "user_running": vec![AMOUNT; width], "user_runs": vec![run(10 * YEAR_MS, Some(1)); 16]}),
+            "user_running": vec![AMOUNT; width], "user_runs": vec![run(10 * YEAR_MS, Some(1)); 16]})
+        }
         // Its user's apps ended in the millisecond in which they began.
-        2 => json!({"user": "quick", "estimate_ms": 1, "user_runs": [run(0, None), run(0, Some(1))]}),
-        3 => json!({"user": "new", "estimate_ms": 1000 * step, "gang_size": 2, "pending_count": 2, "pending": [0, 2]}),
+        2 => {
+            json!({"user": "quick", "estimate_ms": 1, "user_runs": [run(0, None), run(0, Some(1))]})
+        }
+        3 => {
+            json!({"user": "new", "estimate_ms": 1000 * step, "gang_size": 2, "pending_count": 2, "pending": [0, 2]})
+        }
         // It waits only for a container to grow.
-        4 => json!({"started_ms": NOW_MS, "pending_count": 0, "pending": [], "running": [1000], "user_running": [1000]}),
-        _ => json!({"user": format!("user-{}", index % 7), "pending": [1000 * step, GIB], "user_service": service(index as f64),
-            "user_runs": [run(1000 * step, Some(3_600_000)), run(5, None)]}),
+        4 => {
+            json!({"started_ms": NOW_MS, "pending_count": 0, "pending": [], "running": [1000], "user_running": [1000]})
+        }
+        _ => {
+            json!({"user": format!("user-{}", index % 7), "pending": [1000 * step, GIB], "user_service": service(index as f64),
+            "user_runs": [run(1000 * step, Some(3_600_000)), run(5, None)]})
+        }
     };
     changes.as_object().into_iter().flatten().for_each(|(key, value)| app[key] = value.clone());
     app

@@ -103,7 +103,9 @@ fn rebatch(policy: &mut dyn Policy, input: &Replay, answer: &Answer) -> Result<(
             rows.into_iter().zip(again).find(|(row, other)| whole[*row] != *other)
         {
             let (subject, noun) = match &input.question {
-                Question::Score { nodes, .. } => (format!("node {} scores", nodes.ids[row]), "score"),
+                Question::Score { nodes, .. } => {
+                    (format!("node {} scores", nodes.ids[row]), "score")
+                }
                 Question::Order { apps } => (format!("app {} has the key", apps[row]), "key"),
                 _ => unreachable!("no other question has scores or keys"),
             };
@@ -131,7 +133,9 @@ impl std::fmt::Display for Cell {
 /// An answer that is not a list has none.
 fn cells(answer: &Answer) -> Vec<Cell> {
     match answer {
-        Answer::Scores(all) | Answer::Ranks(all) => all.iter().map(|own| Cell(*own, None)).collect(),
+        Answer::Scores(all) | Answer::Ranks(all) => {
+            all.iter().map(|own| Cell(*own, None)).collect()
+        }
         Answer::Keys(keys) => keys.iter().map(|key| Cell(key.value, key.again_ms)).collect(),
         Answer::Device(_) | Answer::Delay(_) | Answer::Reuse(_) => Vec::new(),
     }

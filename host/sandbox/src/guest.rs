@@ -75,7 +75,8 @@ impl Guest {
         });
         store.set_hostcall_fuel(limits::TRANSFER_BYTES);
         let limits = budget.for_start();
-        let instance = metered(&mut store, None, Scope::Any, limits, |store| code.instantiate(store))?;
+        let instance =
+            metered(&mut store, None, Scope::Any, limits, |store| code.instantiate(store))?;
 
         let no_manifest = || Problem::MissingExport("`manifest`");
         let configure =

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use loomyard_core::policy::{
-    AppReads, Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer, OrderKey, Policy,
-    Reads, ReuseVerdict, ScoreScope, Successor,
+    AppReads, Candidate, Context, DelayVerdict, Fault, FaultKind, Finished, Info, NodeTable, Offer,
+    OrderKey, Policy, Reads, ReuseVerdict, ScoreScope, Successor,
 };
 use loomyard_core::{AppId, NodeId, Resources, Shape, limits};
 use wasmtime::component::{ComponentNamedList, Lift, Lower, TypedFunc};
@@ -115,7 +115,8 @@ impl Policy for Sandboxed {
         let width = context.facts.width();
         let rows = successors.iter().map(|successor| bindings::successor(successor, width));
         let params = (bindings::finished(finished, width), rows.collect());
-        self.call(|hooks| hooks.reuse, (context, Scope::Any, successors.len()), params).map(Into::into)
+        self.call(|hooks| hooks.reuse, (context, Scope::Any, successors.len()), params)
+            .map(Into::into)
     }
 
     fn rank_promotions(
@@ -137,7 +138,8 @@ impl Policy for Sandboxed {
         apps: &[AppId],
     ) -> Result<(Vec<OrderKey>, AppReads), Fault> {
         let params = (apps.iter().map(|app| app.0).collect(),);
-        let keys = self.call(|hooks| hooks.order, (context, Scope::Apps(apps), apps.len()), params)?;
+        let keys =
+            self.call(|hooks| hooks.order, (context, Scope::Apps(apps), apps.len()), params)?;
         let reads = self.guest.as_ref().map(|guest| guest.store.data().app_reads);
         Ok((keys.into_iter().map(Into::into).collect(), reads.unwrap_or_default()))
     }

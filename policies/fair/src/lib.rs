@@ -45,12 +45,13 @@ mod tests {
     use super::*;
 
     fn keys(settings: &str) -> Vec<OrderKey> {
-        let cluster = Cluster::of([FakeNode::new([4, 50, 0]), FakeNode::new([4, 50, 0])]).with_apps([
-            FakeApp::new("cpu").with_user("ann").with_running([4, 10]),
-            FakeApp::new("memory").with_user("bob").with_running([1, 25]),
-            FakeApp::new("new").with_user("ann"),
-            FakeApp::new("nobody's").with_running([1, 1]),
-        ]);
+        let cluster = Cluster::of([FakeNode::new([4, 50, 0]), FakeNode::new([4, 50, 0])])
+            .with_apps([
+                FakeApp::new("cpu").with_user("ann").with_running([4, 10]),
+                FakeApp::new("memory").with_user("bob").with_running([1, 25]),
+                FakeApp::new("new").with_user("ann"),
+                FakeApp::new("nobody's").with_running([1, 1]),
+            ]);
         cluster.keys(&configure::<Fair>(settings).unwrap())
     }
 

@@ -42,6 +42,9 @@ mod tests {
             FakeApp::new("earlier").with_estimate(50).with_arrival(2),
             FakeApp::new("short").with_estimate(10).with_arrival(4),
         ]);
-        assert_eq!(cluster.order(&ShortestJob), ["short", "earlier", "later", "endless", "unknown"]);
+        assert_eq!(
+            cluster.order(&ShortestJob),
+            ["short", "earlier", "later", "endless", "unknown"]
+        );
     }
 }

@@ -8,8 +8,9 @@ use crate::bindings::imports::types::NodeTable;
 use crate::bindings::{delay, device, manifest, order, placement, promotion, reuse};
 use crate::settings::{self, Settings};
 use crate::{
-    AppId, Candidate, DelayVerdict, DeviceChoice, Finished, LocalityDelay, NodeId, Nodes, Offer, Order, OrderKey,
-    Placement, Policy, Promotion, Resources, Reuse, ReuseVerdict, ScoreScope, Shape, Successor,
+    AppId, Candidate, DelayVerdict, DeviceChoice, Finished, LocalityDelay, NodeId, Nodes, Offer,
+    Order, OrderKey, Placement, Policy, Promotion, Resources, Reuse, ReuseVerdict, ScoreScope,
+    Shape, Successor,
 };
 
 /// Makes the crate a component that exports the named hooks, and no others.

@@ -2,8 +2,8 @@
 
 use crate::settings::Settings;
 use crate::{
-    AppId, Candidate, DelayVerdict, Finished, NodeId, Nodes, Offer, OrderKey, ReuseVerdict, ScoreScope, Shape,
-    Successor,
+    AppId, Candidate, DelayVerdict, Finished, NodeId, Nodes, Offer, OrderKey, ReuseVerdict,
+    ScoreScope, Shape, Successor,
 };
 
 /// Every policy implements this, on a type declared with [`settings!`](crate::settings).

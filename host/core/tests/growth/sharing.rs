@@ -61,7 +61,12 @@ fn gangs_in_racks(n: usize) {
     let mut cluster = Cluster::new(Config::default(), n, 2);
     for index in 0..n / 4 {
         let app = cluster.app(index, "q");
-        cluster.ask(app, 0, member(GangSpec { within: Some("rack".into()), ..Default::default() }), 8);
+        cluster.ask(
+            app,
+            0,
+            member(GangSpec { within: Some("rack".into()), ..Default::default() }),
+            8,
+        );
         cluster.settle();
     }
     assert_eq!(cluster.running.len(), 2 * n);

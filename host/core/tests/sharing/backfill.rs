@@ -23,10 +23,12 @@ fn textbook(jobs: &[Job], backfills: bool) -> Vec<Option<u64>> {
             if job.arrival > now || starts[index].is_some() {
                 continue;
             }
-            let started = jobs.iter().zip(&starts).filter_map(|(job, start)| Some((job, (*start)?)));
+            let started =
+                jobs.iter().zip(&starts).filter_map(|(job, start)| Some((job, (*start)?)));
             let running = Vec::from_iter(started.filter(|(job, start)| start + job.run > now));
             let free_at = |time| {
-                let held = running.iter().filter(|(job, start)| start + job.estimate.unwrap() > time);
+                let held =
+                    running.iter().filter(|(job, start)| start + job.estimate.unwrap() > time);
                 SLOTS - held.map(|(job, _)| job.width).sum::<u32>()
             };
             let fits = job.width <= free_at(now);
@@ -81,7 +83,7 @@ proptest! {
         let mut promised = BTreeMap::new();
         let starts = starts(scheduler, &jobs, |scheduler, apps| {
             if let Some((claim, start)) = scheduler.expected_starts().first() {
-                let ask = scheduler.ledger().asks().find(|ask| Some(ask.id) == claim.ask());
+                let ask = scheduler.ledger().asks().find(|ask| ledger::Claim::Ask(ask.id) == *claim);
                 promised.entry(apps[&ask.unwrap().app]).or_insert(start.unwrap() / 1000);
             }
         });

@@ -1,7 +1,8 @@
 //! Whether a shadow's answer would have led to another decision, in words.
 
 use loomyard_core::policy::{
-    Answer, Candidate, DelayVerdict, FactSnapshot, Facts, NodeTable, OrderKey, Question, ReuseVerdict,
+    Answer, Candidate, DelayVerdict, FactSnapshot, Facts, NodeTable, OrderKey, Question,
+    ReuseVerdict,
 };
 use loomyard_core::{AppId, Decision, NodeId, Sample};
 

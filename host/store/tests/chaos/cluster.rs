@@ -252,7 +252,8 @@ impl Cluster {
         self.calm = true;
         (0..NODES).for_each(|node| self.describe(node));
         let are_met = |own: &Self| {
-            (0..APPS).all(|app| is_met(|key| own.wanted.get(&(app, key)).map_or(0, |n| (*n).into())))
+            (0..APPS)
+                .all(|app| is_met(|key| own.wanted.get(&(app, key)).map_or(0, |n| (*n).into())))
         };
         let is_empty = |own: &Self| own.containers.is_empty() && own.proposals.is_empty();
         for round in 0.. {

@@ -7,11 +7,12 @@ use loomyard_core::*;
 
 /// Each gang that has members, with those members.
 fn members(ledger: &Ledger) -> BTreeMap<GangId, (&Gang, Vec<&Container>)> {
-
-    let gangs = BTreeMap::from_iter(ledger.asks().filter_map(|ask| Some((ask.id, ledger.gang_of(ask)?))));
+    let gangs =
+        BTreeMap::from_iter(ledger.asks().filter_map(|ask| Some((ask.id, ledger.gang_of(ask)?))));
     let mut members = BTreeMap::new();
     for container in ledger.containers() {
-        let is_member = !matches!(container.state, ContainerState::Ending(_)) && !container.is_idle();
+        let is_member =
+            !matches!(container.state, ContainerState::Ending(_)) && !container.is_idle();
         if let Some(gang) = gangs.get(&container.ask).filter(|_| is_member) {
             members.entry(gang.id).or_insert((*gang, Vec::new())).1.push(container);
         }

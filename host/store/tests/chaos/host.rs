@@ -59,7 +59,8 @@ pub fn full_spec(index: usize) -> NodeSpec {
 pub fn app_spec(slot: usize) -> AppSpec {
     let limit = if slot == 3 { Resources::new(10, 0) } else { Resources::ZERO };
     let queue = ["capped", "capped.two", "fair"][slot.min(2)];
-    let (user, importance) = ((slot > 0).then(|| format!("user{}", slot % 2).into()), slot as i32 / 3);
+    let (user, importance) =
+        ((slot > 0).then(|| format!("user{}", slot % 2).into()), slot as i32 / 3);
     AppSpec { limit, user, importance, ..AppSpec::new(format!("app{slot}"), queue) }
 }
 
@@ -248,7 +249,11 @@ impl Host {
         if self.scheduler.expected_starts().iter().any(|(_, start)| start.is_some()) {
             let is_grant = |event: &Event| matches!(event, Event::Granted { .. });
             let has_granted = events[earlier..].iter().any(is_grant);
-            seen.push(if has_granted { "granted beside a protected claim" } else { "start expected" });
+            seen.push(if has_granted {
+                "granted beside a protected claim"
+            } else {
+                "start expected"
+            });
         }
         for (whose, (used, limit)) in uses(ledger) {
             let fell = before.get(&whose).is_some_and(|(earlier, _)| used.fits_in(earlier));

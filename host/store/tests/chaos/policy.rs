@@ -84,8 +84,13 @@ impl Policy for Erratic {
         Ok(verdicts[self.random.random_range(..verdicts.len())])
     }
 
-    fn order_keys(&mut self, _: Context, apps: &[AppId]) -> Result<(Vec<OrderKey>, AppReads), Fault> {
-        let again_ms = [None, Some(0), Some(1500), Some(u64::MAX)][self.random.random_range(..4usize)];
+    fn order_keys(
+        &mut self,
+        _: Context,
+        apps: &[AppId],
+    ) -> Result<(Vec<OrderKey>, AppReads), Fault> {
+        let again_ms =
+            [None, Some(0), Some(1500), Some(u64::MAX)][self.random.random_range(..4usize)];
         // Negated, a refusal holds an app back.
         let key = |number: f64| OrderKey { value: -number, again_ms };
         let keys = self.numbers(apps.len())?.into_iter().map(key).collect();

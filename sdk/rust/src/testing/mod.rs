@@ -15,7 +15,8 @@ pub use questions::{candidate, finished, offer, shape, successor};
 
 use crate::bindings::imports::types::NodeTable;
 use crate::{
-    AppId, ClassId, ContainerId, DeviceChoice, Load, NodeId, Nodes, Order, OrderKey, Placement, Policy, Resources, Shape,
+    AppId, ClassId, ContainerId, DeviceChoice, Load, NodeId, Nodes, Order, OrderKey, Placement,
+    Policy, Resources, Shape,
 };
 
 /// Builds a policy from a JSON object of settings, as the host does.
@@ -112,7 +113,9 @@ impl Cluster {
         all.retain(|(key, _)| key.value < f64::INFINITY);
         // Adding zero makes the two zeros equal.
         all.sort_by(|(a, first), (b, second)| {
-            (a.value + 0.0).total_cmp(&(b.value + 0.0)).then(first.arrived_ms.cmp(&second.arrived_ms))
+            (a.value + 0.0)
+                .total_cmp(&(b.value + 0.0))
+                .then(first.arrived_ms.cmp(&second.arrived_ms))
         });
         all.into_iter().map(|(_, app)| app.name.as_str()).collect()
     }
