@@ -18,7 +18,7 @@ macro_rules! embed {
     };
 }
 
-/// Every shipped policy, hook by hook, with each hook's default first.
+/// Every shipped policy, hook by hook, with each hook's default first. Order has no default.
 pub const ALL: &[Shipped] = embed![
     "least-allocated",
     "best-fit",
@@ -37,6 +37,11 @@ pub const ALL: &[Shipped] = embed![
     "oldest-first",
     "most-progress",
     "smallest-first",
+    "fifo",
+    "fair",
+    "shortest-job",
+    "least-attained",
+    "predicted-shortest",
 ];
 
 /// The defaults for placement, locality delay, reuse and promotion.
