@@ -62,7 +62,7 @@ pub enum Refusal {
     BadGangMinimum,
     #[error("a gang's members are guaranteed, and cannot depend on reuse alone")]
     BadGangMember,
-    #[error("an ask that has containers can neither join nor leave a gang; use another ask")]
+    #[error("an ask that has containers cannot leave its gang; use another ask")]
     GangFixed,
     #[error("the ask has declined {limit} containers, which is its limit")]
     TooManyDeclines { limit: u32 },

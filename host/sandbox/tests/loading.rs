@@ -90,12 +90,12 @@ fn an_answer_may_have_4_mib() {
 
 #[test]
 fn another_major_version_is_refused_and_a_later_minor_one_is_not() {
-    let problem = load(&patched("no-delay", "@1.0.0", "@2.0.0")).unwrap_err();
+    let problem = load(&patched("no-delay", "@1.1.0", "@2.0.0")).unwrap_err();
     assert!(
         matches!(&problem, Problem::WrongVersion(name) if name.ends_with("@2.0.0")),
         "{problem}"
     );
-    assert_eq!(load(&patched("no-delay", "@1.0.0", "@1.7.0")).unwrap(), [Hook::LocalityDelay]);
+    assert_eq!(load(&patched("no-delay", "@1.1.0", "@1.7.0")).unwrap(), [Hook::LocalityDelay]);
 }
 
 #[test]

@@ -92,10 +92,15 @@ impl Gang {
         self.books.pending
     }
 
-    /// How many members it must have.
+    /// How many members it must have. Without a stated minimum, one that has lost members does not
+    /// start again with fewer, or a lone replacement would run as a whole gang.
     pub fn minimum(&self) -> u32 {
         let all_that_wait = self.pending().min(limits::GANG as u64) as u32;
-        self.spec.min.unwrap_or(if self.members() == 0 { all_that_wait } else { self.started_with })
+        self.spec.min.unwrap_or(match (self.members(), self.lost) {
+            (0, 0) => all_that_wait,
+            (0, _) => all_that_wait.max(self.started_with),
+            _ => self.started_with,
+        })
     }
 
     /// Whether its next grant begins it anew, whatever earlier members have done.
@@ -175,6 +180,19 @@ impl Ledger {
             0 => gang.spec = spec,
             _ => gang.spec.min = spec.min,
         });
+    }
+
+    /// Makes members of the containers that an ask had before it joined its gang. That is how an app
+    /// gets its gang back once a scheduler that lost its books has recovered the containers.
+    pub(crate) fn enrol(&mut self, id: AskId, gang: GangId) {
+        let ask = &self.asks[&id];
+        let own = self.containers_of(&self.apps[&ask.app]).filter(|own| own.ask == id);
+        let mut members =
+            Vec::from_iter(own.filter_map(|own| Some((own.node, MemberStage::of(own)?))));
+        members.sort_unstable();
+        let size = ask.pending.saturating_add(members.len() as u32);
+        self.edit_gang(gang, |gang| gang.started_with = gang.started_with.saturating_add(size));
+        members.into_iter().for_each(|(node, stage)| self.post_member(id, node, None, Some(stage)));
     }
 
     pub(super) fn insert_gang(&mut self, gang: Gang) {

@@ -49,6 +49,7 @@ impl Ledger {
         }
         let gang =
             spec.gang.clone().map(|terms| (self.find_or_found_gang(app, key, &terms), terms));
+        let joins = self.asks[&id].books.gang.is_none() && self.asks[&id].has_containers();
         let respecified = (!alike).then(|| (self.shapes.intern(&spec), spec));
         if !self.asks[&id].hosts.is_empty() {
             self.stop_awaiting_hosts(id);
@@ -64,8 +65,11 @@ impl Ledger {
                 (ask.books.shape, ask.spec) = (Some(shape), spec);
             }
         });
-        if let Some((id, terms)) = gang {
-            self.restate_gang(id, *terms);
+        if let Some((gang, terms)) = gang {
+            self.restate_gang(gang, *terms);
+            if joins {
+                self.enrol(id, gang);
+            }
         }
         Ok(())
     }

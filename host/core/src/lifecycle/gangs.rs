@@ -15,7 +15,9 @@ pub(super) fn check_gang(
     known: Option<&Ask>,
 ) -> Result<(), Refusal> {
     let name = |spec: &AskSpec| spec.gang.as_ref().map(|gang| gang.name_for(key));
-    let moves = |ask: &Ask| ask.has_containers() && name(&ask.spec) != name(spec);
+    let moves = |ask: &Ask| {
+        ask.has_containers() && ask.spec.gang.is_some() && name(&ask.spec) != name(spec)
+    };
     require!(!known.is_some_and(moves), Refusal::GangFixed);
     let Some(gang) = &spec.gang else { return Ok(()) };
     gang.name.iter().try_for_each(|name| limits::check_name("a gang", name))?;

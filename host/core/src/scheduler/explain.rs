@@ -30,6 +30,7 @@ pub enum PendingReason {
     NextHeartbeat,
     GangIncomplete,
     GangNeverFits,
+    GangOverLimit,
     GangNoRoom,
     Behind,
     HeldByOrder,
@@ -138,11 +139,17 @@ impl Scheduler {
         };
         let protected = self.protection.claims().iter().copied().find(|claim| is_own(*claim));
         let start_of = |claim| self.expected_starts().into_iter().find(|own| own.0 == claim)?.1;
-        let mut ahead = self.protection.claims().iter().take_while(|claim| !is_own(**claim));
-        let ahead = ahead.find_map(|claim| ledger.need_of(*claim)).filter(|_| ask.is_guaranteed());
+        let ahead = self.protection.claims().iter().copied().take_while(|claim| !is_own(*claim));
+        let ahead = ahead.filter(|claim| ask.is_guaranteed() && ledger.need_of(*claim).is_some());
+        let ahead = Vec::from_iter(ahead);
         let status = gang.map(|gang| self.gang_status(ask, gang));
         let best = usable.first().map(|best| (best.is_refusal(), level(best.node())));
-        let cause = self.cause(ask, status.as_ref(), best, ahead.is_some());
+        let cause = self.cause(ask, status.as_ref(), best, !ahead.is_empty());
+        let behind = ledger.need_of(Claim::Ask(id)).filter(|_| cause == PendingReason::Behind);
+        let behind = behind.and_then(|need| {
+            let closer = self.protection.closer_of(ledger, ledger.queue_of(ask.app));
+            ledger.need_of(closer.or_else(|| self.first_delayed_by(&need, &ahead))?)
+        });
         let usable = usable.iter().map(|rank| (rank.node(), level(rank.node()), rank.score()));
         Some(Explanation {
             cause,
@@ -151,7 +158,7 @@ impl Scheduler {
             gang: status,
             protected: protected.is_some(),
             expected_start: protected.and_then(start_of),
-            behind: ahead.filter(|_| cause == PendingReason::Behind).map(|need| need.app),
+            behind: behind.map(|need| need.app),
             order_key: ledger.order_key(ask.app),
         })
     }
@@ -179,6 +186,9 @@ impl Scheduler {
             _ if gang.is_some() && (!size.fits_in(ledger.capacity()) || never_fits()) => {
                 PendingReason::GangNeverFits
             }
+            _ if gang.is_some() && !ledger.is_within_limits_alone(ask.app, &size) => {
+                PendingReason::GangOverLimit
+            }
             (Some(Limit::Queue(_)), _) => PendingReason::QueueMaximum,
             (Some(Limit::App), _) => PendingReason::AppLimit,
             _ if gang.is_some_and(|gang| gang.with_room < gang.need) => PendingReason::GangNoRoom,
@@ -197,7 +207,7 @@ impl Scheduler {
             (_, Some((_, level))) if is_waiting_for_locality(level) => PendingReason::LocalityDelay,
             _ if ledger.config.mode == Mode::Heartbeat => PendingReason::NextHeartbeat,
             // A claim before it in its queue is stopped by a maximum.
-            _ if self.protection.is_closed(ledger, ledger.queue_of(ask.app)) => {
+            _ if self.protection.closer_of(ledger, ledger.queue_of(ask.app)).is_some() => {
                 PendingReason::Behind
             }
             // Its gang waits for a preferred domain, or a more urgent ask of its app for locality.

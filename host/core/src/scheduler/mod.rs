@@ -167,6 +167,7 @@ impl Scheduler {
         self.paused.is_some()
             || agenda.changed
             || agenda.woken
+            || self.protection.has_lapsed(&self.ledger)
             || !agenda.regroup.is_empty()
             || !agenda.finished.is_empty()
             || !agenda.asked_again.is_empty()

@@ -1,14 +1,14 @@
 //! Which blocked claims are protected, and what the work behind them may still have.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::Scheduler;
 use super::first_fit::could_ever_fit;
 use super::forecast::{Forecast, Span};
 use super::offer::{OfferScope, Outcome};
 use super::topology::Topologies;
-use crate::ledger::{Claim, Lane, Move};
+use crate::ledger::{Claim, Lane, Move, Need};
 use crate::{Ledger, Millis, Mode, NodeId, Overtaking, QueueId, Resources, Violation};
 
 /// Under `free`, how many gangs that are short of their minimum are protected at once.
@@ -22,7 +22,7 @@ pub(super) struct Protection {
     /// Under `free`, the one that has been overtaken too often. It stays so from pass to pass.
     pub gathering: Option<Claim>,
     /// Under `never`, the queues whose maximum stops a claim, and so all that is behind it there.
-    pub closed_queues: BTreeSet<QueueId>,
+    pub closed_queues: BTreeMap<QueueId, Claim>,
     /// It is made only when some other work has room, and holds this many of the claims.
     forecast: Option<(Forecast, usize)>,
     /// Whether any work that had room has been held back.
@@ -61,10 +61,21 @@ impl Protection {
         !self.claims.is_empty() && ledger.config.overtaking == Overtaking::Never
     }
 
+    /// The claim that all of a queue waits behind.
     #[inline]
-    pub fn is_closed(&self, ledger: &Ledger, queue: QueueId) -> bool {
-        !self.closed_queues.is_empty()
-            && ledger.queues[queue].path.iter().any(|above| self.closed_queues.contains(above))
+    pub fn closer_of(&self, ledger: &Ledger, queue: QueueId) -> Option<Claim> {
+        if self.closed_queues.is_empty() {
+            return None;
+        }
+        ledger.queues[queue].path.iter().find_map(|above| self.closed_queues.get(above).copied())
+    }
+
+    /// Whether a claim that other work was kept behind has gone, which calls for a pass. In
+    /// heartbeat mode, the next report brings one.
+    #[inline]
+    pub fn has_lapsed(&self, ledger: &Ledger) -> bool {
+        let mut ahead = self.claims.iter().chain(self.closed_queues.values());
+        ahead.any(|claim| !ledger.is_waiting(*claim)) && ledger.config.mode == Mode::Continuous
     }
 
     /// Whether a claim must fit the forecast. Under `free`, a gang that is to be refilled need not.
@@ -134,6 +145,13 @@ impl<'a> Backfiller<'a> {
 }
 
 impl Ledger {
+    fn is_waiting(&self, claim: Claim) -> bool {
+        match claim {
+            Claim::Ask(id) => self.asks.get(&id).is_some_and(|ask| ask.lane().is_some()),
+            Claim::Change(id) => self.container(id).is_some_and(|own| own.has_claim()),
+        }
+    }
+
     fn is_refill(&self, claim: Claim) -> bool {
         let lane = claim.ask().and_then(|id| self.asks.get(&id)?.lane());
         matches!(lane, Some(Lane::Refill(..)))
@@ -184,13 +202,12 @@ impl Scheduler {
     /// Under `free`, the claim that is gathering room has the first turn of each pass.
     pub(super) fn offer_to_gathering(&mut self, scope: OfferScope) -> bool {
         let Some(claim) = self.protection.gathering.take() else { return false };
-        let ask = claim.ask().and_then(|id| self.ledger.asks.get(&id));
-        if ask.is_none_or(|ask| ask.lane().is_none()) || !self.ledger.is_due(claim) {
+        if !self.ledger.is_waiting(claim) || !self.ledger.is_due(claim) {
             return false;
         }
         match self.offer(claim, OfferScope { fresh: false, ..scope }) {
             Outcome::Granted { .. } => return true,
-            Outcome::NoRoom { .. } => _ = self.protect(claim),
+            Outcome::NoRoom { .. } | Outcome::QueueFull(_) => _ = self.protect(claim),
             _ => {}
         }
         false
@@ -243,6 +260,17 @@ impl Scheduler {
         let again = ledger.keys.next_again().filter(|_| keys_matter);
         let next = starts.map(|(_, start)| start).chain(again).filter(|at| *at > ledger.now).min();
         self.ledger_mut().timers.replan(next);
+    }
+
+    /// The first of these protected claims that a need would delay, as far as amounts tell.
+    pub(super) fn first_delayed_by(&self, need: &Need, ahead: &[Claim]) -> Option<Claim> {
+        let (ledger, mut topologies) = (&*self.ledger, Topologies::default());
+        let (mut forecast, (last, others)) = (Forecast::new(ledger), ahead.split_last()?);
+        let is_delayed = |claim: &&Claim| {
+            forecast.promise(ledger, &mut topologies, **claim);
+            !forecast.has_room_for(ledger, need)
+        };
+        others.iter().find(is_delayed).or(Some(last)).copied()
     }
 
     /// The protected claims, in order, each with its expected start if the estimates give one.

@@ -122,7 +122,7 @@ impl Scheduler {
 
     fn serve(&mut self, walk: &mut Walk, line: Line, turn: Turn) -> Next {
         if walk.execution == Execution::Guaranteed
-            && self.protection.is_closed(&self.ledger, line.1)
+            && self.protection.closer_of(&self.ledger, line.1).is_some()
         {
             return Next::Turn(None);
         }
@@ -141,15 +141,18 @@ impl Scheduler {
                 walk.is_outdated = self.ledger.has_spare_members(line.0);
                 return Next::Turn(self.ledger.backlog.at_or_after(line, turn));
             }
-            Outcome::QueueFull(full) if is_free => {
+            Outcome::QueueFull(full) if is_free && !Lane::GANGS.contains(&line.0) => {
                 return next_reserver(&self.ledger, line, turn, full);
             }
             Outcome::QueueFull(full) if self.ledger.config.overtaking == Overtaking::Never => {
-                let closed = self.could_ever_fit(turn.claim).then_some(full);
+                let closed = self.could_ever_fit(turn.claim).then_some((full, turn.claim));
                 self.protection.closed_queues.extend(closed);
                 return Next::Turn(None);
             }
             Outcome::QueueFull(_) => {
+                if is_free {
+                    walk.unhoused.push(turn.claim);
+                }
                 if self.is_last_to_protect(walk, turn) {
                     return Next::Turn(None);
                 }

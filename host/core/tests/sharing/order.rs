@@ -47,6 +47,11 @@ proptest! {
             scheduler.install([Box::new(Reader(reading)) as _]);
             starts(scheduler, &jobs, |scheduler, _| {
                 let ledger = scheduler.ledger();
+                // Service grows with no pass, and its keys are renewed in the next.
+                let has_had_pass = jobs.iter().any(|job| job.arrival * 1000 == ledger.now());
+                if reading.0 == AppReads::USER_SERVICE && !has_had_pass {
+                    return;
+                }
                 for app in ledger.asks().filter(|ask| ask.pending > 0).map(|ask| ask.app) {
                     assert_eq!(ledger.order_key(app), Some(reading.1(ledger, app)));
                 }

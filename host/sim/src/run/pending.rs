@@ -27,6 +27,10 @@ impl World<'_> {
             PendingReason::GangNeverFits => {
                 Some(format!("its gang could never fit: {}", self.shortfall(&gang?)))
             }
+            PendingReason::GangOverLimit => Some(format!(
+                "its gang could never fit: it needs {} at once, which is past its queue's maximum",
+                counted(gang?.need.into(), "task")
+            )),
             PendingReason::GangNoRoom => {
                 Some(format!("its gang has no room: {}", self.shortfall(&gang?)))
             }

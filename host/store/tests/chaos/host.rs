@@ -124,7 +124,7 @@ pub struct Host {
     store: Store,
     random: Random,
     asked: (Sender<Asked>, Receiver<Asked>),
-    short_gangs: ShortGangs,
+    pub short_gangs: ShortGangs,
     pub seen: Seen,
     pub digests: Vec<u64>,
 }

@@ -148,6 +148,7 @@ impl World {
         let before = census(self.ledger());
         self.ledger().advance_after_deafness(now + span, span);
         assert_eq!(census(self.ledger()), before);
+        self.host.short_gangs = Default::default();
         self.pass_time(0);
         self.host.note("deaf");
     }

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::first_fit::slots;
+use super::first_fit::{room_now, slots};
 use super::topology::Topologies;
 use crate::ledger::{Claim, Need};
 use crate::{AppId, Ledger, Millis, NodeId, Resources, Violation};
@@ -122,6 +122,25 @@ impl Forecast {
         let before = self.undo_log.len();
         let fits = self.take_on_node(ledger, node, size, span);
         self.undo_to(ledger, before);
+        fits
+    }
+
+    /// Whether all of a need could start now, taking nodes as they come and in any domain.
+    pub fn has_room_for(&mut self, ledger: &Ledger, need: &Need) -> bool {
+        let span = Span::new(ledger.now, need.estimate_ms);
+        let fits = self.limits_allow(ledger, need, span)
+            && need.groups.iter().all(|group| {
+                let mut left = group.count;
+                for node in ledger.live_nodes() {
+                    for _ in 0..slots(ledger, group, node, &room_now(node)).min(left) {
+                        let fits = self.admits(ledger, node.id, &group.size, span)
+                            && self.take_on_node(ledger, node.id, &group.size, span);
+                        left -= u32::from(fits);
+                    }
+                }
+                left == 0
+            });
+        self.roll_back(ledger);
         fits
     }
 
