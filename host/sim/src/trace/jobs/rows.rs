@@ -71,10 +71,7 @@ impl<'a> RowReader<'a> {
             queue,
             submit_ms: 0,
             duration_ms: 0,
-            // Batch systems write "no limit" as 0, or as a huge number.
-            estimate_ms: self
-                .length(row, Field::Estimate)?
-                .filter(|ms| (1..=limits::ESTIMATE_MS).contains(ms)),
+            estimate_ms: self.length(row, Field::Estimate)?,
             request: if may_have_run { self.request(row)? } else { Request::default() },
         };
         Ok(Some(Draft { job, id: id.map(Name::from), submit, start, end, duration_ms }))
@@ -135,6 +132,10 @@ impl<'a> RowReader<'a> {
                 return Err(cell.unclear_unit("s"));
             }
             self.units.insert(field, units::SECONDS);
+        }
+        // Batch systems write "no limit" as 0, or as a huge number.
+        if field == Field::Estimate && !(1..=limits::ESTIMATE_MS).contains(&ms) {
+            return Ok(None);
         }
         check_time(&format!("`{}`", cell.column.title), ms).map(|()| Some(ms))
     }

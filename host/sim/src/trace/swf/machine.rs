@@ -28,7 +28,8 @@ pub fn model(log: &Log, settings: &SimConfig, workload: &mut Workload) -> Result
     let (processors, smallest) = (sizes.iter().sum(), sizes.iter().min().copied());
     let smallest = smallest
         .ok_or_else(|| Invalid("no node has a whole CPU for its jobs. Give larger nodes".into()))?;
-    let task_width = if log.is_small(processors) { 1 } else { smallest };
+    let holds_tasks = sizes.iter().all(|size| *size <= limits::CONTAINERS_ON_NODE as u64);
+    let task_width = if holds_tasks && log.is_small(processors) { 1 } else { smallest };
 
     let mut too_wide = 0;
     for job in &log.jobs {
