@@ -164,7 +164,8 @@ mod tests {
         let times = [None, Some(0), Some(u64::MAX)];
         for (estimate_ms, past) in times.into_iter().flat_map(|own| times.map(|past| (own, past))) {
             for (ran, now) in [(0, 0), (0, u64::MAX), (u64::MAX, 0), (u64::MAX, u64::MAX)] {
-                let app = FakeApp { estimate_ms, ..FakeApp::new("app").with_user("ann") };
+                let mut app = FakeApp::new("app").with_user("ann");
+                app.estimate_ms = estimate_ms;
                 assert!(at(now, [app.with_run(ran, past)]).keys(&policy())[0].value.is_finite());
             }
         }
