@@ -125,7 +125,10 @@ impl Ledger {
 
     /// How an ask's next container stands with a node.
     pub fn fit(&self, ask: &Ask, node: &Node) -> Fit {
-        let barred = self.rule_against(ask, &self.apps[&ask.app], node);
+        let barred = self.rule_against(ask, &self.apps[&ask.app], node).or_else(|| {
+            let label = self.gang_of(ask)?.required_label()?;
+            node.spec.label(label).is_none().then_some(Rule::GangDomain)
+        });
         Fit::of(barred, || self.lacks_room(node, ask.shape(), Some(Claim::Ask(ask.id))))
     }
 

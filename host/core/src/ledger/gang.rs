@@ -16,7 +16,7 @@ pub struct Gang {
     pub app: AppId,
     /// Its first ask, by which it is known if it has no name.
     pub founder: AskKey,
-    /// The terms of its latest ask.
+    /// The terms that its asks have last stated.
     pub spec: GangSpec,
     /// Its minimum when it last started.
     pub started_with: u32,
@@ -174,11 +174,17 @@ impl Ledger {
         })
     }
 
-    /// Takes the terms of a gang's latest ask. Its domain stays as it is while it has members.
+    /// Takes the terms of a gang's latest ask. Where it has several asks, one that leaves a term out
+    /// does not undo what another has stated. Its domain stays as it is while it has members.
     pub(crate) fn restate_gang(&mut self, id: GangId, spec: GangSpec) {
-        self.edit_gang(id, |gang| match gang.members() {
-            0 => gang.spec = spec,
-            _ => gang.spec.min = spec.min,
+        self.edit_gang(id, |gang| {
+            let is_only_ask = gang.books.asks <= 1;
+            if is_only_ask || spec.min.is_some() {
+                gang.spec.min = spec.min;
+            }
+            if (is_only_ask || spec.within.is_some()) && gang.members() == 0 {
+                (gang.spec.within, gang.spec.preferred) = (spec.within, spec.preferred);
+            }
         });
     }
 

@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::first_fit::{could_ever_fit, left_over, pack, room_now};
+use super::first_fit::{could_ever_fit, left_over, pack};
+use super::room::Room;
 use super::scorer::{Batch, Scorer};
 use super::topology::Topologies;
 use super::tree::Rank;
@@ -74,7 +75,8 @@ pub struct GangStatus {
     pub pending: u64,
     /// How many must be granted together.
     pub need: u32,
-    /// How many of those have room now, in the domain that takes most.
+    /// How many of those have room, in the domain that takes most. That is the room that is free now
+    /// or, for a gang that could never fit, the room of an empty cluster.
     pub with_room: u32,
     /// The total size of the others.
     pub lacks: Resources,
@@ -219,10 +221,15 @@ impl Scheduler {
         let ledger = &*self.ledger;
         let (with_room, lacks) =
             ledger.need_of(Claim::Ask(ask.id)).map_or_else(Default::default, |need| {
-                let topology = Topologies::default().get(ledger, need.within.as_ref());
-                let left_in = |nodes| match pack(ledger, &need, nodes, room_now) {
+                let mut topologies = Topologies::default();
+                let topology = topologies.get(ledger, need.within.as_ref());
+                let room = match could_ever_fit(ledger, &mut topologies, &need) {
+                    true => Room::now,
+                    false => Room::when_empty,
+                };
+                let left_in = |nodes| match pack(ledger, &need, nodes, room) {
                     Some(_) => vec![0; need.groups.len()],
-                    None => left_over(ledger, &need, nodes, room_now),
+                    None => left_over(ledger, &need, nodes, room),
                 };
                 let least =
                     topology.domains().map(left_in).min_by_key(|left| left.iter().sum::<u32>());

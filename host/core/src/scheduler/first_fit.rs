@@ -1,11 +1,14 @@
-//! Whether all of a need fits on some nodes, by amounts and with no policy.
+//! Whether all of a need fits on some nodes, with no policy.
 //!
 //! The same packing answers for the room that is free now, for the room that a forecast expects,
 //! and for an empty cluster.
 
+use rustc_hash::FxHashMap;
+
+use super::room::{DeviceRoom, Room};
 use super::topology::Topologies;
 use crate::ledger::{Group, Need, Node};
-use crate::{Ledger, NodeId, Resources, limits};
+use crate::{Devices, Ledger, NodeId, Resources, limits};
 
 /// Packing several sizes is hard in general. The search gives up after taking back this many of its
 /// choices, which is enough to try every packing on a handful of nodes.
@@ -21,28 +24,21 @@ pub(super) struct Batch {
 
 /// How many of a group's containers a node could take in this room.
 #[inline]
-pub(super) fn slots(ledger: &Ledger, group: &Group, node: &Node, room: &Resources) -> u32 {
-    match group.size.count_in(room).min(limits::CONTAINERS_ON_NODE as u64) as u32 {
+pub(super) fn slots(ledger: &Ledger, group: &Group, node: &Node, room: &Room) -> u32 {
+    match room.count_of(&group.size).min(limits::CONTAINERS_ON_NODE as u64) as u32 {
         count if count > 0 && ledger.could_use(group.claim(), node) => count,
         _ => 0,
     }
 }
 
-/// The room on a node that a new claim may use now.
-#[inline]
-pub(super) fn room_now(node: &Node) -> Resources {
-    let is_closed = !node.is_open() || node.reservations().iter().any(|kept| kept.whole_node);
-    if is_closed { Resources::ZERO } else { node.free().saturating_sub(&node.account().reserved) }
-}
-
 /// Whether a need would be met if nothing else ran.
 pub(super) fn could_ever_fit(ledger: &Ledger, topologies: &mut Topologies, need: &Need) -> bool {
-    let (total, capacity) = (need.total(), |node: &Node| node.spec.capacity.clone());
+    let total = need.total();
     total.fits_in(ledger.capacity())
         && need.groups.iter().all(|group| group.size.fits_in(ledger.nodes.largest()))
         && ledger.is_within_limits_alone(need.app, &total)
         && (topologies.get(ledger, need.within.as_ref()).domains())
-            .any(|nodes| pack(ledger, need, nodes, capacity).is_some())
+            .any(|nodes| pack(ledger, need, nodes, Room::when_empty).is_some())
 }
 
 /// Where all of a need could go, if the search finds a way. For one group it always does.
@@ -50,12 +46,12 @@ pub(super) fn pack(
     ledger: &Ledger,
     need: &Need,
     nodes: &[NodeId],
-    room: impl Fn(&Node) -> Resources,
+    room: impl Fn(&Ledger, &Node) -> Room,
 ) -> Option<Vec<Batch>> {
     let [group] = &need.groups[..] else { return Packer::new(ledger, need, nodes, room).search() };
     let (mut left, mut batches) = (group.count, Vec::new());
     for node in nodes.iter().map(|id| ledger.node(*id)) {
-        let count = slots(ledger, group, node, &room(node)).min(left);
+        let count = slots(ledger, group, node, &room(ledger, node)).min(left);
         batches.extend((count > 0).then_some(Batch { group: 0, node: node.id, count }));
         left -= count;
         if left == 0 {
@@ -65,12 +61,26 @@ pub(super) fn pack(
     None
 }
 
+/// Where one container goes.
+pub(super) type Seat = (NodeId, Devices);
+
+/// The seats of each group, in a packing of the room that is free now.
+pub(super) fn seats(ledger: &Ledger, need: &Need, batches: &[Batch]) -> Vec<Vec<Seat>> {
+    let (mut rooms, mut seats) = (FxHashMap::default(), vec![Vec::new(); need.groups.len()]);
+    for &Batch { group, node, count } in batches {
+        let room = rooms.entry(node).or_insert_with(|| DeviceRoom::now(ledger, ledger.node(node)));
+        let seat = |_| Some((node, room.take_one(&need.groups[group].size)?));
+        seats[group].extend((0..count).map_while(seat));
+    }
+    seats
+}
+
 /// How many containers of each group are left over when as many as fit have been packed.
 pub(super) fn left_over(
     ledger: &Ledger,
     need: &Need,
     nodes: &[NodeId],
-    room: impl Fn(&Node) -> Resources,
+    room: impl Fn(&Ledger, &Node) -> Room,
 ) -> Vec<u32> {
     let mut packer = Packer::new(ledger, need, nodes, room);
     (0..packer.order.len()).for_each(|step| _ = packer.fill(step, 0));
@@ -80,7 +90,7 @@ pub(super) fn left_over(
 /// A depth-first search, which gives each node in turn as many containers as it takes.
 struct Packer<'a> {
     need: &'a Need,
-    rooms: Vec<(NodeId, Resources)>,
+    rooms: Vec<(NodeId, Room)>,
     /// For each group, the indexes in `rooms` that could take any of it.
     usable: Vec<Vec<usize>>,
     /// The groups, from the one with the least room to spare.
@@ -88,8 +98,17 @@ struct Packer<'a> {
     /// Whether each group would fit if it were alone.
     each_fits: bool,
     left: Vec<u32>,
-    /// The choices so far: a step of `order`, a place in that group's `usable`, and a count.
-    choices: Vec<(usize, usize, u32)>,
+    choices: Vec<Choice>,
+}
+
+/// How many of one group's containers a node has been given.
+struct Choice {
+    /// The group's place in `order`.
+    step: usize,
+    /// The node's place in that group's `usable`.
+    place: usize,
+    count: u32,
+    room_before: Room,
 }
 
 impl<'a> Packer<'a> {
@@ -97,9 +116,9 @@ impl<'a> Packer<'a> {
         ledger: &Ledger,
         need: &'a Need,
         nodes: &[NodeId],
-        room: impl Fn(&Node) -> Resources,
+        room: impl Fn(&Ledger, &Node) -> Room,
     ) -> Self {
-        let rooms = Vec::from_iter(nodes.iter().map(|id| (*id, room(ledger.node(*id)))));
+        let rooms = Vec::from_iter(nodes.iter().map(|id| (*id, room(ledger, ledger.node(*id)))));
         let (mut usable, mut spare) = (Vec::new(), Vec::new());
         for group in &need.groups {
             let counts =
@@ -117,7 +136,7 @@ impl<'a> Packer<'a> {
     }
 
     fn search(mut self) -> Option<Vec<Batch>> {
-        let all_room: Resources = self.rooms.iter().map(|(_, room)| room).sum();
+        let all_room: Resources = self.rooms.iter().map(|(_, room)| &room.amounts).sum();
         if !self.each_fits || !self.need.total().fits_in(&all_room) {
             return None;
         }
@@ -128,19 +147,17 @@ impl<'a> Packer<'a> {
                 continue;
             }
             // This group took all that it could, so only another choice before those can help.
-            while let Some((_, place, count)) =
-                self.choices.pop_if(|(own, place, _)| *own == step && *place >= from)
-            {
+            while let Some(own) = self.choices.pop_if(|own| own.step == step && own.place >= from) {
                 retreats.next();
-                self.give_back(step, place, count);
+                self.take_back(own);
             }
             retreats.next()?;
-            let (earlier, place, count) = self.choices.pop()?;
-            self.give_back(earlier, place, count);
+            let last @ Choice { step: earlier, place, count, .. } = self.choices.pop()?;
+            self.take_back(last);
             self.choose(earlier, place, count - 1);
             (step, from) = (earlier, place + 1);
         }
-        let batch = |&(step, place, count): &(usize, usize, u32)| {
+        let batch = |&Choice { step, place, count, .. }| {
             let group = self.order[step];
             Batch { group, node: self.rooms[self.usable[group][place]].0, count }
         };
@@ -152,7 +169,7 @@ impl<'a> Packer<'a> {
         let group = self.order[step];
         for place in from..self.usable[group].len() {
             let room = &self.rooms[self.usable[group][place]].1;
-            let fitting = self.need.groups[group].size.count_in(room);
+            let fitting = room.count_of(&self.need.groups[group].size);
             self.choose(step, place, fitting.min(self.left[group].into()) as u32);
             if self.left[group] == 0 {
                 break;
@@ -162,17 +179,19 @@ impl<'a> Packer<'a> {
     }
 
     fn choose(&mut self, step: usize, place: usize, count: u32) {
+        if count == 0 {
+            return;
+        }
         let group = self.order[step];
-        let size = self.need.groups[group].size.times(count.into());
-        self.rooms[self.usable[group][place]].1.remove(&size);
+        let room = &mut self.rooms[self.usable[group][place]].1;
+        self.choices.push(Choice { step, place, count, room_before: room.clone() });
+        room.take(&self.need.groups[group].size, count);
         self.left[group] -= count;
-        self.choices.extend((count > 0).then_some((step, place, count)));
     }
 
-    fn give_back(&mut self, step: usize, place: usize, count: u32) {
+    fn take_back(&mut self, Choice { step, place, count, room_before }: Choice) {
         let group = self.order[step];
-        let size = self.need.groups[group].size.times(count.into());
-        self.rooms[self.usable[group][place]].1.add(&size);
+        self.rooms[self.usable[group][place]].1 = room_before;
         self.left[group] += count;
     }
 }

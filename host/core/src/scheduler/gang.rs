@@ -5,13 +5,14 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 
 use super::Scheduler;
-use super::first_fit::{pack, room_now};
+use super::first_fit::{Seat, pack, seats};
 use super::forecast::Span;
 use super::offer::{OfferScope, Outcome};
+use super::room::Room;
 use super::search::{Found, Search};
 use crate::ledger::{Claim, Limit, Move, Need, Node, Placement};
 use crate::policy::Hook;
-use crate::{AskId, Locality, Name, NodeId};
+use crate::{AskId, Ledger, Locality, Name, NodeId};
 
 /// A plan cannot pause, so once the placement policy has used this much fuel on one, the host packs
 /// the gang itself. The shipped policies place a hundred thousand members with less.
@@ -121,7 +122,7 @@ impl Scheduler {
     /// domains that have room for all.
     fn plan_gang(&mut self, request: &Request<'_>, label: Option<&Name>) -> Result<Plan, Shortage> {
         let (need, topology) = (request.need, self.topologies.get(&self.ledger, label));
-        let fits = |ledger: &_, nodes: &_| pack(ledger, need, nodes, room_now).is_some();
+        let fits = |ledger: &_, nodes: &_| pack(ledger, need, nodes, Room::now).is_some();
         if label.is_none() {
             let all = topology.domains().find(|all| fits(&self.ledger, all));
             return self.plan_among(request, all.ok_or(Shortage::Room)?);
@@ -162,7 +163,9 @@ impl Scheduler {
         let by_policy = self.try_plan(request, |this, _, ask| match this.policies.fuel() {
             fuel if fuel > most_fuel => Err(Shortage::Room),
             _ => match this.find_node(ask, Some(nodes), bound) {
-                (Found::Node { node, refused, .. }, _) => Ok((node, refused)),
+                (Found::Node { node, refused, .. }, _) => {
+                    Ok(((node, this.choose_devices(ask, node)), refused))
+                }
                 (_, true) => Err(Shortage::Protected),
                 (_, false) => Err(Shortage::Room),
             },
@@ -175,42 +178,43 @@ impl Scheduler {
         let ledger = &*self.ledger;
         let forecast =
             bound.map(|span| (&*self.protection.forecast(ledger, &mut self.topologies), span));
-        let room = |node: &Node| match forecast {
-            Some((forecast, span)) => room_now(node).min(&forecast.room_on(ledger, node.id, span)),
-            None => room_now(node),
+        let room = |ledger: &Ledger, node: &Node| {
+            let mut room = Room::now(ledger, node);
+            if let Some((forecast, span)) = forecast {
+                room.amounts = room.amounts.min(&forecast.room_on(ledger, node, span).amounts);
+            }
+            room
         };
         let lack = if bound.is_some() { Shortage::Protected } else { shortage };
-        let mut packed = vec![Vec::new(); need.groups.len()];
-        for batch in pack(ledger, need, nodes, room).ok_or(lack)?.into_iter().rev() {
-            packed[batch.group].extend(std::iter::repeat_n(batch.node, batch.count as usize));
-        }
-        self.try_plan(request, |_, group, _| Ok((packed[group].pop().ok_or(shortage)?, false)))
+        let seats = seats(ledger, need, &pack(ledger, need, nodes, room).ok_or(lack)?);
+        let mut seats = Vec::from_iter(seats.into_iter().map(Vec::into_iter));
+        self.try_plan(request, |_, group, _| Ok((seats[group].next().ok_or(shortage)?, false)))
     }
 
-    /// Assumes each member on the node that `choose` gives for its group and ask, and then puts the
+    /// Assumes each member in the seat that `choose` gives for its group and ask, and then puts the
     /// books back. The forecast keeps the members of a plan that is whole.
     fn try_plan(
         &mut self,
         request: &Request<'_>,
-        mut choose: impl FnMut(&mut Self, usize, AskId) -> Result<(NodeId, bool), Shortage>,
+        mut choose: impl FnMut(&mut Self, usize, AskId) -> Result<(Seat, bool), Shortage>,
     ) -> Result<Plan, Shortage> {
         let (start, mut plan) = (self.ledger.checkpoint(), Plan::default());
         let groups = request.need.groups.iter().enumerate();
         let mut members = groups.flat_map(|(index, own)| own.asks().map(move |ask| (index, ask)));
         let placed = members.try_for_each(|(group, ask)| {
-            let (node, refused) = choose(self, group, ask)?;
+            let ((node, devices), refused) = choose(self, group, ask)?;
             if let Some(span) = request.bound {
                 let (owner, size) = ((request.need.app, node), &request.need.groups[group].size);
                 let forecast = self.protection.forecast(&self.ledger, &mut self.topologies);
-                if !forecast.take(&self.ledger, owner, size, span) {
+                if !forecast.take(&self.ledger, owner, size, &devices, span) {
                     return Err(Shortage::Protected);
                 }
             }
-            // A node that the host has packed by amounts may yet lack a device, or break a rule.
+            // A node that the host has packed may yet break a rule about what else runs there.
             if self.ledger.fit(&self.ledger.asks[&ask], self.ledger.node(node)).rule().is_some() {
                 return Err(Shortage::Room);
             }
-            let placement = Placement::new(ask, node, self.choose_devices(ask, node));
+            let placement = Placement::new(ask, node, devices);
             self.ledger_mut()
                 .assume(&Move::Place(placement.clone()))
                 .map_err(|_| Shortage::Room)?;

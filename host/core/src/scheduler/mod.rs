@@ -17,6 +17,7 @@ mod promotion;
 mod prospects;
 mod queue_order;
 mod reuse;
+mod room;
 mod sampler;
 mod scan;
 mod score_cache;

@@ -9,7 +9,7 @@ use super::forecast::{Forecast, Span};
 use super::offer::{OfferScope, Outcome};
 use super::topology::Topologies;
 use crate::ledger::{Claim, Lane, Move, Need};
-use crate::{Ledger, Millis, Mode, NodeId, Overtaking, QueueId, Resources, Violation};
+use crate::{Devices, Ledger, Millis, Mode, NodeId, Overtaking, QueueId, Resources, Violation};
 
 /// Under `free`, how many gangs that are short of their minimum are protected at once.
 const REFILLS_PROTECTED: usize = 32;
@@ -239,7 +239,8 @@ impl Scheduler {
             return false;
         }
         let forecast = self.protection.forecast(ledger, &mut self.topologies);
-        let fits = forecast.take(ledger, owner, &size, Span::new(ledger.now, estimate_ms));
+        let devices = if let Move::Place(own) = step { &own.devices } else { &Devices::new() };
+        let fits = forecast.take(ledger, owner, &size, devices, Span::new(ledger.now, estimate_ms));
         match step {
             _ if !fits => forecast.roll_back(ledger),
             Move::Place(_) => forecast.commit(),

@@ -5,19 +5,22 @@
 //! pencil that is in its way moves to another node where it can, so that many small nodes backfill
 //! as well as one pool of their size does.
 
+mod devices;
 mod releases;
 mod start;
 mod timeline;
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::first_fit::{room_now, slots};
+use super::first_fit::slots;
+use super::room::{DeviceRoom, Room};
 use super::topology::Topologies;
-use crate::ledger::{Claim, Need};
-use crate::{AppId, Ledger, Millis, NodeId, Resources, Violation};
+use crate::ledger::{Claim, Need, Node};
+use crate::{AppId, ContainerId, Devices, Ledger, Millis, NodeId, Resources, Violation};
+use devices::Newcomer;
 use releases::{Releases, release_time};
 pub(super) use timeline::Span;
 use timeline::{Pool, Timeline, UNKNOWN};
@@ -49,19 +52,33 @@ pub(super) struct Forecast {
     made_from: (Millis, u64),
     timeline: Timeline,
     releases: Releases,
+    /// The containers with no estimate that have been read as releases.
+    released_unestimated: FxHashSet<ContainerId>,
     /// When a node's room grows, as far as releases have been read.
     growths: BTreeSet<(Millis, NodeId)>,
     promises: Vec<Promise>,
     /// How many containers of each group are pencilled onto each node.
     pencils: FxHashMap<NodeId, SmallVec<[(Owner, u32); 1]>>,
+    /// Whether any protected claim wants only part of a device.
+    pencils_split_devices: bool,
+    newcomer: Option<Newcomer>,
     undo_log: Vec<Undo>,
 }
 
 impl Forecast {
     pub fn new(ledger: &Ledger) -> Self {
-        let (timeline, growths, promises, pencils, undo_log) = Default::default();
-        let (made_from, releases) = ((ledger.now, ledger.room_revision), Releases::new(ledger));
-        Self { made_from, timeline, releases, growths, promises, pencils, undo_log }
+        Self {
+            made_from: (ledger.now, ledger.room_revision),
+            timeline: Timeline::default(),
+            releases: Releases::new(ledger),
+            released_unestimated: FxHashSet::default(),
+            growths: BTreeSet::new(),
+            promises: Vec::new(),
+            pencils: FxHashMap::default(),
+            pencils_split_devices: false,
+            newcomer: None,
+            undo_log: Vec::new(),
+        }
     }
 
     /// Whether the books have changed only by what it has been told of.
@@ -73,6 +90,7 @@ impl Forecast {
     /// none if it needs room that one of those is expected to keep for ever.
     pub fn promise(&mut self, ledger: &Ledger, topologies: &mut Topologies, claim: Claim) {
         let Some(need) = ledger.need_of(claim) else { return };
+        self.pencils_split_devices |= need.groups.iter().any(|own| ledger.splits_device(&own.size));
         let topology = topologies.get(ledger, need.within.as_ref());
         let Some(start) = self.earliest_start(ledger, &need, &topology) else { return };
         let (span, index, exhausted) =
@@ -103,8 +121,12 @@ impl Forecast {
         starts.filter(|start| *start < refused.until).max().map_or(0, |start| start - refused.from)
     }
 
-    pub fn room_on(&self, ledger: &Ledger, node: NodeId, span: Span) -> Resources {
-        self.timeline.room(ledger, Pool::Node(node), span)
+    pub fn room_on(&self, ledger: &Ledger, node: &Node, span: Span) -> Room {
+        let devices = self.devices_during(ledger, node, span);
+        Room {
+            amounts: self.timeline.room(ledger, Pool::Node(node.id), span),
+            devices: devices.unwrap_or_else(|| DeviceRoom::now(ledger, node).filled()),
+        }
     }
 
     /// Whether the limits of a need's app and queues leave room for it throughout a span.
@@ -113,14 +135,16 @@ impl Forecast {
         limits.all(|pool| need.total().fits_in(&self.timeline.room(ledger, pool, span)))
     }
 
-    /// Whether [`take`](Self::take) would find room on a node that has room now.
+    /// Whether [`take`](Self::take) would find room on a node that has room now, on the
+    /// fullest devices that fit.
     pub fn admits(&mut self, ledger: &Ledger, node: NodeId, size: &Resources, span: Span) -> bool {
         if !self.pencils.contains_key(&node) {
             return true;
         }
         self.skip_exhausted(ledger, node);
         let before = self.undo_log.len();
-        let fits = self.take_on_node(ledger, node, size, span);
+        let devices = DeviceRoom::now(ledger, ledger.node(node)).choose(size).unwrap_or_default();
+        let fits = self.take_on_node(ledger, node, size, &devices, span);
         self.undo_to(ledger, before);
         fits
     }
@@ -132,9 +156,15 @@ impl Forecast {
             && need.groups.iter().all(|group| {
                 let mut left = group.count;
                 for node in ledger.live_nodes() {
-                    for _ in 0..slots(ledger, group, node, &room_now(node)).min(left) {
+                    for _ in 0..slots(ledger, group, node, &Room::now(ledger, node)).min(left) {
                         let fits = self.admits(ledger, node.id, &group.size, span)
-                            && self.take_on_node(ledger, node.id, &group.size, span);
+                            && self.take_on_node(
+                                ledger,
+                                node.id,
+                                &group.size,
+                                &Devices::new(),
+                                span,
+                            );
                         left -= u32::from(fits);
                     }
                 }
@@ -151,12 +181,13 @@ impl Forecast {
         ledger: &Ledger,
         (app, node): (AppId, NodeId),
         size: &Resources,
+        devices: &Devices,
         span: Span,
     ) -> bool {
         self.skip_exhausted(ledger, node);
         self.growths.insert((span.until.min(UNKNOWN), node));
         Pool::limits_of(ledger, app).all(|pool| self.take_if_room(ledger, pool, size, span))
-            && self.take_on_node(ledger, node, size, span)
+            && self.take_on_node(ledger, node, size, devices, span)
     }
 
     pub fn commit(&mut self) {
@@ -177,16 +208,29 @@ impl Forecast {
         fits
     }
 
-    /// Lifts pencils off the node until there is room, and puts them down elsewhere.
     fn take_on_node(
         &mut self,
         ledger: &Ledger,
         node: NodeId,
         size: &Resources,
+        devices: &Devices,
         span: Span,
     ) -> bool {
+        let newcomer = || Newcomer { node, size: size.clone(), devices: devices.clone(), span };
+        self.newcomer = (!devices.is_empty()).then(newcomer);
+        let fits = self.make_way(ledger, node, size, span);
+        self.newcomer = None;
+        fits
+    }
+
+    /// Lifts pencils off the node until there is room, and puts them down elsewhere.
+    fn make_way(&mut self, ledger: &Ledger, node: NodeId, size: &Resources, span: Span) -> bool {
+        let devices_suffice = |this: &Self| {
+            this.newcomer.is_none()
+                || this.devices_during(ledger, ledger.node(node), span).is_some()
+        };
         let mut lifted = SmallVec::<[Owner; 4]>::new();
-        while !self.take_if_room(ledger, Pool::Node(node), size, span) {
+        while !(devices_suffice(self) && self.take_if_room(ledger, Pool::Node(node), size, span)) {
             let is_in_the_way = |((promise, _), count): &&(Owner, u32)| {
                 *count > 0 && self.promises[*promise].span.from < span.until
             };
@@ -225,9 +269,8 @@ impl Forecast {
     }
 
     fn has_slot(&self, ledger: &Ledger, (promise, group): Owner, node: NodeId) -> bool {
-        let Promise { need, span, .. } = &self.promises[promise];
-        slots(ledger, &need.groups[group], ledger.node(node), &self.room_on(ledger, node, *span))
-            > 0
+        let (Promise { need, span, .. }, node) = (&self.promises[promise], ledger.node(node));
+        slots(ledger, &need.groups[group], node, &self.room_on(ledger, node, *span)) > 0
     }
 
     fn pencilled(&self, owner: Owner, node: NodeId) -> u32 {
@@ -278,7 +321,7 @@ impl Forecast {
                 let pencilled = pencils.iter().filter_map(|&((promise, group), count)| {
                     let Promise { need, span, .. } = &self.promises[promise];
                     let size = need.groups[group].size.times(count.into());
-                    (span.from..span.until).contains(&start).then_some(size)
+                    span.contains(start).then_some(size)
                 });
                 let all = Vec::from_iter(running.map(|own| own.charge()).chain(pencilled));
                 if !all.iter().sum::<Resources>().fits_in(&node.spec.capacity) {

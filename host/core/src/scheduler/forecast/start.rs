@@ -36,7 +36,7 @@ impl Slots<'_> {
         let Some(domain) = self.topology.domain_of(node.id).filter(|_| node.is_open()) else {
             return;
         };
-        let (groups, room) = (&self.need.groups, forecast.room_on(ledger, node.id, span));
+        let (groups, room) = (&self.need.groups, forecast.room_on(ledger, node, span));
         let counts: SmallVec<_> =
             groups.iter().map(|group| slots(ledger, group, node, &room)).collect();
         let before = match counts.iter().any(|count| *count > 0) {
@@ -62,7 +62,7 @@ impl Slots<'_> {
         for domain in Vec::from_iter(self.enough.iter().copied()) {
             let all = (domain, NodeId(0))..=(domain, NodeId(u32::MAX));
             let nodes = Vec::from_iter(self.of_node.range(all).map(|((_, node), _)| *node));
-            let room = |node: &Node| forecast.room_on(ledger, node.id, span);
+            let room = |ledger: &Ledger, node: &Node| forecast.room_on(ledger, node, span);
             if let Some(batches) = pack(ledger, self.need, &nodes, room) {
                 return Some(Start { span, batches, nodes });
             }
@@ -91,6 +91,7 @@ impl Forecast {
             }
             let grown = if span.from == UNKNOWN {
                 let container = self.releases.take_unestimated(ledger)?;
+                self.released_unestimated.insert(container);
                 vec![self.release(ledger, container, UNKNOWN)]
             } else {
                 span = Span::new(self.next_growth(ledger, span.from), need.estimate_ms);

@@ -20,6 +20,10 @@ impl Span {
     pub fn new(from: Millis, estimate_ms: Option<Millis>) -> Self {
         Self { from, until: estimate_ms.map_or(Millis::MAX, |ms| from.saturating_add(ms)) }
     }
+
+    pub fn contains(self, time: Millis) -> bool {
+        (self.from..self.until).contains(&time)
+    }
 }
 
 /// Something of which a grant takes an amount.
