@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 use super::parking::Parking;
-use super::queue_order::QueueOrder;
+use super::queue_order::{QueueOrder, is_owed_before};
 use crate::change_log::ChangeLog;
 use crate::ledger::{BacklogChange, Claim, Lane, Line, Tier, Turn};
 use crate::sorted_set::SortedSet;
@@ -101,17 +101,24 @@ impl Cursors {
         }
     }
 
-    /// The next turn of the neediest queue. The caller then moves that line's cursor, or parks it.
-    pub fn peek(&mut self, ledger: &Ledger) -> Option<(Line, Turn)> {
+    /// The next turn of the `standing` queue, or else of the neediest. The caller then moves that
+    /// line's cursor, or parks it.
+    pub fn peek(&mut self, ledger: &Ledger, standing: Option<QueueId>) -> Option<(Line, Turn)> {
         let (first, last) = self.order.first().zip(self.order.last())?;
         let (queue, _, turn, lane) = match first.0 == last.0 {
             true => first,
             false => {
                 self.update_queues(ledger);
-                self.first_in(self.queues.neediest(&ledger.queues)?)?
+                let neediest = self.queues.neediest(&ledger.queues)?;
+                let standing = standing.filter(|own| !is_owed_before(ledger, neediest, *own));
+                self.first_in(standing.unwrap_or(neediest))?
             }
         };
         Some(((lane, queue), turn))
+    }
+
+    pub fn has_turns_in(&self, queue: QueueId) -> bool {
+        self.first_in(queue).is_some()
     }
 
     fn first_in(&self, queue: QueueId) -> Option<Place> {

@@ -15,6 +15,7 @@ mod pass;
 mod policies;
 mod promotion;
 mod prospects;
+mod protection;
 mod queue_order;
 mod reuse;
 mod room;
@@ -39,9 +40,9 @@ pub use sampler::{Decision, DecisionSampler, Sample};
 
 use crate::policy::Policy;
 use crate::{Ledger, NodeId};
-use overtaking::Protection;
 use parking::Parking;
 use pass::Pass;
+use protection::Protection;
 use search::SearchCache;
 use topology::Topologies;
 use walk::WalkIndex;

@@ -86,3 +86,12 @@ impl QueueOrder {
         }
     }
 }
+
+/// Whether a queue is below a guarantee that the configuration states, where it and another part.
+pub(super) fn is_owed_before(ledger: &Ledger, queue: QueueId, other: QueueId) -> bool {
+    let queues = &ledger.queues;
+    let own = queues[queue].path.iter().find(|above| !queues[other].path.contains(above));
+    own.is_some_and(|id| {
+        queues[*id].stated_share.is_some() && queues.fill(*id, ledger.capacity()) < 1.0
+    })
+}

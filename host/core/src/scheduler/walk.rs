@@ -103,7 +103,14 @@ impl Scheduler {
         {
             return None;
         }
-        let (line, turn) = self.walks[index].cursors.peek(&self.ledger)?;
+        let cursors = &mut self.walks[index].cursors;
+        let standing = match walk.execution {
+            Execution::Guaranteed => {
+                self.protection.standing_queue(&self.ledger, |queue| cursors.has_turns_in(queue))
+            }
+            Execution::Opportunistic => None,
+        };
+        let (line, turn) = cursors.peek(&self.ledger, standing)?;
         // A command, or a grant in another line, may have met this claim or moved its app.
         let next = match self.ledger.backlog.at_or_after(line, turn) {
             current if current == Some(turn) => self.serve(walk, line, turn),
@@ -131,6 +138,7 @@ impl Scheduler {
         let is_free = self.ledger.config.overtaking == Overtaking::Free;
         match outcome {
             Outcome::Granted { node, remote } => {
+                self.protection.note_granted(turn.claim);
                 walk.unhoused.overtake(self.ledger_mut(), node);
                 if walk.outlook != Outlook::Untracked {
                     walk.outlook = Outlook::Unknown(0);
@@ -145,26 +153,25 @@ impl Scheduler {
                 return next_reserver(&self.ledger, line, turn, full);
             }
             Outcome::QueueFull(full) if self.ledger.config.overtaking == Overtaking::Never => {
-                let closed = self.could_ever_fit(turn.claim).then_some((full, turn.claim));
-                self.protection.closed_queues.extend(closed);
+                self.protect(turn.claim, Some(full));
                 return Next::Turn(None);
             }
-            Outcome::QueueFull(_) => {
+            Outcome::QueueFull(full) => {
                 if is_free {
                     walk.unhoused.push(turn.claim);
                 }
-                if self.is_last_to_protect(walk, turn) {
+                if self.is_last_to_protect(walk, turn, Some(full)) {
                     return Next::Turn(None);
                 }
             }
             Outcome::NoRoom { for_anyone } => {
                 self.note_no_room(walk, turn.claim);
-                if self.is_last_to_protect(walk, turn) && for_anyone {
+                if self.is_last_to_protect(walk, turn, None) && for_anyone {
                     return Next::Turn(None);
                 }
             }
             Outcome::Behind { unless_within } => {
-                if self.is_last_to_protect(walk, turn)
+                if self.is_last_to_protect(walk, turn, None)
                     && let Some(longest) = unless_within
                 {
                     return Next::Turn(next_within(&self.ledger, line, turn, longest));
@@ -179,19 +186,20 @@ impl Scheduler {
 
     /// Protects a blocked claim if that is called for. Returns whether the blocked claims behind it
     /// in its line can go without their turns, as none of them would be protected.
-    fn is_last_to_protect(&mut self, walk: &Walk, turn: Turn) -> bool {
+    fn is_last_to_protect(&mut self, walk: &Walk, turn: Turn, full: Option<QueueId>) -> bool {
         let ledger = &self.ledger;
         let reserves = ledger.config.overtaking == Overtaking::Free && !ledger.gathers(turn.claim);
         if walk.execution == Execution::Opportunistic || reserves {
             return true;
         }
-        let is_protected = self.protect(turn.claim);
+        let full = self.protection.full_queue_over(ledger, ledger.queue_of(turn.app)).or(full);
+        let is_protected = self.protect(turn.claim, full);
         let (ledger, app) = (&self.ledger, &self.ledger.apps[&turn.app]);
         let is_typical = || {
             let ask = turn.claim.ask().map(|id| &ledger.asks[&id]);
             app.spec.limit.is_zero() && ask.is_some_and(|ask| ledger.accepts_all(ask, app))
         };
-        !self.protection.wants_more(ledger) || (!is_protected && is_typical())
+        !self.protection.wants_more(ledger, full) || (!is_protected && is_typical())
     }
 
     fn note_no_room(&mut self, walk: &mut Walk, claim: Claim) {
@@ -223,7 +231,7 @@ impl Scheduler {
         match (walk.execution, ledger.config.overtaking) {
             (Execution::Opportunistic, _) => return false,
             (_, Overtaking::Free) if ledger.may_reserve() => {}
-            _ => return self.protection.wants_more(ledger),
+            _ => return self.protection.wants_more(ledger, None),
         }
         let is_ahead = |claim: &&Claim| {
             let Claim::Ask(id) = claim else { return false };

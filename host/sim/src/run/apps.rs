@@ -25,15 +25,27 @@ pub struct AppRun<'a> {
 }
 
 impl AppRun<'_> {
-    /// The terms on which a stage's lost members are asked for again. The scheduler may have
-    /// forgotten those that have finished, so the minimum is at most what is left.
+    /// The terms on which a stage's lost members are asked for again. While any member runs, the
+    /// scheduler counts those that have finished, so the minimum stays as it is. After that it may
+    /// have forgotten or miscounted them, so the minimum is at most what is left.
     fn rest_of_gang(&mut self, stage: usize) -> Option<GangSpec> {
         let (plan, stages) = (self.result.plan, &mut self.stages);
         let terms = plan.gang_terms(stage)?;
-        let left = plan
-            .gang_stages(stage)
-            .filter_map(|member| stages.open(member).map(|run| run.running + run.waiting.len()));
-        Some(GangSpec { min: terms.min.min(Some(left.sum::<u32>().max(1))), ..terms })
+        let left = plan.gang_stages(stage).try_fold(0, |left, member| match stages.open(member) {
+            Some(run) => (run.running == 0).then(|| left + run.waiting.len()),
+            None => Some(left),
+        });
+        Some(GangSpec { min: terms.min.min(left.map(|left| left.max(1))), ..terms })
+    }
+
+    /// If nothing of this stage's gang runs and less than its minimum is left, a stage of it that
+    /// waits, with the terms on which the rest can start.
+    fn remnant_of_gang(&mut self, stage: usize) -> Option<(usize, GangSpec)> {
+        let plan = self.result.plan;
+        let terms = self.rest_of_gang(stage)?;
+        let is_lowered = terms.min? < plan.gang_terms(stage)?.min?;
+        let waits = |own: &usize| self.stages.open(*own).is_some_and(|run| run.waiting.len() > 0);
+        plan.gang_stages(stage).find(waits).filter(|_| is_lowered).map(|member| (member, terms))
     }
 }
 
@@ -186,6 +198,11 @@ impl<'a> World<'a> {
         }
         self.assign(host, id, grants);
         recounted.into_iter().for_each(|stage| self.recount(host, id, stage));
+        for &stage in &touched {
+            if let Some((member, terms)) = self.app(id).remnant_of_gang(stage) {
+                self.ask(host, id, member, Some(terms));
+            }
+        }
         let closed = touched.iter().filter(|stage| self.app(id).stages.close_if_settled(**stage));
         if closed.count() > 0 {
             self.open_stages(host, id);
