@@ -90,6 +90,19 @@ fn holding_out_for_ever_is_only_warned_of() {
 }
 
 #[test]
+fn every_hook_has_a_template_in_every_language() {
+    let files = Files::new();
+    for language in ["rust", "c", "go", "js", "python"] {
+        for hook in loomyard_core::policy::Hook::ALL.map(|hook| hook.to_string()) {
+            let folder = files.path(&format!("{language}-{hook}"));
+            loomyard(&["policy", "new", &folder, "--lang", language, "--hook", &hook])
+                .assert()
+                .success();
+        }
+    }
+}
+
+#[test]
 fn a_missing_tool_gets_the_command_that_installs_it() {
     let files = Files::new();
     for (language, command) in [

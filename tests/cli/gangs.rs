@@ -52,7 +52,7 @@ fn a_job_of_a_table_starts_whole_or_not_at_all() {
     assert_eq!(result["tasks"], json!({"completed": 1, "unplaced": 4, "restarted": 0}));
     assert_eq!(
         result["unplaced"][0]["reason"],
-        "its gang could never fit: it needs 4 tasks at once, and there is room for 2, so it lacks 16 gpu"
+        "its gang could never fit: it needs 4 tasks at once, and there is room for 2. The rest come to 16 gpu"
     );
 }
 
@@ -104,7 +104,7 @@ fn a_gang_that_never_fits_is_reported_and_blocks_nothing() {
         assert_mentions(
             &result["unplaced"].to_string(),
             &[
-                "it needs 5 tasks at once, and there is room for 4, so it lacks 1 cpu",
+                "it needs 5 tasks at once, and there is room for 4. The rest come to 1 cpu",
                 "it needs 3 tasks at once within one `rack`, and there is room for 2",
                 "its gang could never fit: for stage `huge`, no node could ever hold",
             ],
@@ -138,6 +138,53 @@ fn a_gang_that_loses_a_node_is_refilled_or_else_starts_again() {
     let (counts, result) = run(None);
     assert_eq!(counts, [0, 2, 1, 7000]);
     assert_mentions(&result["unplaced"].to_string(), &["it needs 2 tasks at once"]);
+}
+
+#[test]
+fn a_member_that_has_finished_neither_hides_a_loss_nor_strands_the_rest() {
+    let files = Files::new();
+    let config = files.write("c.toml", "[scheduler]\nnode_expiry_ms = 2000\ngang_grace_ms = 3000");
+    // The loss is known at 3 s. One member ends before that, at the gang's deadline, or just after.
+    for brief_ms in [500, 5999, 6000, 6001] {
+        let mut stages = ["a", "b", "c"].map(|name| stage(name, 1, json!({"name": "g"})));
+        for brief in 0..stages.len() {
+            stages[brief]["tasks"][0]["duration_ms"] = brief_ms.into();
+            let outages = json!([{"at_ms": 1000, "back_ms": 20_000}]);
+            let trace = trace(&files, 3, outages, &[json!({"name": "job", "stages": stages})]);
+            let rows = files.path("tasks.csv");
+            flawless(&["simulate", &trace, "--config", &config, "--tasks-csv", &rows]);
+            let text = std::fs::read_to_string(rows).unwrap();
+            let rows = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(','))));
+            let at = |name| rows[0].iter().position(|own| *own == name).unwrap();
+            let long = rows[1..].iter().filter(|row| row[at("stage")] != stages[brief]["name"]);
+            let starts =
+                Vec::from_iter(long.map(|row| row[at("start_ms")].parse::<u64>().unwrap()));
+            assert!(starts[0].abs_diff(starts[1]) <= 6000, "{brief_ms} ms:\n{text}");
+            stages[brief]["tasks"][0]["duration_ms"] = 10_000.into();
+        }
+    }
+}
+
+#[test]
+fn the_summary_names_the_rule_and_counts_the_apps_that_lack_an_estimate() {
+    let files = Files::new();
+    let table = "name,submit,duration,estimate,cpus,nodes\na,0,50,60,1,1\nb,1,100,,4,1\n";
+    let table = files.write("jobs.csv", table);
+    let assumed = |settings: &str, sets: &[&str]| {
+        let config = files.write(
+            "c.toml",
+            format!("{settings}\nsimulator.node_size = {{cpu = 2}}\nsimulator.nodes = 2"),
+        );
+        json(&[&[sets[0], &table, "--config", &config], &sets[1..]].concat())["assumptions"]
+            .to_string()
+    };
+    let lack = "run for ever: 1 of 2.";
+    assert_mentions(
+        &assumed(BACKFILL, &["simulate"]),
+        &["Backfill protects 1 blocked claim", lack, "divided further: 1 job"],
+    );
+    assert_mentions(&assumed("", &["compare", "native", "shortest-job"]), &[lack]);
+    assert!(!assumed("", &["simulate"]).contains(lack));
 }
 
 #[test]

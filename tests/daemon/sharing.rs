@@ -72,7 +72,7 @@ fn explain_says_what_a_gang_lacks_and_it_starts_whole_after_a_restart() {
     );
     assert_mentions(
         &daemon.text(&["explain", "training"]),
-        &["needs 3 within one rack", "2 of the 3", "lacks 4.0 GiB", "Importance"],
+        &["needs 3 within one `rack`", "2 of the 3", "come to 4.0 GiB", "Importance"],
     );
     let overview: Value = daemon.admin().get(&["overview"], &[]).unwrap();
     let waiting = &overview["waiting"][0];
@@ -114,6 +114,8 @@ fn a_gang_that_stays_short_is_killed_and_logged_but_a_finished_member_counts_aft
         node.send(json!({"containers": [gone]}));
         survivors.push(granted[1]["container"].clone());
     }
+    assert!(!daemon.text(&["explain", "lucky"]).contains("Short gang"));
+    assert_mentions(&daemon.text(&["explain", "unlucky"]), &["launched 1 of 2, and is ended at"]);
     daemon.write("config.toml", "[scheduler]\ngang_grace_ms = 1");
     daemon.restart();
     node.client = daemon.admin();
@@ -149,7 +151,7 @@ fn explain_gives_the_expected_start_and_who_is_ahead_and_a_restart_keeps_both() 
         assert_eq!(long["waiting"]["estimate_ms"], 2 * HOUR);
         daemon.restart();
     }
-    assert_mentions(&daemon.text(&["explain", "head"]), &["Expected start", "backfill protects"]);
+    assert_mentions(&daemon.text(&["explain", "head"]), &["Expected start", "it is protected"]);
     assert_mentions(&daemon.text(&["explain", "long"]), &["Behind", "app head"]);
 }
 

@@ -152,7 +152,8 @@ impl Node {
     }
 }
 
-/// The terms on which containers start together. Those of a gang's latest ask hold for all.
+/// The terms on which containers start together.
+/// Any ask of the gang may state a term for all, and the latest that does so holds.
 #[derive(Clone, Debug, Default)]
 pub struct Gang(GangSpec);
 

@@ -28,7 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compare two policies on a synthetic workload, and write a report
+    /// Compare placement and order policies on synthetic workloads, and write a report
     Demo(commands::demo::Args),
     /// Replay a trace under a set of policies
     Simulate(commands::simulate::Args),

@@ -87,6 +87,11 @@ impl Gang {
         self.books.members[MemberStage::Granted as usize]
     }
 
+    /// How many of those are launched.
+    pub fn launched(&self) -> u32 {
+        self.books.members[MemberStage::Launched as usize]
+    }
+
     /// How many more its asks want.
     pub fn pending(&self) -> u64 {
         self.books.pending
@@ -156,6 +161,11 @@ impl Ledger {
     /// Every gang, in no particular order.
     pub fn gangs(&self) -> impl ExactSizeIterator<Item = &Gang> {
         self.gangs.values()
+    }
+
+    /// An app's gangs, in no particular order.
+    pub fn gangs_of(&self, app: &super::App) -> impl Iterator<Item = &Gang> {
+        app.books.gangs.values().map(|id| &self.gangs[id])
     }
 
     /// The caller then gives a new gang an ask, or edits it, so that it does not linger.

@@ -45,7 +45,8 @@ pub enum Reuse {
     Only,
 }
 
-/// Makes an ask's containers members of a gang. The terms of the gang's latest ask hold for all.
+/// Makes an ask's containers members of a gang.
+/// Any ask of the gang may state a term for all, and the latest that does so holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GangSpec {
     /// The app's asks that give the same name form one gang. An ask that gives none is a gang alone.

@@ -75,10 +75,12 @@ proptest! {
 
     #[test]
     fn the_first_blocked_job_starts_no_later_than_it_was_told(
-        jobs in jobs(9),
+        mut jobs in jobs(8),
+        gpus in proptest::option::of(proptest::collection::vec(0..=10u64, 40)),
         depth in 1..4u32,
         most in 9..=12u64,
     ) {
+        jobs.iter_mut().zip(gpus.into_iter().flatten()).for_each(|(job, tenths)| job.gpu = tenths * 100);
         let scheduler = cluster(with_a_maximum(Overtaking::Backfill, depth, most), &[3; 4]);
         let mut promised = BTreeMap::new();
         let starts = starts(scheduler, &jobs, |scheduler, apps| {
@@ -112,7 +114,7 @@ proptest! {
 #[test]
 fn a_stream_of_small_jobs_does_not_starve_a_wide_one() {
     for (rule, estimate) in RULES.into_iter().flat_map(|rule| [(rule, None), (rule, Some(5))]) {
-        let job = |arrival, width| Job { arrival, width, run: 5, estimate };
+        let job = |arrival, width| Job { arrival, width, gpu: 0, run: 5, estimate };
         let mut jobs = Vec::from_iter((0..200).map(|arrival| job(arrival, 1)));
         jobs.insert(2, job(1, SLOTS));
         let scheduler = cluster(with_a_maximum(rule, 1, 12), &[3; 4]);

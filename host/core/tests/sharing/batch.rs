@@ -6,11 +6,15 @@ use loomyard_core::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
+const GPU_INDEX: usize = 2;
+
 /// Times are in seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
     pub arrival: u64,
     pub width: u32,
+    /// The thousandths of a GPU that each member has too.
+    pub gpu: u64,
     pub run: u64,
     pub estimate: Option<u64>,
 }
@@ -21,18 +25,21 @@ pub fn jobs(widest: u32) -> impl Strategy<Value = Vec<Job>> {
         let mut arrival = 0;
         let job = |(gap, width, run, slack)| {
             arrival += gap;
-            Job { arrival, width, run, estimate: Some(run + slack) }
+            Job { arrival, width, gpu: 0, run, estimate: Some(run + slack) }
         };
         all.into_iter().map(job).collect()
     })
 }
 
-/// Nodes of these sizes, with two in each rack.
+/// Nodes of these sizes, with two in each rack and two GPUs on each.
 pub fn cluster(config: Config, nodes: &[u64]) -> Scheduler {
     let config = Config { custody: Custody::Cluster, ..config };
-    let mut ledger = Ledger::new(config, ResourceNames::default(), Epoch(0)).unwrap();
+    let mut names = ResourceNames::default();
+    assert_eq!(names.declare("gpu", true).unwrap(), GPU_INDEX);
+    let mut ledger = Ledger::new(config, names, Epoch(0)).unwrap();
     for (index, cpu) in nodes.iter().enumerate() {
-        let spec = NodeSpec::new(format!("r{}", index / 2), Resources::new(*cpu, 1));
+        let spec =
+            NodeSpec::new(format!("r{}", index / 2), Resources::new(*cpu, 1).with(GPU_INDEX, 2000));
         ledger.describe_node(&format!("n{index}").into(), spec, false).unwrap();
     }
     Scheduler::new(ledger)
@@ -81,7 +88,8 @@ pub fn starts(
             let spec = AppSpec { user, ..AppSpec::new(format!("job{index}"), "batch") };
             let app = ledger.register_app(spec).unwrap();
             let estimate_ms = job.estimate.map(|seconds| seconds * 1000);
-            let spec = AskSpec { estimate_ms, ..member(1, GangSpec::default()) };
+            let size = Resources::new(1, 0).with(GPU_INDEX, job.gpu);
+            let spec = AskSpec { size, estimate_ms, ..member(1, GangSpec::default()) };
             ask(ledger, app, 0, spec, job.width);
             apps.insert(app, index);
         }

@@ -3,6 +3,7 @@
 use loomyard_core::policy::Hook;
 use loomyard_experiments::HookAgreement;
 use loomyard_experiments::metric::Unit;
+use loomyard_experiments::metric::counted;
 use loomyard_sim::summary::{Lifecycle, Slowdown, Spread, Summary, Tasks, Unplaced};
 
 use super::{count, duration, fault_tally, join, labelled, percent};
@@ -20,7 +21,9 @@ pub fn summary<'a>(
     let totals = trace.totals;
     let skipped = match (totals.skipped_tasks, totals.skipped_apps) {
         (0, 0) => String::new(),
-        (tasks, apps) => format!(" (and {} and {} skipped)", count(tasks), count(apps)),
+        (tasks, apps) => {
+            format!(" ({} and {} skipped)", counted(tasks, "task"), counted(apps, "app"))
+        }
     };
     let mut rows = vec![
         (

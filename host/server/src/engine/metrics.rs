@@ -66,6 +66,7 @@ impl Scrape {
 impl State {
     pub fn scrape(&mut self) -> Scrape {
         let (status, mut scrape) = (self.status(), Scrape(Registry::with_prefix("loomyard")));
+        let short_gangs = self.scheduler.ledger().gangs().filter(|gang| gang.deadline().is_some());
         let plain = |value: u64| [(Labels::new(), value as f64)];
         for (name, help, value) in [
             ("nodes", "Live nodes", status.nodes as u64),
@@ -76,6 +77,7 @@ impl State {
                 "Containers asked for and not granted",
                 status.containers.pending,
             ),
+            ("short_gangs", "Gangs that are short of their minimum", short_gangs.count() as u64),
             ("policy_revision", "The running revision of the policies", status.revision),
             (
                 "audit_violations",

@@ -11,7 +11,7 @@ use crate::engine::revisions::DAEMON;
 use crate::engine::state::State;
 use crate::wire::{
     Amounts, AskExplanation, ContainerView, Containers, Explanation, GangStatus, Id, NodeView,
-    Overview, QueueView, Status, Verdict, Waiting,
+    Overview, QueueView, ShortGang, Status, Verdict, Waiting,
 };
 
 /// An audit is repeated only after this many times its own duration, which bounds its share of the
@@ -116,12 +116,14 @@ impl State {
         let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
         let urgency = |ask: &&Ask| (Reverse(ask.importance()), ask.spec.priority, ask.id);
         let asks = least(asks.filter(|ask| ask.pending > 0), EXPLAINED, urgency);
+        let short = ledger.gangs_of(app).filter_map(|gang| short_gang(ledger, gang));
         let explanation = Explanation {
             revision: self.revisions.current(),
             arm: ledger.arm_of(app.id),
             user: app.spec.user.clone(),
             importance: app.spec.importance,
             asks: Vec::new(),
+            short_gangs: least(short, EXPLAINED, |gang| (gang.deadline_ms, gang.ask)),
             containers: containers.into_iter().map(|own| container(ledger, own)).collect(),
             fault: None,
         };
@@ -163,6 +165,16 @@ impl State {
             order_key: found.order_key.filter(|key| key.is_finite()),
         })
     }
+}
+
+fn short_gang(ledger: &Ledger, gang: &loomyard_core::ledger::Gang) -> Option<ShortGang> {
+    Some(ShortGang {
+        name: gang.spec.name.clone(),
+        ask: gang.founder.0,
+        minimum: gang.minimum(),
+        launched: gang.launched().saturating_add(gang.done),
+        deadline_ms: ledger.wall_time(gang.deadline()?),
+    })
 }
 
 fn gang(ledger: &Ledger, status: &loomyard_core::GangStatus) -> GangStatus {

@@ -129,7 +129,8 @@ pub struct Ask {
     pub gang: Option<Gang>,
 }
 
-/// The terms of a gang. Those of its latest ask hold for all.
+/// The terms of a gang.
+/// Any ask of the gang may state a term for all, and the latest that does so holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gang {

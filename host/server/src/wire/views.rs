@@ -150,6 +150,9 @@ pub struct Explanation {
     pub importance: i32,
     /// Its most urgent asks that want containers.
     pub asks: Vec<AskExplanation>,
+    /// Its gangs that are short of their minimum, with the next to be ended first.
+    #[serde(default)]
+    pub short_gangs: Vec<ShortGang>,
     /// Those with a change first, then the newest.
     pub containers: Vec<ContainerView>,
     /// Set if the placement policy faulted when it was asked for these scores, so that `native`
@@ -170,7 +173,7 @@ pub struct AskExplanation {
     pub node: Option<Verdict>,
     /// How its gang stands, if it is in one.
     pub gang: Option<GangStatus>,
-    /// Whether backfill keeps other work from delaying it.
+    /// Whether the work behind it may not delay it.
     #[serde(default)]
     pub protected: bool,
     /// When it should start, if it is protected and the estimates tell. In milliseconds since 1970.
@@ -181,6 +184,22 @@ pub struct AskExplanation {
     /// Its app's key from the order policy. Lower goes first. Null if there is none, or it is
     /// infinite.
     pub order_key: Option<f64>,
+}
+
+/// A gang of which too few members are granted, collected or launched.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ShortGang {
+    /// Its name, if it has one.
+    #[schema(value_type = Option<String>)]
+    pub name: Option<Name>,
+    /// Its first ask.
+    pub ask: u64,
+    /// How many members it must have.
+    pub minimum: u32,
+    /// How many are launched, or have finished.
+    pub launched: u32,
+    /// When it will be ended, if it stays short. In milliseconds since 1970.
+    pub deadline_ms: u64,
 }
 
 /// How a gang stands.
@@ -194,7 +213,7 @@ pub struct GangStatus {
     pub pending: u64,
     /// How many must be granted together next.
     pub need: u32,
-    /// How many of those have room now.
+    /// How many of those have room now or, if the gang could never fit, in an empty cluster.
     pub with_room: u32,
     /// What the others come to.
     pub lacks: Amounts,

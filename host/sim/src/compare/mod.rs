@@ -155,7 +155,7 @@ impl Setup<'_> {
                 .map(|arm| sentences::verdict(&arms, arm, &differences))
                 .collect(),
             method: sentences::method(self, options, judge.intervals, &differences),
-            assumptions: first.assumptions.clone(),
+            assumptions: assumptions(&arms),
             audit_violations: runs.map(|run| run.audit_violations).sum(),
             lead,
             differences,
@@ -258,4 +258,11 @@ impl Arm {
     fn finishes_less_than(&self, other: &Self) -> bool {
         self.undone().into_iter().zip(other.undone()).any(|(own, other)| own > other)
     }
+}
+
+/// What any set's first run assumed, each sentence once.
+fn assumptions(arms: &[Arm]) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    let all = arms.iter().flat_map(|arm| &arm.runs[0].assumptions);
+    all.filter(|sentence| seen.insert(*sentence)).cloned().collect()
 }

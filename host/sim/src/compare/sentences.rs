@@ -165,9 +165,11 @@ pub fn method(
          say nothing of another day's work, or of what the model leaves out."
             .into(),
     ];
-    if intervals > 0 {
+    if intervals > 1 {
         let all = count(intervals as u64);
         method.push(format!("They are widened so that all {all} hold together with 95% confidence (paired t, Bonferroni)."));
+    } else if intervals == 1 {
+        method.push("The one interval holds with 95% confidence (paired t).".into());
     }
     if differences.iter().any(|found| !found.varied && found.mean != 0.0) {
         let remedy = if filled || setup.settings.jitter > 0.0 {

@@ -1,7 +1,8 @@
 //! The parts of the model that bore on a replay, a sentence each.
 
-use loomyard_core::{Millis, Mode};
-use loomyard_experiments::metric::{Unit, counted};
+use loomyard_core::policy::Hook;
+use loomyard_core::{Millis, Mode, Overtaking};
+use loomyard_experiments::metric::{Unit, count, counted};
 
 use crate::Setup;
 use crate::summary::Summary;
@@ -27,6 +28,7 @@ pub fn of_replay(setup: &Setup<'_>, summary: &Summary) -> Vec<String> {
         "Unless the trace says otherwise, an app hears of a grant after {} ms, and a launch takes {} ms.",
         settings.allocation_latency_ms, settings.launch_latency_ms
     ));
+    sentences.extend(of_order(setup, summary));
     if summary.lifecycle.gangs_ended > 0 {
         sentences.push(format!(
             "A gang that is short of members for {} (`gang_grace_ms`) is killed, and its unfinished \
@@ -53,4 +55,31 @@ pub fn of_replay(setup: &Setup<'_>, summary: &Summary) -> Vec<String> {
         ));
     }
     sentences
+}
+
+/// The rule for overtaking, and the estimates that backfill or an order policy has had to go without.
+fn of_order(setup: &Setup<'_>, summary: &Summary) -> impl Iterator<Item = String> {
+    let (overtaking, apps) = (setup.scheduler.overtaking, setup.workload.apps());
+    let rule = match overtaking {
+        Overtaking::Free => None,
+        Overtaking::Never => {
+            Some("No work overtakes a claim that is blocked (`overtaking`).".into())
+        }
+        Overtaking::Backfill => Some(format!(
+            "Backfill protects {} at a time (`overtaking`, `backfill_depth`).",
+            counted(setup.scheduler.backfill_depth.into(), "blocked claim")
+        )),
+    };
+    let unestimated =
+        apps.iter().filter(|app| app.stages.iter().any(|own| own.estimate_ms.is_none()));
+    let matters = overtaking == Overtaking::Backfill || summary.policies[&Hook::Order] != "native";
+    let lack = Some(unestimated.count()).filter(|apps| matters && *apps > 0).map(|lacking| {
+        format!(
+            "Apps with no estimate cannot be ordered by it, and backfill takes them to run for ever: \
+             {} of {}.",
+            count(lacking as u64),
+            count(apps.len() as u64)
+        )
+    });
+    rule.into_iter().chain(lack)
 }

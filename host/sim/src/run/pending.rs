@@ -1,6 +1,6 @@
 //! The scheduler's own reasons for work that will never start, in a replay's words.
 
-use loomyard_core::{AppId, AskKey, Explanation, GangStatus, PendingReason, Scheduler};
+use loomyard_core::{AppId, AskKey, Explanation, GangStatus, MEMORY, PendingReason, Scheduler};
 use loomyard_experiments::metric::counted;
 use rustc_hash::FxHashMap;
 
@@ -61,8 +61,10 @@ impl World<'_> {
     fn shortfall(&self, gang: &GangStatus) -> String {
         let need = counted(gang.need.into(), "task");
         let within = gang.within.as_ref().map(|label| format!(" within one `{label}`"));
-        let lacks = (!gang.lacks.is_zero())
-            .then(|| format!(", so it lacks {}", self.setup.names.describe(&gang.lacks)));
+        // A job that is divided evenly has parts of an odd number of bytes.
+        let lacks = gang.lacks.with(MEMORY, gang.lacks.get(MEMORY).next_multiple_of(1 << 20));
+        let lacks = (!lacks.is_zero())
+            .then(|| format!(". The rest come to {}", self.setup.names.describe(&lacks)));
         let [within, lacks] = [within, lacks].map(Option::unwrap_or_default);
         format!("it needs {need} at once{within}, and there is room for {}{lacks}", gang.with_room)
     }

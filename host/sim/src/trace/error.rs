@@ -48,6 +48,11 @@ pub enum Problem {
     /// Columns were named for a file that has none.
     #[error("--column is for a table of jobs, and this {0} is not one. Leave it out")]
     NoColumns(Format),
+    /// Columns were named for a log whose fields are fixed.
+    #[error(
+        "the fields of an SWF log are fixed. It takes only `--column queue=`, which drops its queues"
+    )]
+    FixedFields,
     /// There is nothing to run.
     #[error("there is no task to run ({skipped} never succeeded). Use a trace that has some")]
     NoTasks {

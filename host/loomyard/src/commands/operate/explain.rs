@@ -1,6 +1,6 @@
 //! `loomyard explain`
 
-use loomyard_server::wire::{AskExplanation, Explanation, GangStatus, Verdict};
+use loomyard_server::wire::{AskExplanation, Explanation, GangStatus, ShortGang, Verdict};
 
 use crate::show::{duration, join, labelled, size, time};
 
@@ -13,34 +13,50 @@ fn verdict(Verdict { node, locality, rule, score }: &Verdict) -> String {
 }
 
 fn gang(status: &GangStatus) -> Vec<String> {
-    let GangStatus { minimum, members, pending, need, with_room, lacks, within, deadline_ms } =
-        status;
-    let within = within.as_ref().map(|label| format!(" within one {label}")).unwrap_or_default();
+    let GangStatus { minimum, members, pending, need, with_room, lacks, within, .. } = status;
+    let within = within.as_ref().map(|label| format!(" within one `{label}`")).unwrap_or_default();
     let mut lines = vec![format!("needs {minimum}{within}; it has {members}, and {pending} wait")];
     if u64::from(*need) > *pending {
         lines.push(format!("its app has yet to ask for {} more", u64::from(*need) - pending));
     } else if with_room < need {
         let lacks = size(lacks);
         lines.push(format!(
-            "{with_room} of the {need} that must start together have room; it lacks {lacks}"
+            "{with_room} of the {need} that must start together have room; the rest come to {lacks}"
         ));
     }
     lines
-        .extend(deadline_ms.map(|at| format!("it is ended at {}, if it is still short", time(at))));
-    lines
+}
+
+fn short_gang(ShortGang { name, ask, minimum, launched, deadline_ms }: &ShortGang) -> String {
+    let name =
+        name.as_ref().map_or_else(|| format!("that of ask {ask}"), |name| format!("`{name}`"));
+    let deadline = time(*deadline_ms);
+    format!(
+        "{name} has launched {launched} of {minimum}, and is ended at {deadline} if it stays short"
+    )
+}
+
+fn order_key(key: f64) -> String {
+    match key.abs() {
+        _ if key == f64::MAX => {
+            "the greatest there is, as after a fault or with no estimate".into()
+        }
+        0.0 | 1e-4..1e15 => key.to_string(),
+        _ => format!("{key:e}"),
+    }
 }
 
 /// The rows that say where an ask is in its queue.
 fn turn(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> {
     let (importance, estimate_ms) = (ask.waiting.importance, ask.waiting.estimate_ms);
     let start = match ask.expected_start_ms {
-        Some(at) => Some(format!("{}, and backfill protects that", time(at))),
-        None => ask.protected.then(|| "unknown by the estimates; backfill protects it".into()),
+        Some(at) => Some(format!("{}, and it is protected", time(at))),
+        None => ask.protected.then(|| "unknown by the estimates, but it is protected".into()),
     };
     let rows = [
         ("  Importance", (importance != 0).then(|| importance.to_string())),
         ("  Estimate", estimate_ms.map(|ms| duration(ms as f64))),
-        ("  Order key", ask.order_key.map(|key| key.to_string())),
+        ("  Order key", ask.order_key.map(order_key)),
         ("  Behind", ask.behind.as_ref().map(|app| format!("app {app}"))),
         ("  Expected start", start),
     ];
@@ -48,7 +64,7 @@ fn turn(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> {
 }
 
 pub fn text(explanation: &Explanation) -> String {
-    let Explanation { revision, arm, user, asks, containers, fault, .. } = explanation;
+    let Explanation { revision, arm, user, asks, short_gangs, containers, fault, .. } = explanation;
     let mut rows = vec![("Policies", format!("revision {revision}"))];
     rows.extend(
         (*arm == loomyard_core::Arm::Candidate)
@@ -71,6 +87,7 @@ pub fn text(explanation: &Explanation) -> String {
         rows.extend(top.iter().map(|best| ("  Best nodes", verdict(best))));
         rows.extend(node.iter().map(|asked| ("  That node", verdict(asked))));
     }
+    rows.extend(short_gangs.iter().map(|gang| ("Short gang", short_gang(gang))));
     rows.extend(containers.iter().map(|own| {
         let change = own.change.as_ref().map(|change| format!("; {change}")).unwrap_or_default();
         let (id, stage, node, revision) = (own.container.0, &own.stage, &own.node, own.revision);

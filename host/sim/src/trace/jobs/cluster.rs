@@ -49,10 +49,11 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
         *sizes.entry(to_amounts(node.capacity.as_ref().unwrap_or(&usual))).or_default() += 1;
     }
 
-    let mut divided = 0;
+    let (mut divided, mut widened) = (0, 0);
     for job in jobs {
         let parts = job.parts(&sizes)?;
         divided += u64::from(parts > 1);
+        widened += u64::from(job.request.nodes.is_some_and(|nodes| parts > nodes));
         let app = workload.check_room(parts, 0).and_then(|()| job.as_app(parts, to_size));
         app.and_then(|app| workload.add_app(app)).map_err(|invalid| invalid.at(job.line))?;
     }
@@ -61,6 +62,13 @@ pub fn model(jobs: &[Job], settings: &SimConfig, workload: &mut Workload) -> Res
             "A job that had several nodes, or is larger than one, is divided evenly into tasks, which \
              start together as a gang. That is so of {}.",
             counted(divided, "job")
+        ));
+    }
+    if widened > 0 {
+        workload.assume(format!(
+            "Jobs that need more of these nodes than they really had are divided further: {}. The \
+             real nodes were probably larger.",
+            counted(widened, "job")
         ));
     }
     Ok(())

@@ -11,7 +11,7 @@ use loomyard_experiments::metric::counted;
 pub(super) use machine::model;
 
 use super::table::Lines;
-use super::{ColumnChoice, Failure, Format, Input, Problem};
+use super::{ColumnChoice, Failure, Input, Problem};
 use crate::limits;
 use crate::workload::{Invalid, Workload, require};
 use row::Row;
@@ -59,7 +59,7 @@ pub(super) fn read(
     workload: &mut Workload,
 ) -> Result<Log, Failure> {
     if !choices.iter().all(ColumnChoice::drops_queue) {
-        return Err(Problem::NoColumns(Format::Swf).into());
+        return Err(Problem::FixedFields.into());
     }
     let (text, meter) = input.metered(limits::ROW_BYTES);
     let mut lines = BufReader::new(Lines::new(BufReader::new(text)));
