@@ -129,6 +129,8 @@ pub struct Ledger {
     pub(crate) expected_ends: SortedSet<(Millis, ContainerId)>,
     /// Rises whenever room changes other than by a grant, so that a forecast knows it is stale.
     pub(crate) room_revision: u64,
+    /// Rises when room is charged other than by the scheduler's own plan, as by an adoption.
+    pub(crate) unplanned_charges: u64,
     pub(crate) reservations: reservation::Reservations,
     patience: patience::Patience,
     hosts: standing::HostIndex,
@@ -193,6 +195,7 @@ impl Ledger {
             keys: Default::default(),
             expected_ends: Default::default(),
             room_revision: 0,
+            unplanned_charges: 0,
             reservations: Default::default(),
             patience: Default::default(),
             hosts: Default::default(),

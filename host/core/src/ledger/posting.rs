@@ -216,6 +216,8 @@ impl Ledger {
             || was
                 .charge()
                 .is_some_and(|was| !was.fits_in(is.charge().unwrap_or(&Resources::ZERO)));
+        let has_grown = |is: &Resources| !is.fits_in(was.charge().unwrap_or(&Resources::ZERO));
+        self.unplanned_charges += u64::from(is.charge().is_some_and(has_grown));
         let wants_more = after.awaits_room && (!before.awaits_room || before.claim != after.claim);
         if freed || wants_more {
             self.wake_node(keys.node);

@@ -174,7 +174,10 @@ impl Scheduler {
     /// Applies a plan that has been found to fit, and says whether the ledger agreed. If it did
     /// not, that is a bug in the scheduler: the books are unharmed, and the claim goes on waiting.
     pub(super) fn apply_plan(&mut self, plan: &[Move]) -> bool {
-        let applied = self.ledger_mut().apply_plan(plan, None);
+        let ledger = self.ledger_mut();
+        let unplanned_charges = ledger.unplanned_charges;
+        let applied = ledger.apply_plan(plan, None);
+        ledger.unplanned_charges = unplanned_charges;
         debug_assert!(applied.is_ok(), "{plan:?} was refused: {applied:?}");
         applied.is_ok()
     }

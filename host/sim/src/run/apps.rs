@@ -27,15 +27,22 @@ pub struct AppRun<'a> {
 impl AppRun<'_> {
     /// The terms on which a stage's lost members are asked for again. While any member runs, the
     /// scheduler counts those that have finished, so the minimum stays as it is. After that it may
-    /// have forgotten or miscounted them, so the minimum is at most what is left.
+    /// have forgotten or miscounted them, so a remnant has only the rest of the minimum.
     fn rest_of_gang(&mut self, stage: usize) -> Option<GangSpec> {
         let (plan, stages) = (self.result.plan, &mut self.stages);
         let terms = plan.gang_terms(stage)?;
-        let left = plan.gang_stages(stage).try_fold(0, |left, member| match stages.open(member) {
-            Some(run) => (run.running == 0).then(|| left + run.waiting.len()),
-            None => Some(left),
-        });
-        Some(GangSpec { min: terms.min.min(left.map(|left| left.max(1))), ..terms })
+        let (mut left, mut finished) = (0, 0);
+        for member in plan.gang_stages(stage) {
+            let tasks = plan.stages[member].tasks.len() as u32;
+            let unstarted = if stages.is_done(member) { 0 } else { tasks };
+            let waiting = match stages.open(member) {
+                Some(run) if run.running > 0 => return Some(GangSpec { min: None, ..terms }),
+                run => run.map_or(unstarted, |run| run.waiting.len()),
+            };
+            (left, finished) = (left + waiting, finished + tasks - waiting);
+        }
+        let rest = |min: u32| if left >= min { min } else { min.saturating_sub(finished).max(1) };
+        Some(GangSpec { min: terms.min.map(rest), ..terms })
     }
 
     /// If nothing of this stage's gang runs and less than its minimum is left, a stage of it that

@@ -47,9 +47,15 @@ enum Undo {
     Exhausted(Owner, usize),
 }
 
+/// What has moved on if the books have changed behind a forecast's back.
+type Revision = (Millis, u64, u64);
+
+fn revision(ledger: &Ledger) -> Revision {
+    (ledger.now, ledger.room_revision, ledger.unplanned_charges)
+}
+
 pub(super) struct Forecast {
-    /// The time and the revision of the room that it was made from.
-    made_from: (Millis, u64),
+    made_from: Revision,
     timeline: Timeline,
     releases: Releases,
     /// The containers with no estimate that have been read as releases.
@@ -68,7 +74,7 @@ pub(super) struct Forecast {
 impl Forecast {
     pub fn new(ledger: &Ledger) -> Self {
         Self {
-            made_from: (ledger.now, ledger.room_revision),
+            made_from: revision(ledger),
             timeline: Timeline::default(),
             releases: Releases::new(ledger),
             released_unestimated: FxHashSet::default(),
@@ -83,7 +89,7 @@ impl Forecast {
 
     /// Whether the books have changed only by what it has been told of.
     pub fn is_current(&self, ledger: &Ledger) -> bool {
-        self.made_from == (ledger.now, ledger.room_revision)
+        self.made_from == revision(ledger)
     }
 
     /// Pencils a claim in at its earliest start that delays none of those before it. A claim has
