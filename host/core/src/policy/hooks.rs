@@ -12,8 +12,9 @@ pub const MAX_ROWS: usize = 4096;
 pub const MAX_SUCCESSORS: usize = 64;
 /// The most candidates offered to the promotion hook.
 pub const MAX_CANDIDATES: usize = 1024;
-/// The most apps in one call to the order hook.
-pub const MAX_APPS: usize = 1024;
+/// The most apps in one call to the order hook. They are few, so that a call's own fuel lets an
+/// interpreted language read every fact about each.
+pub const MAX_APPS: usize = 32;
 
 /// What a placement score depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,11 +2,8 @@
 
 use super::{Decision, Scheduler};
 use crate::ledger::{Claim, Lane, SHORTEST_KEY_MS};
-use crate::policy::{AppReads, Hook, OrderKey, Question, check};
+use crate::policy::{AppReads, Hook, MAX_APPS, OrderKey, Question, check};
 use crate::{AppId, NodeId};
-
-/// How many apps a copied decision is a choice among.
-const APPS_SAMPLED: usize = 64;
 
 /// After a fault, apps go behind those that have keys, in order of arrival, and are soon asked about
 /// again.
@@ -61,15 +58,15 @@ impl Scheduler {
         let tier = backlog.lanes_of(app).map(Lane::tier).min();
         let lines = backlog.lines(Lane::GUARANTEED);
         let lines = lines.filter(|line| line.1 == queue && Some(line.0.tier()) == tier);
-        let turns = lines.take(APPS_SAMPLED).flat_map(|line| {
+        let turns = lines.take(MAX_APPS).flat_map(|line| {
             let next = move |turn: &_| backlog.after_app(line, *turn);
-            std::iter::successors(backlog.head(line), next).take(APPS_SAMPLED)
+            std::iter::successors(backlog.head(line), next).take(MAX_APPS)
         });
         let apps = turns.map(|turn| turn.app).chain([app]);
         let mut apps = Vec::from_iter(apps.map(|app| (backlog.rank(app), app)));
         apps.sort_unstable();
         apps.dedup();
-        let apps = apps.into_iter().take(APPS_SAMPLED).map(|(_, app)| app).collect();
+        let apps = apps.into_iter().take(MAX_APPS).map(|(_, app)| app).collect();
         self.copy_decision(Question::Order { apps }, Decision::FirstRow);
     }
 }
