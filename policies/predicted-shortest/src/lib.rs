@@ -29,7 +29,7 @@ loomyard_sdk::settings! {
     pub struct PredictedShortest {
         /// The wait after which an app is overdue, as a multiple of the geometric mean of its
         /// predicted time and its user's longest recent run.
-        patience: f64 = 5.0,
+        patience: f64 = 2.0,
         /// The most that this wait can be, as a multiple of the longer of those two times.
         limit: f64 = 1.5,
     }
@@ -37,7 +37,7 @@ loomyard_sdk::settings! {
 
 impl Policy for PredictedShortest {
     fn validate(&self) -> Result<(), String> {
-        for (name, value, example) in [("patience", self.patience, 5.0), ("limit", self.limit, 1.5)]
+        for (name, value, example) in [("patience", self.patience, 2.0), ("limit", self.limit, 1.5)]
         {
             if !(0.0..=1e6).contains(&value) {
                 return Err(format!("{name}: must be from 0 to 1000000, such as {example}"));
@@ -134,7 +134,7 @@ mod tests {
     fn work_that_is_short_for_its_user_is_overdue_sooner() {
         let app = FakeApp::new("app").with_user("ann").with_estimate(100);
         let cluster = at(0, [app.with_run(1_000_000, Some(1_000_000))]);
-        assert_eq!(cluster.keys(&policy())[0].again_ms, Some(50_000));
+        assert_eq!(cluster.keys(&policy())[0].again_ms, Some(20_000));
     }
 
     #[test]
