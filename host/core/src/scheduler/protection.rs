@@ -17,7 +17,7 @@ pub(super) struct Protection {
     claims: Vec<Claim>,
     /// Under `free`, the one that has been overtaken too often. It stays so from pass to pass.
     pub gathering: Option<Claim>,
-    /// Under `never` and `backfill`, those of them that wait for room in the cluster.
+    /// Under `never` and `backfill`, the claims that wait for room in the cluster.
     for_room: Vec<Claim>,
     /// The claims that wait for a queue that is at its maximum. Each such queue has a depth of its
     /// own, so that it takes no protection from the others. Under `never` its one claim closes it,
@@ -79,8 +79,9 @@ impl Protection {
         let overtaking = ledger.config.overtaking;
         match full {
             _ if overtaking == Overtaking::Free => {
-                self.gathering =
-                    Some(claim).filter(|_| !ledger.is_refill(claim)).or(self.gathering);
+                if !ledger.is_refill(claim) {
+                    self.gathering = Some(claim);
+                }
             }
             Some(full) => self.at_maximum.entry(full).or_default().push(claim),
             None => self.for_room.push(claim),

@@ -262,7 +262,7 @@ impl Arm {
 
 /// What any set's first run assumed, each sentence once.
 fn assumptions(arms: &[Arm]) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     let all = arms.iter().flat_map(|arm| &arm.runs[0].assumptions);
     all.filter(|sentence| seen.insert(*sentence)).cloned().collect()
 }
