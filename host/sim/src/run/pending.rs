@@ -62,7 +62,8 @@ impl World<'_> {
         let need = counted(gang.need.into(), "task");
         let within = gang.within.as_ref().map(|label| format!(" within one `{label}`"));
         // A job that is divided evenly has parts of an odd number of bytes.
-        let lacks = gang.lacks.with(MEMORY, gang.lacks.get(MEMORY).next_multiple_of(1 << 20));
+        let memory = gang.lacks.get(MEMORY).checked_next_multiple_of(1 << 20).unwrap_or(u64::MAX);
+        let lacks = gang.lacks.with(MEMORY, memory);
         let lacks = (!lacks.is_zero())
             .then(|| format!(". The rest come to {}", self.setup.names.describe(&lacks)));
         let [within, lacks] = [within, lacks].map(Option::unwrap_or_default);
