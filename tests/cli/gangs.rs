@@ -31,13 +31,18 @@ fn app(name: &str, submit_ms: u64, tasks: u32, gang: Value) -> Value {
 fn starts(files: &Files, trace: &str, settings: &str, set: &str) -> Vec<u64> {
     let (config, rows) = (files.write("c.toml", settings), files.path("apps.csv"));
     flawless(&["simulate", trace, "--config", &config, "--policy", set, "--apps-csv", &rows]);
-    let text = std::fs::read_to_string(rows).unwrap();
+    let mut starts = start_times(&rows, "app");
+    starts.sort_unstable();
+    starts.into_iter().map(|(_, ms)| ms / 1000).collect()
+}
+
+/// Each row of a CSV of results, as its value of one column and its `start_ms`.
+fn start_times(path: &str, column: &str) -> Vec<(String, u64)> {
+    let text = std::fs::read_to_string(path).unwrap();
     let rows = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(','))));
     let [name, start] =
-        ["app", "start_ms"].map(|column| rows[0].iter().position(|own| *own == column).unwrap());
-    let mut starts = Vec::from_iter(rows[1..].iter().map(|row| (row[name], row[start])));
-    starts.sort_unstable();
-    starts.into_iter().map(|(_, ms)| ms.parse::<u64>().unwrap() / 1000).collect()
+        [column, "start_ms"].map(|column| rows[0].iter().position(|own| *own == column).unwrap());
+    rows[1..].iter().map(|row| (row[name].into(), row[start].parse().unwrap())).collect()
 }
 
 #[test]
@@ -153,13 +158,9 @@ fn a_member_that_has_finished_neither_hides_a_loss_nor_strands_the_rest() {
             let trace = trace(&files, 3, outages, &[json!({"name": "job", "stages": stages})]);
             let rows = files.path("tasks.csv");
             flawless(&["simulate", &trace, "--config", &config, "--tasks-csv", &rows]);
-            let text = std::fs::read_to_string(rows).unwrap();
-            let rows = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(','))));
-            let at = |name| rows[0].iter().position(|own| *own == name).unwrap();
-            let long = rows[1..].iter().filter(|row| row[at("stage")] != stages[brief]["name"]);
-            let starts =
-                Vec::from_iter(long.map(|row| row[at("start_ms")].parse::<u64>().unwrap()));
-            assert!(starts[0].abs_diff(starts[1]) <= 6000, "{brief_ms} ms:\n{text}");
+            let mut long = start_times(&rows, "stage");
+            long.retain(|(stage, _)| *stage != stages[brief]["name"]);
+            assert!(long[0].1.abs_diff(long[1].1) <= 6000, "{brief_ms} ms: {long:?}");
             stages[brief]["tasks"][0]["duration_ms"] = 10_000.into();
         }
     }

@@ -62,17 +62,17 @@ pub(super) fn pack(
 }
 
 /// Where one container goes.
-pub(super) type Seat = (NodeId, Devices);
+pub(super) type Spot = (NodeId, Devices);
 
-/// The seats of each group, in a packing of the room that is free now.
-pub(super) fn seats(ledger: &Ledger, need: &Need, batches: &[Batch]) -> Vec<Vec<Seat>> {
-    let (mut rooms, mut seats) = (FxHashMap::default(), vec![Vec::new(); need.groups.len()]);
+/// The spots of each group, in a packing of the room that is free now.
+pub(super) fn spots(ledger: &Ledger, need: &Need, batches: &[Batch]) -> Vec<Vec<Spot>> {
+    let (mut rooms, mut spots) = (FxHashMap::default(), vec![Vec::new(); need.groups.len()]);
     for &Batch { group, node, count } in batches {
         let room = rooms.entry(node).or_insert_with(|| DeviceRoom::now(ledger, ledger.node(node)));
-        let seat = |_| Some((node, room.take_one(&need.groups[group].size)?));
-        seats[group].extend((0..count).map_while(seat));
+        let spot = |_| Some((node, room.take_one(&need.groups[group].size)?));
+        spots[group].extend((0..count).map_while(spot));
     }
-    seats
+    spots
 }
 
 /// How many containers of each group are left over when as many as fit have been packed.

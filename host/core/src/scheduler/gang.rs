@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 
 use super::Scheduler;
-use super::first_fit::{Seat, pack, seats};
+use super::first_fit::{Spot, pack, spots};
 use super::forecast::Span;
 use super::offer::{OfferScope, Outcome};
 use super::room::Room;
@@ -181,22 +181,22 @@ impl Scheduler {
         let room = |ledger: &Ledger, node: &Node| {
             let mut room = Room::now(ledger, node);
             if let Some((forecast, span)) = forecast {
-                room.amounts = room.amounts.min(&forecast.room_on(ledger, node, span).amounts);
+                room.amounts = room.amounts.min(&forecast.amounts_on(ledger, node.id, span));
             }
             room
         };
         let lack = if bound.is_some() { Shortage::Protected } else { shortage };
-        let seats = seats(ledger, need, &pack(ledger, need, nodes, room).ok_or(lack)?);
-        let mut seats = Vec::from_iter(seats.into_iter().map(Vec::into_iter));
-        self.try_plan(request, |_, group, _| Ok((seats[group].next().ok_or(shortage)?, false)))
+        let spots = spots(ledger, need, &pack(ledger, need, nodes, room).ok_or(lack)?);
+        let mut spots = Vec::from_iter(spots.into_iter().map(Vec::into_iter));
+        self.try_plan(request, |_, group, _| Ok((spots[group].next().ok_or(shortage)?, false)))
     }
 
-    /// Assumes each member in the seat that `choose` gives for its group and ask, and then puts the
+    /// Assumes each member in the spot that `choose` gives for its group and ask, and then puts the
     /// books back. The forecast keeps the members of a plan that is whole.
     fn try_plan(
         &mut self,
         request: &Request<'_>,
-        mut choose: impl FnMut(&mut Self, usize, AskId) -> Result<(Seat, bool), Shortage>,
+        mut choose: impl FnMut(&mut Self, usize, AskId) -> Result<(Spot, bool), Shortage>,
     ) -> Result<Plan, Shortage> {
         let (start, mut plan) = (self.ledger.checkpoint(), Plan::default());
         let groups = request.need.groups.iter().enumerate();

@@ -2,8 +2,7 @@
 
 use loomyard_core::policy::Hook;
 use loomyard_experiments::HookAgreement;
-use loomyard_experiments::metric::Unit;
-use loomyard_experiments::metric::counted;
+use loomyard_experiments::metric::{Unit, counted};
 use loomyard_sim::summary::{Lifecycle, Slowdown, Spread, Summary, Tasks, Unplaced};
 
 use super::{count, duration, fault_tally, join, labelled, percent};

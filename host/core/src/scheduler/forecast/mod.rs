@@ -127,10 +127,14 @@ impl Forecast {
         starts.filter(|start| *start < refused.until).max().map_or(0, |start| start - refused.from)
     }
 
+    pub fn amounts_on(&self, ledger: &Ledger, node: NodeId, span: Span) -> Resources {
+        self.timeline.room(ledger, Pool::Node(node), span)
+    }
+
     pub fn room_on(&self, ledger: &Ledger, node: &Node, span: Span) -> Room {
         let devices = self.devices_during(ledger, node, span);
         Room {
-            amounts: self.timeline.room(ledger, Pool::Node(node.id), span),
+            amounts: self.amounts_on(ledger, node.id, span),
             devices: devices.unwrap_or_else(|| DeviceRoom::now(ledger, node).filled()),
         }
     }
