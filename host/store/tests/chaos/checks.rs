@@ -33,7 +33,7 @@ impl World {
 
     /// Invariant 3: what the node enforces, or could on any token or update that exists.
     fn check_node(&self, agent: &NodeAgent) {
-        let ledger = self.host.scheduler.ledger();
+        let ledger = self.host.books();
         assert_eq!(ledger.audit_agent(agent), []);
         if !ledger.has_registered(agent) {
             return;
@@ -73,7 +73,7 @@ impl World {
 
     /// Invariant 4, from the tokens that were handed out.
     fn check_increases(&self) {
-        let ledger = self.host.scheduler.ledger();
+        let ledger = self.host.books();
         let mut unsettled = Vec::new();
         for permit in &self.permits {
             let reported = ledger.container(permit.container).map(|known| known.status.version);
@@ -86,7 +86,7 @@ impl World {
 
     /// Invariant 7: no late message takes a container back to an older state.
     fn check_statuses(&mut self) {
-        let containers = self.host.scheduler.ledger().containers();
+        let containers = self.host.books().containers();
         let now: BTreeMap<_, _> =
             containers.map(|known| (known.id, known.status.clone())).collect();
         for (id, status) in &now {
@@ -103,7 +103,7 @@ impl World {
     pub fn check_repeat(&mut self, message: Message) {
         let state = |world: &Self| {
             let nodes: Vec<_> = world.machines.iter().flat_map(|m| m.agent.containers()).collect();
-            (serde_json::to_string(&world.host.scheduler.ledger().snapshot()).unwrap(), nodes)
+            (serde_json::to_string(&world.host.books().snapshot()).unwrap(), nodes)
         };
         let before = state(self);
         self.deliver(message.clone());

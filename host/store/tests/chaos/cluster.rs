@@ -232,7 +232,7 @@ impl Cluster {
                 _ => {}
             }
         }
-        let ledger = self.host.scheduler.ledger();
+        let ledger = self.host.books();
         for (id, real) in &self.containers {
             let known = ledger.container(*id).expect("a container was lost");
             let state = (&ledger.node(known.node).name, &known.status.size, known.status.execution);

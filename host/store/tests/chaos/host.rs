@@ -138,7 +138,10 @@ type Asked = (Arm, String);
 
 pub struct Host {
     pub pausing: Pausing,
-    pub scheduler: Scheduler,
+    scheduler: Scheduler,
+    /// Whether the scheduler can have changed since it was last checked. Most steps concern only
+    /// nodes, apps and the network, and checking the same books again would take most of the time.
+    is_touched: bool,
     store: Store,
     random: Random,
     asked: (Sender<Asked>, Receiver<Asked>),
@@ -157,6 +160,7 @@ impl Host {
         let mut host = Self {
             pausing: Pausing::Never,
             scheduler,
+            is_touched: true,
             store,
             random,
             asked: mpsc::channel(),
@@ -169,7 +173,12 @@ impl Host {
         host
     }
 
+    pub fn books(&self) -> &Ledger {
+        self.scheduler.ledger()
+    }
+
     pub fn ledger(&mut self) -> &mut Ledger {
+        self.is_touched = true;
         self.scheduler.ledger_mut()
     }
 
@@ -194,7 +203,7 @@ impl Host {
     fn start(&mut self, mut ledger: Ledger) {
         ledger.keep_journal();
         self.digests.push(self.scheduler.ledger().decision_digest());
-        self.scheduler = Scheduler::new(ledger);
+        (self.scheduler, self.is_touched) = (Scheduler::new(ledger), true);
         self.short_gangs = ShortGangs::default();
         let (running, candidate) = (self.policies(Arm::Control), self.policies(Arm::Candidate));
         self.scheduler.install(running);
@@ -205,6 +214,7 @@ impl Host {
     pub fn change_policies(&mut self) {
         let arm = [Arm::Control, Arm::Candidate][self.random.random_range(..2usize)];
         let set = self.policies(arm);
+        self.is_touched = true;
         match (self.random.random_range(..8u32), arm) {
             (0, Arm::Control) => self.scheduler.install(set),
             (0, Arm::Candidate) => self.scheduler.set_candidates(set),
@@ -235,6 +245,7 @@ impl Host {
     }
 
     pub fn try_a_plan(&mut self) {
+        self.is_touched = true;
         let outcome = try_a_plan(self.scheduler.ledger_mut(), &mut self.random);
         self.note(outcome);
     }
@@ -242,7 +253,7 @@ impl Host {
     /// Commits only what has changed, and all the commits so far must add up to the books.
     pub fn commit(&mut self) -> Ledger {
         let mut changes = Vec::new();
-        Change::of_books(self.scheduler.ledger_mut(), &mut changes);
+        Change::of_books(self.ledger(), &mut changes);
         self.store.commit(changes).unwrap();
         let ledger = self.scheduler.ledger();
         let stored = self.store.load_books(ledger.config().clone(), &names()).unwrap().unwrap();
@@ -274,6 +285,9 @@ impl Host {
     /// Decides, and returns all that has happened since the last call.
     pub fn schedule(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
+        if !self.is_touched && !self.scheduler.has_work() {
+            return events;
+        }
         self.ledger().take_events(&mut events);
         let (earlier, before) = (events.len(), Uses::of(self.scheduler.ledger()));
         let gangs = Gangs::of(self.scheduler.ledger());
@@ -309,6 +323,7 @@ impl Host {
             }
         }
         self.ledger().take_events(&mut events);
+        self.is_touched = false;
 
         let ledger = self.scheduler.ledger();
         assert_eq!(self.scheduler.audit(), []);

@@ -10,7 +10,8 @@
 //! go. The invariants are checked after every step. Then the faults stop: preemption must come to an
 //! end, every ask must be met, and the books must return to zero.
 //!
-//! `CHAOS_STEPS=100000000` runs longer, and `CHAOS_SEED=N` starts from that episode.
+//! `CHAOS_STEPS=100000000` runs longer, and `CHAOS_SEED=N` starts from that episode. The profile
+//! `soak` is for long runs.
 
 mod app;
 mod checks;
@@ -28,6 +29,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use cluster::Cluster;
 use host::{Host, Pausing, Seen};
 use world::World;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EPISODE_STEPS: u64 = 4_000;
 
@@ -55,16 +59,19 @@ fn cluster_episode(seed: u64, pausing: Pausing) -> Host {
 
 fn simulate(episode: fn(u64, Pausing) -> Host, usual_steps: u64, milestones: &[&str]) {
     let (first, steps) = (setting("CHAOS_SEED", 0), setting("CHAOS_STEPS", usual_steps));
-    let mut seen = Seen::new();
+    let (mut seen, mut failed) = (Seen::new(), Vec::new());
     for seed in first..first + (steps / EPISODE_STEPS).max(1) {
         let Ok(host) = catch_unwind(AssertUnwindSafe(|| episode(seed, Pausing::AtRandom))) else {
-            panic!(
-                "replay with: CHAOS_SEED={seed} CHAOS_STEPS=1 cargo test --workspace --test chaos"
-            );
+            failed.push(seed);
+            continue;
         };
         host.seen.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
     }
     println!("{seen:#?}");
+    assert!(
+        failed.is_empty(),
+        "replay each of {failed:?} with: CHAOS_SEED=N CHAOS_STEPS=1 cargo test --workspace --test chaos"
+    );
     // A simulation that never got as far as these would prove little.
     let all = milestones.iter().chain(&host::MILESTONES);
     let missing = Vec::from_iter(all.filter(|what| !seen.contains_key(*what)));

@@ -81,7 +81,7 @@ impl World {
     }
 
     fn ledger(&mut self) -> &mut Ledger {
-        self.host.scheduler.ledger_mut()
+        self.host.ledger()
     }
 
     pub fn step(&mut self) {
@@ -122,7 +122,7 @@ impl World {
     }
 
     fn mishap(&mut self, node: usize, app: usize) {
-        let (now, name) = (self.ledger().now(), node_name(node));
+        let (now, name) = (self.host.books().now(), node_name(node));
         let (machine, random) = (&mut self.machines[node], &mut self.random);
         match random.random_range(..23u32) {
             0..5 => machine.skew = random.random_range(-6_000..1_500),
@@ -140,12 +140,12 @@ impl World {
                     ..full_spec(node)
                 });
             }
-            11 => drop(self.host.scheduler.ledger_mut().cordon(&name, random.random_bool(0.3))),
+            11 => drop(self.host.ledger().cordon(&name, random.random_bool(0.3))),
             12 => {
                 let victim = self.statuses.keys().choose(random).copied().unwrap_or_default();
                 drop(self.ledger().kill(victim));
             }
-            13 => drop(self.apps[app].id.map(|id| self.host.scheduler.ledger_mut().finish_app(id))),
+            13 => drop(self.apps[app].id.map(|id| self.host.ledger().finish_app(id))),
             14..18 => self.host.restart(),
             18 => {
                 self.statuses.clear();
@@ -162,7 +162,7 @@ impl World {
 
     /// However long the host cannot listen, no node or app that was in good time expires for it.
     fn go_deaf(&mut self) {
-        let (now, span) = (self.ledger().now(), self.random.random_range(..12_000u64));
+        let (now, span) = (self.host.books().now(), self.random.random_range(..12_000u64));
         let census = |ledger: &Ledger| {
             (ledger.live_nodes().count(), ledger.apps().filter(|app| !app.finished).count())
         };
@@ -175,7 +175,7 @@ impl World {
     }
 
     fn pass_time(&mut self, span: Millis) {
-        let now = self.ledger().now() + span;
+        let now = self.host.books().now() + span;
         self.ledger().advance(now);
         for machine in &mut self.machines {
             let reading = now.saturating_add_signed(machine.skew);
@@ -187,7 +187,7 @@ impl World {
     }
 
     fn send_report(&mut self, node: usize) {
-        let (complete, now) = (self.random.random_bool(0.2), self.ledger().now());
+        let (complete, now) = (self.random.random_bool(0.2), self.host.books().now());
         let machine = &mut self.machines[node];
         if machine.cut_until <= now {
             self.network.push(Message::Report(node, machine.agent.report(complete)));
@@ -260,36 +260,41 @@ impl World {
     }
 
     pub fn deliver(&mut self, message: Message) {
-        let ledger = self.host.scheduler.ledger_mut();
         let answer = match message {
             Message::Report(node, report) => {
-                let answer = ledger.report(&report);
+                let answer = self.ledger().report(&report);
                 assert!(!matches!(answer, Err(Refusal::NeverGranted { .. })), "{answer:?}");
                 Message::Reply(node, answer)
             }
-            Message::Register(slot) => match ledger.register_app(app_spec(slot)) {
+            Message::Register(slot) => match self.ledger().register_app(app_spec(slot)) {
                 Err(Refusal::QueueDraining { .. }) => return,
                 registered => Message::Registered(slot, registered.unwrap()),
             },
-            Message::Batch(slot, id, batch) => match (batch.sequence, ledger.submit(id, batch)) {
-                (sequence, Ok(answers)) => Message::Answers(slot, id, sequence, answers.to_vec()),
-                (_, Err(_)) => return,
-            },
-            Message::Collect(slot, id, seen) => match ledger.collect_at_most(id, seen, 6) {
-                Ok(mail) => {
-                    let mail: Vec<_> =
-                        mail.map(|(number, notice)| (number, notice.clone())).collect();
-                    for (_, notice) in &mail {
-                        if let Notice::Granted(.., permit) | Notice::Increase(permit) = notice
-                            && !self.permits.contains(permit)
-                        {
-                            self.permits.push(permit.clone());
-                        }
+            Message::Batch(slot, id, batch) => {
+                match (batch.sequence, self.ledger().submit(id, batch)) {
+                    (sequence, Ok(answers)) => {
+                        Message::Answers(slot, id, sequence, answers.to_vec())
                     }
-                    Message::Mail(slot, id, mail)
+                    (_, Err(_)) => return,
                 }
-                Err(_) => Message::Disowned(slot, id),
-            },
+            }
+            Message::Collect(slot, id, seen) => {
+                match self.host.ledger().collect_at_most(id, seen, 6) {
+                    Ok(mail) => {
+                        let mail: Vec<_> =
+                            mail.map(|(number, notice)| (number, notice.clone())).collect();
+                        for (_, notice) in &mail {
+                            if let Notice::Granted(.., permit) | Notice::Increase(permit) = notice
+                                && !self.permits.contains(permit)
+                            {
+                                self.permits.push(permit.clone());
+                            }
+                        }
+                        Message::Mail(slot, id, mail)
+                    }
+                    Err(_) => Message::Disowned(slot, id),
+                }
+            }
             other => return self.deliver_outward(other),
         };
         self.network.push(answer);
@@ -322,12 +327,12 @@ impl World {
     /// The faults stop. Every ask must be met with no reminder, and then the books must empty.
     pub fn settle(&mut self) {
         self.calm = true;
-        let now = self.ledger().now();
+        let now = self.host.books().now();
         self.ledger().set_wall_time(now);
         for (node, machine) in self.machines.iter_mut().enumerate() {
             (machine.skew, machine.cut_until) = (0, 0);
             machine.agent.set_spec(full_spec(node));
-            drop(self.host.scheduler.ledger_mut().cordon(&node_name(node), false));
+            drop(self.host.ledger().cordon(&node_name(node), false));
         }
         self.await_the_end_of_preemption();
         self.host.lift_limits();
@@ -337,9 +342,9 @@ impl World {
         let met =
             |world: &Self| world.apps.iter().all(|app| app.id.is_some() && app.is_satisfied());
         self.run_until("invariant 6: an ask was never met", Apps::Finishing, met);
-        self.host.digests.push(self.host.scheduler.ledger().decision_digest());
+        self.host.digests.push(self.host.books().decision_digest());
         self.run_until("the books never emptied", Apps::Silent, |world| {
-            let ledger = world.host.scheduler.ledger();
+            let ledger = world.host.books();
             ledger.apps().len() + ledger.asks().len() + ledger.containers().len() == 0
                 && ledger.queues().iter().all(|queue| queue.account().used().is_zero())
                 && world.machines.iter().all(|machine| machine.agent.containers().count() == 0)
@@ -348,16 +353,16 @@ impl World {
 
     /// Invariant 10. No work ends by itself, and each victim is asked for again.
     fn await_the_end_of_preemption(&mut self) {
-        let config = self.host.scheduler.ledger().config().clone();
+        let config = self.host.books().config().clone();
         if !config.preemption.is_on() || config.preemption.has(PreemptionRule::Order) {
             return;
         }
         // In this time a victim is killed and asked for again, or a policy that spares is overruled.
         let (start, quiet_ms) =
-            (self.ledger().now(), config.starvation_ms + config.preemption.grace_ms + 1_000);
+            (self.host.books().now(), config.starvation_ms + config.preemption.grace_ms + 1_000);
         self.apps.iter_mut().for_each(|app| app.replaces_victims = true);
         self.run_until("invariant 10: preemption goes on", Apps::Running, |world| {
-            let ledger = world.host.scheduler.ledger();
+            let ledger = world.host.books();
             let latest = ledger.preemptions().rfind(|own| !own.only_observed);
             latest.map_or(start, |own| own.preemption.at.max(start)) + quiet_ms < ledger.now()
         });
