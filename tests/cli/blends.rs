@@ -12,6 +12,10 @@ fn a_blend_decides_as_its_only_member_with_weight_does() {
     let run = |set| flawless(&["simulate", &trace, "--policy", set]);
     let digest = |set| run(set)["decision_digest"].take();
     assert_eq!(digest("2*best-fit+0*native"), digest("best-fit"));
+    assert_eq!(
+        digest("1e+2*best-fit+0E+0*native+predicted-shortest:limit=1e+1"),
+        digest("best-fit+predicted-shortest:limit=10")
+    );
     assert_eq!(digest("0 * best-fit + timed-delay + 1 * native"), digest("least-allocated"));
     assert_ne!(digest("best-fit"), digest("least-allocated"));
     let mixed = run("0.7*best-fit+0.3*spread:label=rack+no-delay");

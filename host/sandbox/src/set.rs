@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
+use std::mem::replace;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
@@ -52,12 +53,23 @@ impl PolicyRef {
             let weight = weight.map(number).transpose().map_err(|problem| problem.of(text))?;
             Ok(Self { weight, ..Self::parse(policy, folder)? })
         };
-        text.split('+').map(member).collect()
+        Self::members(text).map(member).collect()
+    }
+
+    /// The text of each member of a set. The `+` of an exponent, as in `1e+6`, parts none.
+    pub fn members(set: &str) -> impl Iterator<Item = &str> {
+        let is_in_number = |at: usize| {
+            let before = set[..at].rsplit(['+', '=']).next().unwrap_or_default().trim_start();
+            before.ends_with(['e', 'E']) && format!("{before}0").parse::<f64>().is_ok()
+        };
+        let ends = set.match_indices('+').map(|(at, _)| at).filter(move |at| !is_in_number(*at));
+        let mut start = 0;
+        ends.chain([set.len()]).map(move |end| &set[replace(&mut start, end + 1)..end])
     }
 
     /// The paths of the components and settings files that a set names. None is opened.
     pub fn paths_in(set: &str) -> impl Iterator<Item = &str> {
-        set.split('+').map(|member| code_and_settings(weight_and_policy(member).1)).flat_map(
+        Self::members(set).map(|member| code_and_settings(weight_and_policy(member).1)).flat_map(
             |(code, settings)| {
                 is_path(code).then_some(code).into_iter().chain(settings.strip_prefix('@'))
             },

@@ -26,7 +26,9 @@ impl Member {
     /// The set's policies, and then those of `defaults` that still decide something.
     pub fn all(sandbox: &Sandbox, set: &str, defaults: &[Loaded]) -> Result<Vec<Self>> {
         let mut members = Vec::new();
-        for (policy, text) in PolicyRef::parse_set(set, Path::new(""))?.iter().zip(set.split('+')) {
+        for (policy, text) in
+            PolicyRef::parse_set(set, Path::new(""))?.iter().zip(PolicyRef::members(set))
+        {
             let weight = policy.weight;
             let text = text.split_once('*').filter(|_| weight.is_some()).map_or(text, |cut| cut.1);
             members.push(Self {
