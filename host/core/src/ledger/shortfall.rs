@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::{Ledger, Queue, Queues};
-use crate::{Millis, QueueId};
+use crate::{Millis, QueueId, Resources};
 
 /// A new queue changes the guarantee of every sibling that was made on demand. They are looked at
 /// again only once their number has changed by one part in this many.
@@ -90,8 +90,14 @@ impl Ledger {
         }
         for id in doubted.drain(..) {
             let (queue, guarantee) = (&queues[id], queues.guarantee(&queues[id]));
-            let is_short =
-                queue.shortfall.waiting_asks > 0 && guarantee.is_unmet_by(&queue.account.charge);
+            // An equal part of the cluster can be more than the queue's own maximum.
+            let is_at_maximum = |most: Resources| {
+                let mut amounts = most.amounts().iter().zip(queue.account.charge.amounts());
+                amounts.any(|(most, charged)| *most > 0 && charged >= most)
+            };
+            let is_short = queue.shortfall.waiting_asks > 0
+                && guarantee.is_unmet_by(&queue.account.charge)
+                && !queues.limit(queue).is_some_and(is_at_maximum);
             if guarantee.is_exceeded_by(&queue.account.staying()) {
                 queues.watch.over.insert(id);
             } else {
