@@ -31,7 +31,9 @@ fn apps_are_searched_sorted_and_paged_and_each_has_the_cause_that_explain_gives(
                "queue-maximum": 1})
     );
     for (app, name) in waiting["items"].as_array().unwrap().iter().zip(names(&waiting)) {
-        assert_eq!(app["cause"], explained(&daemon, name)["cause"]);
+        let ask = explained(&daemon, name);
+        assert_eq!(app["cause"], ask["cause"]);
+        assert_eq!([&app["too_large"], &ask["too_large"]], [name == "huge"; 2]);
     }
     assert_eq!(names(&list("--queue dev --sort -pending")), ["capped", "huge"]);
     assert_eq!(names(&list("wEB")), ["Web"]);
@@ -70,6 +72,8 @@ fn a_node_shows_what_runs_there_and_explain_answers_for_placed_work() {
         [&node["placed"]["items"][0]["app"], &node["placed"]["items"][0]["policy"]],
         ["a", "best-fit"]
     );
+    assert_eq!(node["fullest"], "memory");
+    assert_eq!(daemon.json(&["node", "show", "large"])["fullest"], Value::Null);
     assert_mentions(&daemon.error(&["node", "show", "none"]), &["there is no node `none`"]);
 
     let placed = |node| daemon.json(&["explain", "a", "--node", node])["placed"][0].take();
@@ -82,6 +86,13 @@ fn a_node_shows_what_runs_there_and_explain_answers_for_placed_work() {
         &daemon.text(&["explain", "a", "--node", "large"]),
         &["are placed, and 0 on large", "large scores"],
     );
+}
+
+#[test]
+fn numbers_in_names_are_sorted_as_numbers() {
+    let daemon = Daemon::new("");
+    ["node-10", "node-9", "node-100"].into_iter().for_each(|name| _ = daemon.node(name, 1));
+    assert_eq!(names(&daemon.json(&["node", "list"])), ["node-9", "node-10", "node-100"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use loomyard_core::{AppId, AskKey, Execution, Explainer, Ledger, Locality, NodeI
 use crate::engine::container_views::{change, least};
 use crate::engine::preemption_views::{nominations, preemptions_of};
 use crate::engine::state::State;
-use crate::engine::views::waiting;
+use crate::engine::views::{urgency, waiting};
 use crate::wire::{
     Amounts, AskExplanation, Explanation, GangStatus, LimitView, PlacedAsk, ScorePart, ShortGang,
     Verdict,
@@ -29,8 +29,6 @@ impl State {
         let containers = ledger.containers_of(app);
         let containers = least(containers, EXPLAINED, |c| (change(c).is_none(), Reverse(c.id)));
         let asks = app.books.asks.keys().filter_map(|key| ledger.ask(app.id, *key));
-        let urgency =
-            |ask: &&Ask| (ask.pending == 0, Reverse(ask.importance()), ask.spec.priority, ask.id);
         let asks = least(asks.filter(|ask| with_placed || ask.pending > 0), EXPLAINED, urgency);
         let short = ledger.gangs_of(app).filter_map(|gang| short_gang(ledger, gang));
         let [preempted, victims] = preemptions_of(ledger, app);
@@ -81,6 +79,7 @@ impl State {
         Some(AskExplanation {
             waiting: waiting(ledger, ask),
             cause: found.cause.to_string(),
+            too_large: self.scheduler.survey_reasons().is_too_large(ask),
             limit: limit(ledger, ask),
             ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
             top: self.top(ask, &found.usable, explainer),

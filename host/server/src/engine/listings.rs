@@ -1,6 +1,5 @@
 //! Taking the censuses of apps, nodes and queues, and looking at one app or node.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use loomyard_core::{Ledger, PendingReason, ReasonSurvey, ResourceNames};
 use crate::engine::census::{AppCensus, AppRow, AppWait, Census, cause_name};
 use crate::engine::queue_views::standings;
 use crate::engine::state::State;
-use crate::engine::views::node;
+use crate::engine::views::{node_viewer, urgency};
 use crate::wire::{Amounts, AppDetail, AppView, Id, NodeDetail, NodeView, QueueStanding, Timeline};
 
 fn census<T>(ledger: &Ledger, rows: impl IntoIterator<Item = T>) -> Census<T> {
@@ -26,7 +25,7 @@ fn app_row(
 ) -> AppRow {
     let asks = app.books.asks.values().filter_map(|id| ledger.ask_by_id(*id));
     let mut asks = Vec::from_iter(asks.filter(|ask| ask.pending > 0));
-    asks.sort_unstable_by_key(|ask| (Reverse(ask.importance()), ask.spec.priority, ask.id));
+    asks.sort_unstable_by_key(urgency);
     let is_too_large = asks.iter().any(|ask| survey.is_too_large(ask));
     let waits = asks.into_iter().map(|ask| {
         let (cause, longest_ms) = (survey.reason(ask), ledger.now() - ask.pending_since);
@@ -67,6 +66,7 @@ impl AppRow {
             importance: self.spec.importance,
             state: self.state().into(),
             cause: self.wait.map(|wait| cause_name(wait.cause)),
+            too_large: self.is_too_large,
             containers: self.containers,
             charge: Amounts::of(&self.charge, names),
             share: self.share,
@@ -99,7 +99,7 @@ impl State {
 
     pub fn node_census(&mut self) -> Arc<Census<NodeView>> {
         let ledger = self.scheduler.ledger();
-        self.censuses.nodes.get(|| census(ledger, ledger.known_nodes().map(node)))
+        self.censuses.nodes.get(|| census(ledger, ledger.known_nodes().map(node_viewer(ledger))))
     }
 
     pub fn queue_census(&mut self) -> Arc<Census<QueueStanding>> {
@@ -123,7 +123,7 @@ impl State {
         let mut reserved_for = Vec::from_iter(reservers.map(|app| app.spec.name.clone()));
         reserved_for.dedup();
         NodeDetail {
-            node: node(own),
+            node: node_viewer(ledger)(own),
             capacity: Amounts::of(&own.spec.capacity, ledger.names()),
             charge: Amounts::of(&own.account().charge, ledger.names()),
             labels: own.spec.labels.clone(),

@@ -7,7 +7,7 @@ use loomyard_sandbox::thread_time;
 
 /// A result is worked out again only after this many times what it cost, which bounds its share of
 /// the engine's time however many callers there are.
-const REST: u32 = 200;
+pub const REST: u32 = 200;
 /// One that costs less than this is always fresh.
 const CHEAP: Duration = Duration::from_millis(2);
 

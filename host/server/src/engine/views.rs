@@ -1,19 +1,18 @@
 //! The books, as operators look at them. All of this runs on the engine's thread.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 use loomyard_core::ledger::{Ask, Node};
 use loomyard_core::policy::Hook;
-use loomyard_core::{AppId, AppSpec, Ledger};
+use loomyard_core::{AppId, AppSpec, Ledger, Name};
 
 use crate::engine::container_views::{change, least};
+use crate::engine::rationed::REST;
 use crate::engine::state::State;
 use crate::wire::{Amounts, Containers, Cost, NodeView, Overview, QueueView, Status, Waiting};
 
-/// An audit is repeated only after this many times its own duration, which bounds its share of the
-/// engine's time.
-const AUDIT_REST: u32 = 50;
 const NODES_SHOWN: usize = 10_000;
 const ROWS_SHOWN: usize = 100;
 
@@ -22,7 +21,7 @@ impl State {
         let (ledger, start) = (self.scheduler.ledger(), Instant::now());
         if self.audit.due.is_none_or(|due| due <= start) {
             self.audit.violations = self.scheduler.audit();
-            self.audit.due = Some(start + start.elapsed() * AUDIT_REST);
+            self.audit.due = Some(start + start.elapsed() * REST);
         }
         let link = (ledger.config().custody == loomyard_core::Custody::Cluster)
             .then(|| self.link_status.view(ledger.now()));
@@ -94,7 +93,12 @@ impl State {
         let lost = ledger.known_nodes().filter(|node| !node.live);
         Overview {
             status,
-            nodes: ledger.live_nodes().chain(lost).take(NODES_SHOWN).map(node).collect(),
+            nodes: ledger
+                .live_nodes()
+                .chain(lost)
+                .take(NODES_SHOWN)
+                .map(node_viewer(ledger))
+                .collect(),
             queues: queues.into_iter().map(queue).collect(),
             waiting: pending.into_iter().map(|ask| waiting(ledger, ask)).collect(),
             resizes: changing.into_iter().map(|own| self.view_container(own)).collect(),
@@ -102,20 +106,35 @@ impl State {
     }
 }
 
-pub(super) fn node(node: &Node) -> NodeView {
-    let states = [
-        ("lost", !node.live),
-        ("cordoned", node.cordoned),
-        ("overdrawn", node.is_overdrawn()),
-        ("reserved", !node.reservations().is_empty()),
-    ];
-    NodeView {
-        name: node.name.clone(),
-        rack: node.spec.rack.clone(),
-        state: states.into_iter().find(|(_, is)| *is).map_or("open", |(state, _)| state).into(),
-        share: node.account().charge.dominant_share(&node.spec.capacity),
-        containers: node.load().containers,
+/// Makes the views of nodes, which share the names of their resources.
+pub(super) fn node_viewer(ledger: &Ledger) -> impl Fn(&Node) -> NodeView {
+    let resources = Vec::from_iter(ledger.names().names().map(Name::from));
+    move |node| {
+        let states = [
+            ("lost", !node.live),
+            ("cordoned", node.cordoned),
+            ("overdrawn", node.is_overdrawn()),
+            ("reserved", !node.reservations().is_empty()),
+        ];
+        let (charge, capacity) = (&node.account().charge, &node.spec.capacity);
+        let share = charge.dominant_share(capacity);
+        let is_fullest =
+            |index: &usize| charge.get(*index) as f64 / capacity.get(*index) as f64 == share;
+        let fullest = (0..resources.len()).find(is_fullest).filter(|_| share > 0.0);
+        NodeView {
+            name: node.name.clone(),
+            rack: node.spec.rack.clone(),
+            state: states.into_iter().find(|(_, is)| *is).map_or("open", |(state, _)| state).into(),
+            share,
+            fullest: fullest.map(|index| resources[index].clone()),
+            containers: node.load().containers,
+        }
     }
+}
+
+/// The least is the most urgent of an app's asks.
+pub(super) fn urgency(ask: &&Ask) -> impl Ord + use<> {
+    (ask.pending == 0, Reverse(ask.importance()), ask.spec.priority, ask.id)
 }
 
 fn app_spec(ledger: &Ledger, app: AppId) -> &AppSpec {

@@ -3,6 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use alphanumeric_sort::compare_str;
+use loomyard_core::PendingReason;
+
 use crate::base::failure::Failure;
 use crate::engine::census::{AppRow, Census, cause_name};
 use crate::wire::{NodeView, Page, PageRequest, QueueStanding};
@@ -13,21 +16,40 @@ const SEARCH_WORDS: usize = 16;
 
 type Compare<T> = fn(&T, &T) -> Ordering;
 
+/// What `state` selects a row by. It is spelt out once for each page, and not for each row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RowState<'a> {
+    Named(&'a str),
+    Cause(Option<PendingReason>),
+}
+
+impl RowState<'_> {
+    fn name(self) -> String {
+        match self {
+            Self::Named(name) => name.into(),
+            Self::Cause(cause) => cause_name(cause),
+        }
+    }
+}
+
 /// A row of a list.
 pub trait Listed: Sized + 'static {
-    /// The fields that it can be sorted by. The first is the default, and breaks ties.
+    /// The fields that it can be sorted by. The first is the default.
     const SORTS: &[(&str, Compare<Self>)];
     /// The texts that a search looks in.
     fn names(&self) -> impl Iterator<Item = &str>;
-    /// What `state` selects it by.
-    fn states(&self) -> impl Iterator<Item = String>;
+    fn states(&self) -> impl Iterator<Item = RowState<'_>>;
+    /// Which goes first of two that are equal in the field that they are sorted by.
+    fn break_tie(&self, other: &Self) -> Ordering {
+        Self::SORTS[0].1(self, other)
+    }
     fn queue(&self) -> Option<&str>;
 }
 
 impl Listed for NodeView {
     const SORTS: &[(&str, Compare<Self>)] = &[
-        ("name", |a, b| a.name.cmp(&b.name)),
-        ("rack", |a, b| a.rack.cmp(&b.rack)),
+        ("name", |a, b| compare_str(&a.name, &b.name)),
+        ("rack", |a, b| compare_str(&a.rack, &b.rack)),
         ("state", |a, b| a.state.cmp(&b.state)),
         ("share", |a, b| a.share.total_cmp(&b.share)),
         ("containers", |a, b| a.containers.cmp(&b.containers)),
@@ -37,8 +59,8 @@ impl Listed for NodeView {
         [&*self.name, &self.rack].into_iter()
     }
 
-    fn states(&self) -> impl Iterator<Item = String> {
-        [self.state.clone()].into_iter()
+    fn states(&self) -> impl Iterator<Item = RowState<'_>> {
+        [RowState::Named(&self.state)].into_iter()
     }
 
     fn queue(&self) -> Option<&str> {
@@ -48,7 +70,7 @@ impl Listed for NodeView {
 
 impl Listed for AppRow {
     const SORTS: &[(&str, Compare<Self>)] = &[
-        ("name", |a, b| a.spec.name.cmp(&b.spec.name)),
+        ("name", |a, b| compare_str(&a.spec.name, &b.spec.name)),
         ("queue", |a, b| a.spec.queue.cmp(&b.spec.queue)),
         ("user", |a, b| a.spec.user.cmp(&b.spec.user)),
         ("importance", |a, b| a.spec.importance.cmp(&b.spec.importance)),
@@ -63,12 +85,15 @@ impl Listed for AppRow {
         [&*self.spec.name, &self.spec.queue].into_iter().chain(self.spec.user.as_deref())
     }
 
-    fn states(&self) -> impl Iterator<Item = String> {
-        let cause = self.wait.map(|wait| cause_name(wait.cause));
-        [self.state().into()]
-            .into_iter()
-            .chain(cause)
-            .chain(self.is_too_large.then(|| "too-large".into()))
+    fn states(&self) -> impl Iterator<Item = RowState<'_>> {
+        let cause = self.wait.map(|wait| RowState::Cause(wait.cause));
+        let too_large = self.is_too_large.then_some(RowState::Named("too-large"));
+        [RowState::Named(self.state())].into_iter().chain(cause).chain(too_large)
+    }
+
+    /// By arrival.
+    fn break_tie(&self, other: &Self) -> Ordering {
+        self.id.cmp(&other.id)
     }
 
     fn queue(&self) -> Option<&str> {
@@ -90,14 +115,14 @@ impl Listed for QueueStanding {
         [&*self.name].into_iter().chain(self.users.iter().filter_map(|own| own.user.as_deref()))
     }
 
-    fn states(&self) -> impl Iterator<Item = String> {
+    fn states(&self) -> impl Iterator<Item = RowState<'_>> {
         let states = [
             ("waiting", self.pending > 0),
             ("borrowing", !self.borrowed.0.is_empty() && self.guaranteed_share > 0.0),
             ("under-guarantee", self.under_guarantee_since_ms.is_some()),
             ("draining", self.draining),
         ];
-        states.into_iter().filter(|(_, is)| *is).map(|(state, _)| state.into())
+        states.into_iter().filter(|(_, is)| *is).map(|(state, _)| RowState::Named(state))
     }
 
     fn queue(&self) -> Option<&str> {
@@ -114,7 +139,7 @@ pub fn limit_of(limit: Option<usize>) -> Result<usize, Failure> {
 }
 
 fn order<T: Listed>(sort: Option<&str>) -> Result<impl Fn(&&T, &&T) -> Ordering + use<T>, Failure> {
-    let (sort, by_default) = (sort.unwrap_or(T::SORTS[0].0), T::SORTS[0].1);
+    let sort = sort.unwrap_or(T::SORTS[0].0);
     let (field, is_descending) =
         sort.strip_prefix('-').map_or((sort, false), |field| (field, true));
     let &(_, compare) = T::SORTS.iter().find(|(name, _)| *name == field).ok_or_else(|| {
@@ -122,7 +147,7 @@ fn order<T: Listed>(sort: Option<&str>) -> Result<impl Fn(&&T, &&T) -> Ordering 
         Failure::invalid(format!("this list cannot be sorted by `{field}`. Give one of {fields}"))
     })?;
     Ok(move |a: &&T, b: &&T| {
-        if is_descending { compare(b, a) } else { compare(a, b) }.then_with(|| by_default(a, b))
+        if is_descending { compare(b, a) } else { compare(a, b) }.then_with(|| a.break_tie(b))
     })
 }
 
@@ -143,18 +168,21 @@ pub fn page<T: Listed, U>(
     if words.len() > SEARCH_WORDS {
         return Err(Failure::invalid(format!("a search may have at most {SEARCH_WORDS} words")));
     }
-    let (mut states, mut rows) = (BTreeMap::new(), Vec::new());
-    for row in &census.rows {
+    let matches = |row: &&T| {
         let has = |word: &&str| row.names().any(|name| name.to_lowercase().contains(word));
         let is_in = |above: &String| row.queue().is_some_and(|own| is_under(own, above));
-        if queue.as_ref().is_none_or(is_in) && words.iter().all(has) {
-            let mut is_wanted = state.is_none();
-            for own in row.states() {
-                is_wanted |= state.as_ref() == Some(&own);
-                *states.entry(own).or_default() += 1;
-            }
-            rows.extend(is_wanted.then_some(row));
+        queue.as_ref().is_none_or(is_in) && words.iter().all(has)
+    };
+    let (mut states, mut rows) = (BTreeMap::new(), Vec::new());
+    for row in census.rows.iter().filter(matches) {
+        let mut is_wanted = state.is_none();
+        for own in row.states() {
+            let (count, is_selected) =
+                states.entry(own).or_insert_with(|| (0, *state == Some(own.name())));
+            *count += 1;
+            is_wanted |= *is_selected;
         }
+        rows.extend(is_wanted.then_some(row));
     }
     let total = rows.len();
     if total > end {
@@ -170,7 +198,7 @@ pub fn page<T: Listed, U>(
         as_of_ms: census.at_ms,
         total,
         offset: *offset,
-        states,
+        states: states.into_iter().map(|(own, (count, _))| (own.name(), count)).collect(),
         items: rows.into_iter().map(view).collect(),
     })
 }

@@ -83,6 +83,9 @@ pub struct NodeView {
     pub state: String,
     /// The dominant share of its capacity that is charged.
     pub share: f64,
+    /// The resource that has that share, unless nothing is charged.
+    #[schema(value_type = Option<String>)]
+    pub fullest: Option<Name>,
     pub containers: u32,
 }
 
@@ -191,6 +194,9 @@ pub struct Explanation {
 pub struct AskExplanation {
     pub waiting: Waiting,
     pub cause: String,
+    /// Whether its containers are larger than every node in service.
+    #[serde(default)]
+    pub too_large: bool,
     /// The limit that its next container, or its gang, would pass.
     pub limit: Option<LimitView>,
     /// How many nodes each rule keeps it from.

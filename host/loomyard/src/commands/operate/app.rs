@@ -6,7 +6,7 @@ use loomyard_server::wire::{AppDetail, AppView, Page};
 use super::listing::{Range, containers, paged};
 use crate::commands::Common;
 use crate::commands::daemon::Daemon;
-use crate::show::{count, duration, labelled, size, time};
+use crate::show::{count, duration, join, labelled, size, time};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -68,7 +68,7 @@ fn list(page: &Page<AppView>) -> String {
             size(&app.charge),
             count(app.pending),
             app.waited_ms.map(|ms| duration(ms as f64)).unwrap_or_default(),
-            app.cause.clone().unwrap_or_default(),
+            join(app.cause.iter().cloned().chain(app.too_large.then(|| "too-large".into()))),
         ]
     })
 }

@@ -127,6 +127,9 @@ pub fn text(explanation: &Explanation) -> String {
             (waiting.pending, size(&waiting.size), duration(waiting.waited_ms as f64));
         rows.push(("Ask", format!("{}: {pending} of {each}, waiting for {waited}", waiting.ask)));
         rows.push(("  Cause", cause(&ask.cause)));
+        rows.extend(
+            ask.too_large.then(|| ("  Too large", "no node in service could hold one".into())),
+        );
         rows.extend(ask.preemption_obstacle.iter().map(|own| ("  Not preempting", cause(own))));
         rows.extend(ask.gang.iter().flat_map(gang).map(|line| ("  Gang", line)));
         rows.extend(turn(ask));

@@ -69,13 +69,14 @@ impl Command {
 }
 
 fn list(page: &Page<NodeView>) -> String {
-    paged(page, "nodes", ["Node", "Rack", "State", "Charged", "Containers"], |node| {
+    paged(page, "nodes", ["Node", "Rack", "State", "Charged", "Fullest in", "Containers"], |node| {
         let share = format!("{:.1}%", 100.0 * node.share);
         [
             node.name.to_string(),
             node.rack.to_string(),
             node.state.clone(),
             share,
+            node.fullest.as_deref().unwrap_or_default().into(),
             count(node.containers),
         ]
     })

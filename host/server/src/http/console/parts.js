@@ -48,7 +48,7 @@ export const bar = (share) =>
   );
 
 const TONES = new Map([
-  ...["lost", "overdrawn", "halted", "worse", "ejected"].map(
+  ...["lost", "overdrawn", "halted", "worse", "ejected", "too-large"].map(
     (state) => /** @type {const} */ ([state, "bad"]),
   ),
   ...["better", "promoted"].map((state) => /** @type {const} */ ([state, "good"])),
@@ -61,7 +61,10 @@ export const badge = (state) =>
 /** @type {Column<AppView>[]} */
 export const APP_COLUMNS = [
   { heading: "App", sort: "name", cell: (app) => appLink(app.name) },
-  { heading: "State or cause", cell: (app) => badge(app.cause ?? app.state) },
+  {
+    heading: "State or cause",
+    cell: (app) => [badge(app.cause ?? app.state), app.too_large && [" ", badge("too-large")]],
+  },
   {
     heading: "Waited",
     sort: "-waited",
@@ -84,6 +87,7 @@ export const APP_COLUMNS = [
 export const NODE_COLUMNS = [
   { heading: "Node", sort: "name", cell: (node) => nodeLink(node.name) },
   { heading: "Charged", sort: "-share", cell: (node) => bar(node.share) },
+  { heading: "Fullest in", cell: (node) => node.fullest },
   {
     heading: "Containers",
     sort: "-containers",

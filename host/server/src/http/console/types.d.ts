@@ -58,6 +58,7 @@ export interface NodeView {
   name: string;
   rack: string;
   state: string;
+  fullest: string | null;
   share: number;
   containers: number;
 }
@@ -79,6 +80,7 @@ export interface AppView {
   importance: number;
   state: string;
   cause: string | null;
+  too_large: boolean;
   containers: number;
   charge: Amounts;
   pending: number;
@@ -142,6 +144,7 @@ export interface Gang {
 export interface AskExplanation {
   waiting: { ask: number; pending: number; size: Amounts; waited_ms: number };
   cause: string;
+  too_large: boolean;
   limit: { queue: string | null; for_each_user: boolean; most: Amounts; wants: Amounts } | null;
   ruled_out: Record<string, number>;
   top: Verdict[];

@@ -79,11 +79,9 @@ function waitingAsk(ask) {
     el("div", {}, `${counted(nodes, "node")}: ${RULES[rule] ?? rule}`),
   );
   const unknownStart = ask.protected && "Unknown by the estimates, but no later work may delay it.";
-  const inService = Object.keys(ask.ruled_out).filter((own) => !["lost", "cordoned"].includes(own));
-  const isTooLarge = cause === "no-node" && `${inService}` === "too-small";
   return section(
     `Why ask ${waiting.ask} waits`,
-    el("p", { class: "lead" }, badge(cause), " ", CAUSES[isTooLarge ? "too-large" : cause]),
+    el("p", { class: "lead" }, badge(cause), " ", CAUSES[ask.too_large ? "too-large" : cause]),
     facts([
       ["Wants", `${counted(waiting.pending, "container")}, each of ${size(waiting.size)}`],
       ["Limit", ask.limit && limit(ask.limit)],
