@@ -1,9 +1,12 @@
 //! Tables of pinned decision digests. `tests/stored/README.md` describes them.
 
+use std::fs;
+use std::io::Read;
+
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::harness::{loomyard, root};
+use super::harness::{json, loomyard, root};
 
 pub struct Pin {
     pub digest: String,
@@ -14,7 +17,7 @@ pub struct Pin {
 
 /// Reads a table under `tests/stored`.
 pub fn pins(table: &str) -> Vec<Pin> {
-    let text = std::fs::read_to_string(root().join("tests/stored").join(table)).unwrap();
+    let text = fs::read_to_string(root().join("tests/stored").join(table)).unwrap();
     let rows = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     let pin = |row: &str| {
         let mut words = row.split_whitespace().map(String::from);
@@ -24,19 +27,42 @@ pub fn pins(table: &str) -> Vec<Pin> {
     rows.map(pin).collect()
 }
 
-/// Replays the rows of these languages with the components that release 1 compiled.
-pub fn assert_compiled_policies_hold(languages: &[&str]) {
+fn unpack(version: &str, language: &str) -> Vec<u8> {
+    // A later component is packed as its difference from release 1's, which shares its runtime.
+    let earlier = if version == "1.0" { Vec::new() } else { unpack("1.0", language) };
+    let packed = root().join(format!("tests/stored/languages-{version}/{language}.wasm.zst"));
+    let (packed, mut component) = (fs::read(packed).unwrap(), Vec::new());
+    let mut decoder = zstd::Decoder::with_ref_prefix(&packed[..], &earlier).unwrap();
+    decoder.read_to_end(&mut component).unwrap();
+    component
+}
+
+/// Replays the rows of these languages with the components that were compiled against a version
+/// of the WIT.
+pub fn assert_compiled_policies_hold(version: &str, languages: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
+    let locate = |policy: &str| format!("{}/{policy}", folder.path().display());
     for language in languages {
-        let packed = root().join(format!("tests/stored/languages-1.0/{language}.wasm.zst"));
-        let component = zstd::decode_all(std::fs::File::open(packed).unwrap()).unwrap();
-        std::fs::write(folder.path().join(format!("{language}.wasm")), component).unwrap();
-        let mut pins = pins("decisions/languages.txt");
-        pins.retain(|pin| pin.policy.starts_with(&format!("{language}.wasm")));
-        let locate = |policy: &str| format!("{}/{policy}", folder.path().display());
+        let file = format!("{language}.wasm");
+        fs::write(locate(&file), unpack(version, language)).unwrap();
+        let mut pins = pins(&format!("decisions/languages-{version}.txt"));
+        pins.retain(|pin| pin.policy.starts_with(&file));
         // Compiled first, or each row would compile it at once.
-        loomyard(&["policy", "inspect", &locate(&format!("{language}.wasm"))]).assert().success();
+        loomyard(&["policy", "inspect", &locate(&file)]).assert().success();
         assert_pins_hold(&pins, locate);
+        if version != "1.0" {
+            assert_answers_hold("every-language", &locate(&file));
+        }
+    }
+}
+
+/// Puts to a component the stored inputs of `policy eval` that have an answer under this name.
+pub fn assert_answers_hold(name: &str, component: &str) {
+    let answers = fs::read(root().join("tests/stored/inputs-2/answers.json")).unwrap();
+    let answers: Value = serde_json::from_slice(&answers).unwrap();
+    for (input, answer) in answers[name].as_object().unwrap() {
+        let found = json(&["policy", "eval", component, &format!("tests/stored/inputs-2/{input}")]);
+        assert_eq!(found["answer"], *answer, "{component} on {input}");
     }
 }
 

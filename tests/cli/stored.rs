@@ -2,7 +2,7 @@
 
 use crate::Files;
 use crate::harness::{flawless, number};
-use crate::pins::{assert_compiled_policies_hold, assert_pins_hold, pins};
+use crate::pins::{assert_answers_hold, assert_compiled_policies_hold, assert_pins_hold, pins};
 
 const SHARED_GPUS: &str = r#"{"node": {"name": "gpus", "capacity": {"cpu": 16, "gpu": 4}}}
 {"app": {"name": "shares", "stages": [{"name": "s", "size": {"cpu": 1, "gpu": 0.3}, "tasks": [{"duration_ms": 5000, "count": 20}]}]}}"#;
@@ -29,7 +29,18 @@ fn policies_compiled_for_1_0_run_without_a_fault_and_decide_as_they_did() {
 /// The other three languages take too long to compile, and are in `tests/sdks`.
 #[test]
 fn policies_compiled_from_rust_and_c_decide_as_they_are_pinned() {
-    assert_compiled_policies_hold(&["rust", "c"]);
+    for version in ["1.0", "1.1"] {
+        assert_compiled_policies_hold(version, &["rust", "c"]);
+    }
+}
+
+#[test]
+fn policies_compiled_for_1_1_decide_and_answer_as_they_are_pinned() {
+    let locate = |policy: &str| format!("tests/stored/policies-1.1/{policy}");
+    assert_pins_hold(&pins("decisions/policies-1.1.txt"), locate);
+    for name in ["predicted-shortest", "least-lost-work", "cheapest", "kube-default"] {
+        assert_answers_hold(name, &locate(&format!("{name}.wasm")));
+    }
 }
 
 const SHIPPED: &str = "decisions/shipped.txt";

@@ -13,6 +13,8 @@ mod handwritten;
 mod host_trouble;
 mod listings;
 mod load;
+#[path = "../cli/offered.rs"]
+mod offered;
 mod order;
 mod policies;
 mod preemption;
@@ -23,6 +25,8 @@ mod signals;
 mod slow_policies;
 mod stored;
 mod stored_answers;
+mod stored_inputs;
+mod stored_names;
 mod yarn;
 
 use daemon::harness::assert_mentions;

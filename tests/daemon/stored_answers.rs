@@ -1,4 +1,4 @@
-//! Data folders with every stored variant, against what release 1 answered from them.
+//! Data folders with every stored variant, against what the release that wrote them answered.
 
 use std::fs;
 
@@ -56,7 +56,7 @@ fn fixture(name: &str, file: &str) -> std::path::PathBuf {
 }
 
 /// Not yet started, and on a copy.
-fn prepared(name: &str) -> Daemon {
+pub fn prepared(name: &str) -> Daemon {
     let daemon = Daemon::prepare(&fs::read_to_string(fixture(name, "config.toml")).unwrap());
     copy_folder(&fixture(name, "data"), daemon.path("data").as_ref());
     daemon
@@ -110,6 +110,14 @@ fn a_folder_in_yarns_custody_answers_as_it_did() {
 fn both_answer_alike_after_a_crash() {
     assert_answers_as_it_did("format-1-host", &[], 1);
     assert_answers_as_it_did("format-1-yarn", &["--yarn"], 1);
+}
+
+#[test]
+fn folders_of_format_2_answer_as_they_did_at_once_and_after_a_crash() {
+    for restarts in [0, 1] {
+        assert_answers_as_it_did("format-2-host", &[], restarts);
+        assert_answers_as_it_did("format-2-yarn", &["--yarn"], restarts);
+    }
 }
 
 /// A limit on the size of files kills the process in the middle of a write, as `kill -9` might.

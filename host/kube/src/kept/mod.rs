@@ -10,6 +10,8 @@
 mod keeper;
 mod parts;
 mod release_1;
+#[cfg(test)]
+mod stored;
 mod tokens;
 
 use std::collections::BTreeMap;

@@ -12,6 +12,8 @@ mod encode;
 // The formatter skips this module, so that each number stays on the line of its field.
 #[rustfmt::skip]
 mod records;
+#[cfg(test)]
+mod stored;
 
 pub use records::*;
 
