@@ -10,6 +10,7 @@ use minicbor::{Decode, Encode};
 use crate::change::Edit;
 use crate::ended::Ended;
 use crate::format2::{Answers, App, Ask, Blacklist, Container, Gang, Head, Node, Notices, User};
+use crate::sizes::HasSizes;
 use crate::{Change, Store, StoreError, Table};
 
 /// The most notices in one row. A row stays until all of its notices have been acknowledged.
@@ -102,7 +103,7 @@ impl Change {
         while notices.peek().is_some() {
             let run = Notices { first, notices: notices.by_ref().take(NOTICES_IN_ROW).collect() };
             first += run.notices.len() as u64;
-            changes.push(Self(Edit::Notices { app, last: first - 1, body: encode(run) }));
+            changes.push(Self::notices(app, first - 1, encode(run)));
         }
     }
 }
@@ -117,9 +118,9 @@ impl Store {
         let mut head = None;
         self.each(Table::Head, |_, stored: Head| head = Some(stored))?;
         let head = head.and_then(Head::into_books);
-        let now = head.as_ref().map_or(0, |head| head.now);
+        let (now, resources) = head.as_ref().map_or((0, 0), |head| (head.now, head.names.width()));
         let restored = match Restorer::new(config, names, head) {
-            Ok(restorer) => self.restore(restorer, now)?,
+            Ok(restorer) => self.restore(restorer, now, resources)?,
             Err(error) => Err(error),
         };
         match restored {
@@ -133,8 +134,9 @@ impl Store {
         &self,
         mut books: Restorer,
         now: Millis,
+        resources: usize,
     ) -> Result<Result<Ledger, RestoreError>, StoreError> {
-        self.each(Table::Nodes, |id, node: Node| {
+        self.each_sized(Table::Nodes, resources, |id, node: Node| {
             books.take(Record::Node(Cow::Owned(node.into_books(id))));
         })?;
         self.each(Table::Users, |id, user: User| {
@@ -146,11 +148,11 @@ impl Store {
         self.each(Table::Gangs, |id, gang: Gang| {
             books.take(Record::Gang(Cow::Owned(gang.into_books(id))));
         })?;
-        self.each(Table::Asks, |id, ask: Ask| {
+        self.each_sized(Table::Asks, resources, |id, ask: Ask| {
             books.take(Record::Ask(Cow::Owned(ask.into_books(id))))
         })?;
         let ended = Ended::load(self, 0)?;
-        self.each(Table::Containers, |id, container: Container| {
+        self.each_sized(Table::Containers, resources, |id, container: Container| {
             if !ended.contains(id) {
                 books.take(Record::Container(Cow::Owned(container.into_books(id))));
             }
@@ -163,7 +165,7 @@ impl Store {
         let mut apps = BTreeMap::new();
         self.each(Table::Apps, |id, mut app: App| {
             app.date_if_undated(now);
-            let expected = (app.last_notice, app.blacklisted, app.answered);
+            let expected = (Some(app.last_notice), app.blacklisted, app.answered);
             apps.insert(id, (app.into_books(id), expected));
         })?;
         self.each(Table::Blacklists, |id, list: Blacklist| {
@@ -175,16 +177,29 @@ impl Store {
         self.scan_notices(|id, body| {
             let Notices { first, notices } = minicbor::decode(body)?;
             apps.entry(id).and_modify(|(app, _)| {
-                let acknowledged = (app.seen + 1).saturating_sub(first) as usize;
+                let acknowledged = app.seen.saturating_add(1).saturating_sub(first) as usize;
                 app.notices.extend(notices.into_iter().skip(acknowledged).map(Into::into));
             });
             Ok::<_, minicbor::decode::Error>(())
         })?;
         let whole = |(app, expected): (ledger::App, _)| {
-            let found = (app.last_notice(), app.blacklist.len() as u64, app.answers.len() as u64);
+            let last_notice = app.seen.checked_add(app.notices.len() as u64);
+            let found = (last_notice, app.blacklist.len() as u64, app.answers.len() as u64);
             (found == expected).then_some(app).ok_or_else(|| self.damaged(RestoreError::Incomplete))
         };
         apps.into_values().map(whole).collect()
+    }
+
+    fn each_sized<T: for<'a> Decode<'a, ()> + HasSizes>(
+        &self,
+        table: Table,
+        resources: usize,
+        mut take: impl FnMut(u64, T),
+    ) -> Result<(), StoreError> {
+        self.scan(table, |id, body| {
+            let record: T = minicbor::decode(body)?;
+            record.check_sizes(resources).map(|()| take(id, record))
+        })
     }
 
     pub(crate) fn each<T: for<'a> Decode<'a, ()>>(

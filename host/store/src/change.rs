@@ -141,6 +141,11 @@ impl Change {
         Self(Edit::Row { table, id, body: Some(body) })
     }
 
+    /// Writes a run of an app's notices as it is. `last` is the number of the last of them.
+    pub fn notices(app: u64, last: u64, body: Vec<u8>) -> Self {
+        Self(Edit::Notices { app, last, body })
+    }
+
     /// Deletes a row, if it is there.
     pub fn delete(table: Table, id: u64) -> Self {
         Self(Edit::Row { table, id, body: None })

@@ -11,6 +11,7 @@ mod folder;
 mod format1;
 mod format2;
 mod migrate;
+mod sizes;
 mod store;
 
 pub use change::{Change, Table};
