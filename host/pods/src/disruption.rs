@@ -132,7 +132,7 @@ impl Evictor for PodEvictor {
         });
         for (place, pod, budgets) in covered {
             for Budget { object, spent } in budgets.values().filter(|budget| budget.covers(pod)) {
-                let allowed = object.status.disruptions_allowed - spent.len() as i64;
+                let allowed = object.status.disruptions_allowed.max(0) - spent.len() as i64;
                 let key = (&object.metadata.namespace, &object.metadata.name);
                 let left = left.entry(key).or_insert(allowed);
                 *left -= 1;

@@ -3,7 +3,7 @@ use serde_json::{from_value, json};
 use super::server::*;
 use crate::Change;
 
-fn budget(server: &mut Server, allowed: u32, disrupted: &[&str]) {
+fn budget(server: &mut Server, allowed: i64, disrupted: &[&str]) {
     let disrupted =
         serde_json::Map::from_iter(disrupted.iter().map(|name| (name.to_string(), json!(""))));
     let budget = json!({
@@ -79,15 +79,17 @@ fn a_pod_that_the_taker_must_join_is_no_victim() {
 
 #[test]
 fn a_budget_is_broken_only_where_it_must_be() {
-    let mut server = Server::new(preempting(), 5, 5);
-    budget(&mut server, 0, &[]);
-    for n in 0..5 {
-        let (app, priority) = if [2, 3].contains(&n) { ("b", 5) } else { ("a", 0) };
-        server.pod(&format!("p{n}"), 3, priority, all([on(&format!("n{n}")), labelled(app)]));
+    for allowed in [0, i64::MIN] {
+        let mut server = Server::new(preempting(), 5, 5);
+        budget(&mut server, allowed, &[]);
+        for n in 0..5 {
+            let (app, priority) = if [2, 3].contains(&n) { ("b", 5) } else { ("a", 0) };
+            server.pod(&format!("p{n}"), 3, priority, all([on(&format!("n{n}")), labelled(app)]));
+        }
+        (0..3).for_each(|n| server.pod(&format!("high{n}"), 3, 9, json!({})));
+        server.settle();
+        assert_eq!(server.evicted, ["p2", "p3", "p4"]);
     }
-    (0..3).for_each(|n| server.pod(&format!("high{n}"), 3, 9, json!({})));
-    server.settle();
-    assert_eq!(server.evicted, ["p2", "p3", "p4"]);
 }
 
 #[test]
