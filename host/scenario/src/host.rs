@@ -2,12 +2,17 @@
 
 use loomyard_core::{
     Adoption, Config, Custody, DEFAULT_QUEUE, Epoch, Execution, Exit, Ledger, Origin, QueueConfig,
+    limits,
 };
 use serde_json::Value;
 
 use crate::harness::{Harness, NamedContainer};
 use crate::words::{self, Words};
 use crate::{Done, Step, Stop};
+
+/// At how many moments timers may fire in one `wait`. A grant that nobody collects expires and is
+/// made again for as long as time passes.
+const TIMER_ROUNDS: u32 = if limits::FUZZING { 500 } else { 1_000_000 };
 
 pub const STEPS: &[(&str, Step)] = &[
     ("config", config),
@@ -157,7 +162,13 @@ fn wait(harness: &mut Harness<'_>, words: &mut Words<'_>) -> Done {
         return Err(Stop::mismatch("`resume` before time passes", "a pause"));
     }
     let until = harness.ledger()?.now().saturating_add(words::duration(words.take_rest())?);
+    let mut rounds = 0;
     while let Some(due) = harness.ledger()?.next_deadline().filter(|due| *due < until) {
+        rounds += 1;
+        if rounds > TIMER_ROUNDS {
+            let expected = format!("a wait in which timers fire at most {TIMER_ROUNDS} times");
+            return Err(Stop::mismatch(expected, "more. Wait less, or set longer timers"));
+        }
         harness.ledger()?.advance(due);
         harness.settle()?;
     }
