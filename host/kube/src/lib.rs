@@ -26,6 +26,7 @@ use loomyard_server::{Custodian, Options, ServeError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use queues::parse_queues;
 use replica::Replica;
 
 /// Which cluster, and how to take part in it.

@@ -43,14 +43,19 @@ struct ServerTable {
 fn parse(map: &ConfigMap) -> Result<ApplyQueues, String> {
     let text = map.data.as_ref().and_then(|data| data.get(KEY));
     let text = text.ok_or_else(|| format!("it has no key `{KEY}`"))?;
+    let version = map.metadata.resource_version.as_deref().unwrap_or_default();
+    Ok(ApplyQueues { message: format!("resourceVersion {version}"), ..parse_queues(text)? })
+}
+
+/// Reads the text of the ConfigMap's one key.
+pub fn parse_queues(text: &str) -> Result<ApplyQueues, String> {
     let File { scheduler: SchedulerTable { queues }, server: ServerTable { resources, devices } } =
         toml::from_str(text).map_err(|error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
             let line = 1 + before.filter(|byte| *byte == b'\n').count();
             format!("{KEY}, line {line}: {}", error.message())
         })?;
-    let version = map.metadata.resource_version.as_deref().unwrap_or_default();
-    let message = format!("resourceVersion {version}");
+    let message = String::new();
     Ok(ApplyQueues { queues, resources, devices, dry_run: false, expect: None, message })
 }
 

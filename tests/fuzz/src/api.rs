@@ -1,9 +1,11 @@
 //! The API's bodies, applied to real books. An input has one call a line:
 //!
-//! `register APP BODY`, `exchange APP BODY`, `finish APP`, `reports BODY`, `yarn BODY`, `wait MS`
-//! or `restart`. If the first is `yarn`, the books are a ResourceManager's and take only its calls.
+//! `register APP BODY`, `exchange APP BODY`, `finish APP`, `reports BODY`, `queues BODY`,
+//! `signal NAME BODY`, `yarn BODY`, `wait MS`, `restart`, or `configure JSON`, which restarts with
+//! those settings. If the first is `yarn`, the books are a ResourceManager's and take only its calls.
+//! If it is `kube`, the input is as `kube.rs` describes.
 
-use loomyard_core::ledger::Record;
+use loomyard_core::ledger::{Record, RestoreError};
 use loomyard_core::{
     AppId, AppSpec, Batch, Config, Custody, Epoch, Event, GPU, Keyring, Ledger, ResourceNames,
     Scheduler,
@@ -23,6 +25,9 @@ struct Daemon {
 
 pub fn call(input: &[u8]) -> bool {
     let input = String::from_utf8_lossy(input);
+    if let Some(objects) = input.strip_prefix("kube ") {
+        return crate::kube::watch(objects).is_some();
+    }
     let custody = if input.starts_with("yarn") { Custody::Cluster } else { Custody::Host };
     let (mut daemon, mut bridge) = (Daemon::new(custody), Bridge::default());
     let refused = input.lines().filter(|line| {
@@ -33,6 +38,9 @@ pub fn call(input: &[u8]) -> bool {
             (Custody::Host, "exchange") => daemon.exchange(app, body),
             (Custody::Host, "finish") => daemon.finish(app),
             (Custody::Host, "reports") => daemon.report(rest),
+            (Custody::Host, "queues") => decode(rest).and_then(|body| daemon.apply_queues(body)),
+            (Custody::Host, "signal") => daemon.signal(app, body),
+            (Custody::Host, "configure") => daemon.configure(rest),
             (Custody::Cluster, "yarn") => {
                 decode(rest).and_then(|body| bridge.exchange(&mut daemon, body).ok().map(drop))
             }
@@ -54,14 +62,22 @@ pub fn call(input: &[u8]) -> bool {
     refused.count() == 0
 }
 
-fn decode<T: DeserializeOwned>(body: &str) -> Option<T> {
+pub fn decode<T: DeserializeOwned>(body: &str) -> Option<T> {
     serde_json::from_str(body).ok()
+}
+
+/// The resources that a `[server]` table declares.
+pub fn declared(resources: &[String], devices: &[String]) -> Option<ResourceNames> {
+    let mut names = ResourceNames::default();
+    names.declare(GPU, true).ok()?;
+    devices.iter().try_for_each(|name| names.declare(name, true).ok().map(drop))?;
+    resources.iter().try_for_each(|name| names.declare(name, false).ok().map(drop))?;
+    Some(names)
 }
 
 impl Daemon {
     fn new(custody: Custody) -> Self {
-        let mut names = ResourceNames::default();
-        names.declare(GPU, true).and(names.declare("licences", false)).expect("they are new names");
+        let names = declared(&["licences".into()], &[]).expect("it is a new name");
         let config = Config { custody, ..Config::default() };
         Self::over(Ledger::new(config, names, EPOCH).expect("the defaults are valid"))
     }
@@ -76,10 +92,42 @@ impl Daemon {
         let config = ledger.config().clone();
         let mut stored = ledger.snapshot();
         if config.custody == Custody::Cluster {
-            stored.retain(|record| matches!(record, Record::Head(_) | Record::App(_)));
+            stored.retain(|record| {
+                matches!(record, Record::Head(_) | Record::User(_) | Record::App(_))
+            });
         }
         let restored = Ledger::restore(config, &self.names, stored);
         Self::over(restored.expect("whatever was taken can be restored"))
+    }
+
+    fn configure(&mut self, body: &str) -> Option<()> {
+        let restored =
+            Ledger::restore(decode(body)?, &self.names, self.scheduler.ledger().snapshot());
+        assert!(!matches!(restored, Err(RestoreError::Incomplete)));
+        *self = Self::over(restored.ok()?);
+        Some(())
+    }
+
+    fn apply_queues(&mut self, request: wire::ApplyQueues) -> Option<()> {
+        let names = declared(&request.resources, &request.devices)?;
+        let preview = self.ledger().preview_queues(&request.queues, &names).map(drop);
+        assert_eq!(self.ledger().set_queues(request.queues, &names), preview);
+        self.names = self.ledger().names().clone();
+        preview.ok()
+    }
+
+    fn signal(&mut self, name: &str, body: &str) -> Option<()> {
+        let wire::SetSignal { value, labels, nodes, ttl_ms } = decode(body)?;
+        let ledger = self.ledger();
+        let values = Vec::from_iter(ledger.live_nodes().filter_map(|node| {
+            let common = (value.is_some() && node.spec.has_labels(&labels)).then_some(value);
+            Some((node.id, nodes.get(&node.name).copied().or(common)?))
+        }));
+        let ttl_ms = ttl_ms.unwrap_or(ledger.config().signal_ttl_ms);
+        values
+            .into_iter()
+            .try_for_each(|(id, value)| ledger.set_signal(id, name, value, ttl_ms))
+            .ok()
     }
 
     fn wait(&mut self, ms: u32) {

@@ -1,20 +1,24 @@
 //! The small grammars. An input is the name of one, a space, and its text.
 
+// It is part of the command-line program, which no crate can depend on.
+#[path = "../../../host/loomyard/src/commands/tune/request.rs"]
+#[expect(dead_code, reason = "the program reads the other fields")]
+mod search;
+
 use std::path::Path;
 
 use loomyard_core::{ResourceNames, Size};
 use loomyard_experiments::{ExperimentKind, Plan};
 use loomyard_pods::Quantity;
-use loomyard_sandbox::PolicyRef;
+use loomyard_sandbox::{PolicyRef, Source};
 use loomyard_server::wire::{decode_token, encode_token};
 
 pub fn read(input: &[u8]) -> bool {
     let input = String::from_utf8_lossy(input);
     match input.trim_end_matches('\n').split_once(' ') {
         // With `@`, it would open whatever file the fuzzer named.
-        Some(("set", text)) if !text.contains('@') => {
-            PolicyRef::parse_set(text, Path::new("")).map_err(|error| error.to_string()).is_ok()
-        }
+        Some(("set", text)) if !text.contains('@') => set(text).is_some(),
+        Some(("search", text)) => range(text).is_some(),
         Some(("size", text)) => size(text).is_some(),
         Some(("quantity", text)) => text.parse::<Quantity>().is_ok(),
         Some(("guardrail", text)) => guardrail(text).is_some(),
@@ -23,6 +27,19 @@ pub fn read(input: &[u8]) -> bool {
         Some(("token", text)) => token(text).is_some(),
         _ => false,
     }
+}
+
+fn set(text: &str) -> Option<()> {
+    let paths = PolicyRef::paths_in(text).count();
+    let set = PolicyRef::parse_set(text, Path::new("")).map_err(|error| error.to_string()).ok()?;
+    assert_eq!(set.iter().filter(|own| matches!(own.source, Source::File(_))).count(), paths);
+    Some(())
+}
+
+fn range(text: &str) -> Option<()> {
+    let search::Request { low, high, .. } = text.parse().ok()?;
+    assert!(low < high && (high - low).is_finite());
+    Some(())
 }
 
 fn size(text: &str) -> Option<()> {

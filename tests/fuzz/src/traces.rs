@@ -1,5 +1,7 @@
-//! The trace readers. An input is a trace and then, after any form feed, a file of nodes.
+//! The trace readers. An input is a trace, a file of nodes, a file of signals and the values of
+//! `--column`, one a line. Form feeds part them, and all but the trace may be empty or left out.
 
+use std::array::from_fn;
 use std::io::Write;
 
 use loomyard_core::Config;
@@ -16,10 +18,20 @@ pub fn table(input: &[u8]) -> bool {
 }
 
 fn read(input: &[u8]) -> bool {
-    let files = Vec::from_iter(input.splitn(2, |byte| *byte == b'\x0c').map(file));
+    let mut parts = input.splitn(4, |byte| *byte == b'\x0c');
+    let [apps, nodes, signals, columns] = from_fn(|_| parts.next().unwrap_or_default());
+    let [nodes, signals] = [nodes, signals].map(|part| (!part.is_empty()).then(|| file(part)));
+    let columns: Result<Vec<_>, _> =
+        String::from_utf8_lossy(columns).lines().map(str::parse).collect();
+    let Ok(columns) = columns else { return false };
     // Few nodes are made up, since that takes longer than the reading.
     let settings = SimConfig { nodes: Some(4), ..SimConfig::default() };
-    match trace::load_for(files[0].path(), files.get(1).map(NamedTempFile::path), &settings, &[]) {
+    let nodes = nodes.as_ref().map(NamedTempFile::path);
+    let with_signals = |mut workload| {
+        signals.iter().try_for_each(|own| trace::load_signals(own.path(), &mut workload))?;
+        Ok(workload)
+    };
+    match trace::load_for(file(apps).path(), nodes, &settings, &columns).and_then(with_signals) {
         Ok(workload) => {
             check_it_reads_back(&workload);
             Setup::new(&workload, Config::default(), SimConfig::default()).is_ok()
@@ -41,9 +53,10 @@ fn check_it_reads_back(workload: &Workload) {
     trace::write(workload, &mut text).expect("a workload can be written");
     let again = trace::load(file(&text).path(), None).expect("what is written can be read");
     assert_eq!(again.totals().tasks, workload.totals().tasks);
+    assert_eq!(again.series(), workload.series());
 }
 
-fn file(bytes: &[u8]) -> NamedTempFile {
+pub fn file(bytes: &[u8]) -> NamedTempFile {
     let mut file = NamedTempFile::new().expect("there is a folder for temporary files");
     file.write_all(bytes).expect("it has room");
     file
