@@ -14,14 +14,16 @@ fn load(store: &Store) -> Result<Ledger, StoreError> {
     store.load_books(Config::default(), &ResourceNames::default()).map(Result::unwrap)
 }
 
-/// One node, and one app with a blacklist, an answer, a container and a notice.
+/// One node, and one app with a user, a blacklist, an answer, a gang, a container and a notice.
 fn fill(store: &mut Store) {
     let mut ledger = Ledger::new(Config::default(), ResourceNames::default(), Epoch(0)).unwrap();
     ledger.keep_journal();
-    let (size, app) = (Resources::new(1, 1), ledger.register_app(AppSpec::new("a", "q")).unwrap());
+    let app = AppSpec { user: Some("u".into()), ..AppSpec::new("a", "q") };
+    let (size, app) = (Resources::new(1, 1), ledger.register_app(app).unwrap());
     let spec = Some(NodeSpec::new("r", size.clone()));
     ledger.report(&Report { node: "n".into(), spec, complete: true, ..Report::default() }).unwrap();
-    let ask = Request::Ask(AskKey(0), AskSpec::of(size), Demand::anywhere(1));
+    let member = AskSpec { gang: Some(GangSpec::default().into()), ..AskSpec::of(size) };
+    let ask = Request::Ask(AskKey(0), member, Demand::anywhere(1));
     let requests = vec![ask, Request::Blacklist(vec!["other".into()])];
     ledger.submit(app, Batch { sequence: 1, seen: 0, requests }).unwrap();
     let (mut scheduler, mut changes) = (Scheduler::new(ledger), Vec::new());
@@ -52,8 +54,18 @@ fn a_record_that_cannot_be_decoded_is_not_called_damaged() {
 
 #[test]
 fn a_row_that_is_lost_or_altered_in_any_table_of_the_books_is_noticed() {
-    for table in ["head", "nodes", "apps", "blacklists", "answers", "notices", "asks", "containers"]
-    {
+    for table in [
+        "head",
+        "nodes",
+        "apps",
+        "blacklists",
+        "answers",
+        "notices",
+        "asks",
+        "containers",
+        "users",
+        "gangs",
+    ] {
         for (damage, cause) in [
             (format!("DELETE FROM {table}"), "missing"),
             (format!("UPDATE {table} SET body = x'00'"), "checksum"),

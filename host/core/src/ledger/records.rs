@@ -53,8 +53,9 @@ pub struct Head {
     pub epoch: Epoch,
     /// The last ids, and the digest.
     pub counters: Counters,
-    /// How many nodes, apps, asks and containers there are, so that a lost record is noticed.
-    pub census: [usize; 4],
+    /// How many nodes, apps, asks, containers, users and gangs there are, so that a lost record is
+    /// noticed. An older store's list is shorter.
+    pub census: Vec<usize>,
 }
 
 /// Why the books cannot be rebuilt.
@@ -91,7 +92,7 @@ impl Ledger {
                 clock_offset: self.clock_offset,
                 epoch: *epoch,
                 counters: *counters,
-                census: self.census(),
+                census: self.census().into(),
             }),
             Key::Node(id) if self.nodes[id].is_blank() => return None,
             Key::Node(id) => Record::Node(Cow::Borrowed(&self.nodes[id])),
@@ -103,12 +104,18 @@ impl Ledger {
         })
     }
 
-    fn census(&self) -> [usize; 4] {
+    fn census(&self) -> [usize; 6] {
+        let Self { nodes, apps, asks, containers, users, gangs, .. } = self;
         match self.config.custody {
-            Custody::Host => {
-                [self.nodes.known(), self.apps.len(), self.asks.len(), self.containers.len()]
-            }
-            Custody::Cluster => [0, self.apps.len(), 0, 0],
+            Custody::Host => [
+                nodes.known(),
+                apps.len(),
+                asks.len(),
+                containers.len(),
+                users.all.len(),
+                gangs.len(),
+            ],
+            Custody::Cluster => [0, apps.len(), 0, 0, users.all.len(), 0],
         }
     }
 
@@ -141,7 +148,9 @@ impl Ledger {
                 self.nodes.add(node.into_owned());
             }
             Record::User(user) => self.users.insert(user.into_owned()),
-            Record::App(app) => self.insert_app(app.into_owned()),
+            Record::App(app) if app.spec.user.iter().all(|name| self.users.knows(name)) => {
+                self.insert_app(app.into_owned());
+            }
             Record::Gang(gang) if self.apps.contains_key(&gang.app) => {
                 self.insert_gang(gang.into_owned());
             }
@@ -150,7 +159,7 @@ impl Ledger {
                 self.insert_ask(Box::new(ask.into_owned()));
             }
             Record::Container(container)
-                if self.asks.contains_key(&container.ask)
+                if self.asks.get(&container.ask).is_some_and(|ask| ask.app == container.app)
                     && self.nodes().get(container.node.index()).is_some_and(|node| node.live) =>
             {
                 self.agenda.finished.extend(container.is_idle().then_some(container.id));
@@ -165,7 +174,7 @@ impl Ledger {
 /// Does what [`Ledger::restore`] does, for records that are read one at a time.
 pub struct Restorer {
     ledger: Ledger,
-    census: [usize; 4],
+    census: Vec<usize>,
     whole: bool,
 }
 
@@ -192,7 +201,7 @@ impl Restorer {
     /// The books, if no record was missing.
     pub fn finish(self) -> Result<Ledger, RestoreError> {
         let Self { mut ledger, census, whole } = self;
-        require!(whole && ledger.census() == census, RestoreError::Incomplete);
+        require!(whole && ledger.census().starts_with(&census), RestoreError::Incomplete);
         for node in (0..ledger.nodes().len() as u32).map(NodeId) {
             ledger.nodes.edit(node, |node| node.books.overdrawn = node.is_past_capacity());
             ledger.hear_node(node);

@@ -23,7 +23,7 @@ impl From<Head> for new::Head {
             last_container: old.last_container,
             grants: old.grants,
             digest: old.digest,
-            census: old.census,
+            census: old.census.into(),
         }
     }
 }

@@ -40,7 +40,7 @@ impl Head {
             clock_offset: self.clock_offset,
             epoch: Epoch(self.epoch),
             counters: ledger::Counters { apps, asks, containers, grants, digest },
-            census: self.census.map(|count| count as usize),
+            census: self.census.iter().map(|count| *count as usize).collect(),
         })
     }
 }

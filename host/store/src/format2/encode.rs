@@ -30,7 +30,7 @@ fn counts<'a>(counts: impl IntoIterator<Item = (&'a books::Name, &'a u32)>) -> V
 
 impl From<&ledger::Head> for Head {
     fn from(head: &ledger::Head) -> Self {
-        let ledger::Head { ref names, now, clock_offset, epoch, counters, census } = *head;
+        let ledger::Head { ref names, now, clock_offset, epoch, counters, ref census } = *head;
         let ledger::Counters { apps, asks, containers, grants, digest } = counters;
         let resource = |(name, is_device): (&str, _)| Resource { name: name.into(), is_device };
         Self {
@@ -43,7 +43,7 @@ impl From<&ledger::Head> for Head {
             last_container: containers,
             grants,
             digest,
-            census: census.map(|count| count as u64),
+            census: census.iter().map(|count| *count as u64).collect(),
         }
     }
 }

@@ -22,7 +22,7 @@ pub struct Head {
     #[n(7)] pub grants: u64,
     #[n(8)] pub digest: u64,
     /// How many nodes, apps, asks and containers there are.
-    #[n(9)] pub census: [u64; 4],
+    #[n(9)] pub census: Vec<u64>,
 }
 
 #[derive(Debug, Encode, Decode)]
