@@ -44,6 +44,11 @@ fn apps_are_searched_sorted_and_paged_and_each_has_the_cause_that_explain_gives(
         &daemon.error(&["app", "list", "--sort", "size"]),
         &["Give one of name, queue"],
     );
+    assert_eq!(names(&list("--state queue-maximum")), ["capped"]);
+    assert_eq!(names(&list("--state not-examined")), [""; 0]);
+    assert_mentions(&daemon.error(&["app", "list", "--state", "stuck"]), &["no state `stuck`"]);
+    assert_mentions(&daemon.error(&["node", "list", "--state", "no-node"]), &["one of open"]);
+    assert_eq!(code(daemon.admin().get(&["nodes"], &[("queue", "dev")])).0, 400);
     assert_mentions(&daemon.error(&["app", "list", "--limit", "1001"]), &["at most 1000"]);
     assert_mentions(
         &daemon.text(&["app", "show", "capped"]),

@@ -126,7 +126,8 @@ fn a_bad_file_is_named_with_its_fault_and_changes_nothing() {
         ("scheduler.queues = [{ name = 'a' }, { name = 'a' }]", "listed twice"),
         ("scheduler.queues = [{ name = 'a', max = nan }]", "`max` as a finite number"),
         ("scheduler.queues = [{ name = 'a', max = { tpu = 1 } }]", "`tpu` is not a resource"),
-        ("server.resources = ['gpu']", "`gpu` is a device"),
+        ("", "To remove every queue"),
+        ("server.resources = ['gpu']\nscheduler.queues = []", "`gpu` is a device"),
         (
             "server.resources = ['seat']\nscheduler.queues = [{ name = 'a', max = 2 }]",
             "from 0 to 1",

@@ -67,7 +67,7 @@ fn explain_says_what_a_gang_lacks_and_it_starts_whole_after_a_restart() {
     assert_eq!(found["cause"], "gang-never-fits");
     assert_eq!(
         found["gang"],
-        json!({"minimum": 3, "members": 0, "pending": 3, "need": 3, "with_room": 2,
+        json!({"min": 3, "members": 0, "pending": 3, "need": 3, "with_room": 2,
                "lacks": {"memory": 4 * GIB}, "within": "rack", "deadline_ms": null})
     );
     assert_mentions(
@@ -96,7 +96,7 @@ fn a_batch_makes_one_gang_of_several_asks_and_bad_terms_are_refused() {
     let answer = app.exchange(json!({"sequence": 1, "requests": requests})).unwrap();
     assert_eq!(answer["answers"][2]["code"], "bad-gang-minimum");
     assert_eq!(answer["notices"], json!([]));
-    assert_eq!(explained(&daemon, "a")["gang"]["minimum"], 2);
+    assert_eq!(explained(&daemon, "a")["gang"]["min"], 2);
 
     let misspelt = json!({"sequence": 2, "requests": [member(4, 1, json!({"minimum": 1}))]});
     assert_eq!(code(app.exchange(misspelt)), (400, "bad-request".into()));

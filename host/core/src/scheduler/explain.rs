@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::first_fit::{could_ever_fit, left_over, pack};
 use super::room::Room;
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// What stands between an ask and its next container.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "docs/operating.md explains each")]
 pub enum PendingReason {

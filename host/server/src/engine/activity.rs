@@ -66,7 +66,7 @@ impl Activity {
         let share = |index| ledger.charge().get(index) as f64 / ledger.capacity().get(index) as f64;
         TimelinePoint {
             at_ms: ledger.wall_time(ledger.now()),
-            charged: present.map(|(index, name)| (name.into(), share(index))).collect(),
+            shares: present.map(|(index, name)| (name.into(), share(index))).collect(),
             pending: ledger.pending(),
             grants,
             mean_wait_ms: sum / grants.max(1) as f64,

@@ -146,21 +146,21 @@ fn limit(ledger: &Ledger, ask: &Ask) -> Option<LimitView> {
     let (limit, wants) =
         ledger.limit_against(ask).filter(|_| ask.spec.execution == Execution::Guaranteed)?;
     let (app, queue) = (&ledger.app(ask.app)?.spec, |id: QueueId| &ledger.queues()[id.0 as usize]);
-    let (setter, most) = match limit {
+    let (setter, max) = match limit {
         Limit::Queue(id) => (Some(id), ledger.queue_limit(queue(id))?),
         Limit::User(id) => (Some(id), ledger.user_limit(queue(id))?),
         Limit::UserShare(id) => (Some(id), ledger.elastic_limit(queue(id), app.user.as_ref())?),
         Limit::App => (None, app.limit.clone()),
         Limit::UserApps(_) => return None,
     };
-    let (mut most, wants) =
-        (Amounts::of_limit(&most, ledger.names()), Amounts::of(&wants, ledger.names()));
+    let (mut max, wants) =
+        (Amounts::of_limit(&max, ledger.names()), Amounts::of(&wants, ledger.names()));
     // In an app's own limit, 0 stands for none.
-    most.0.retain(|name, amount| wants.0.contains_key(name) && (setter.is_some() || *amount > 0));
+    max.0.retain(|name, amount| wants.0.contains_key(name) && (setter.is_some() || *amount > 0));
     Some(LimitView {
         queue: setter.map(|id| queue(id).name.clone()),
         for_each_user: matches!(limit, Limit::User(_) | Limit::UserShare(_)),
-        most,
+        max,
         wants,
     })
 }
@@ -169,7 +169,7 @@ fn short_gang(ledger: &Ledger, gang: &loomyard_core::ledger::Gang) -> Option<Sho
     Some(ShortGang {
         name: gang.spec.name.clone(),
         ask: gang.founder.0,
-        minimum: gang.minimum(),
+        min: gang.minimum(),
         launched: gang.launched().saturating_add(gang.done),
         deadline_ms: ledger.wall_time(gang.deadline()?),
     })
@@ -177,7 +177,7 @@ fn short_gang(ledger: &Ledger, gang: &loomyard_core::ledger::Gang) -> Option<Sho
 
 fn gang(ledger: &Ledger, status: &loomyard_core::GangStatus) -> GangStatus {
     GangStatus {
-        minimum: status.minimum,
+        min: status.minimum,
         members: status.members,
         pending: status.pending,
         need: status.need,

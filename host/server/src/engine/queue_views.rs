@@ -114,7 +114,7 @@ pub(super) fn standings(ledger: &Ledger) -> Vec<QueueStanding> {
                 .map(|at| ledger.wall_time(at)),
             user_max: ledger.user_limit(queue).map(limit),
             user_max_apps: most_apps.get(&*queue.name).copied(),
-            user_share: ledger.elastic_limit(queue, None).map(|most| amounts(&most)),
+            user_limit: ledger.elastic_limit(queue, None).map(|most| amounts(&most)),
             users: users.collect(),
         }
     };

@@ -16,7 +16,7 @@ const SEARCH_WORDS: usize = 16;
 
 type Compare<T> = fn(&T, &T) -> Ordering;
 
-/// What `state` selects a row by. It is spelt out once for each page, and not for each row.
+/// What `state` selects a row by. A cause is spelt out once for each page, and not for each row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RowState<'a> {
     Named(&'a str),
@@ -36,6 +36,10 @@ impl RowState<'_> {
 pub trait Listed: Sized + 'static {
     /// The fields that it can be sorted by. The first is the default.
     const SORTS: &[(&str, Compare<Self>)];
+    /// The states that it can be in.
+    const STATES: &[&str];
+    /// Whether its cause of waiting is a state too.
+    const HAS_CAUSE: bool = false;
     /// The texts that a search looks in.
     fn names(&self) -> impl Iterator<Item = &str>;
     fn states(&self) -> impl Iterator<Item = RowState<'_>>;
@@ -54,6 +58,7 @@ impl Listed for NodeView {
         ("share", |a, b| a.share.total_cmp(&b.share)),
         ("containers", |a, b| a.containers.cmp(&b.containers)),
     ];
+    const STATES: &[&str] = &["open", "reserved", "overdrawn", "cordoned", "lost"];
 
     fn names(&self) -> impl Iterator<Item = &str> {
         [&*self.name, &self.rack].into_iter()
@@ -80,6 +85,8 @@ impl Listed for AppRow {
         ("waited", |a, b| a.wait.map(|own| own.longest_ms).cmp(&b.wait.map(|own| own.longest_ms))),
         ("arrived", |a, b| a.arrived_ms.cmp(&b.arrived_ms)),
     ];
+    const STATES: &[&str] = &["waiting", "running", "idle", "too-large"];
+    const HAS_CAUSE: bool = true;
 
     fn names(&self) -> impl Iterator<Item = &str> {
         [&*self.spec.name, &self.spec.queue].into_iter().chain(self.spec.user.as_deref())
@@ -110,6 +117,7 @@ impl Listed for QueueStanding {
         ("pending", |a, b| a.pending.cmp(&b.pending)),
         ("under-guarantee", |a, b| a.under_guarantee_ms.cmp(&b.under_guarantee_ms)),
     ];
+    const STATES: &[&str] = &["waiting", "borrowing", "under-guarantee", "draining"];
 
     fn names(&self) -> impl Iterator<Item = &str> {
         [&*self.name].into_iter().chain(self.users.iter().filter_map(|own| own.user.as_deref()))
@@ -151,6 +159,18 @@ fn order<T: Listed>(sort: Option<&str>) -> Result<impl Fn(&&T, &&T) -> Ordering 
     })
 }
 
+fn state_named<T: Listed>(name: &str) -> Result<RowState<'_>, Failure> {
+    let cause = serde_json::from_value(name.into()).ok();
+    if T::HAS_CAUSE && cause_name(cause) == name {
+        return Ok(RowState::Cause(cause));
+    }
+    T::STATES.contains(&name).then_some(RowState::Named(name)).ok_or_else(|| {
+        let (states, causes) =
+            (T::STATES.join(", "), if T::HAS_CAUSE { ", or a cause" } else { "" });
+        Failure::invalid(format!("this list has no state `{name}`. Give one of {states}{causes}"))
+    })
+}
+
 fn is_under(queue: &str, above: &str) -> bool {
     queue.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '@']))
 }
@@ -163,6 +183,7 @@ pub fn page<T: Listed, U>(
 ) -> Result<Page<U>, Failure> {
     let PageRequest { search, state, queue, sort, offset, limit } = request;
     let (order, end) = (order(sort.as_deref())?, offset.saturating_add(limit_of(*limit)?));
+    let state = state.as_deref().map(state_named::<T>).transpose()?;
     let search = search.as_deref().unwrap_or_default().to_lowercase();
     let words = Vec::from_iter(search.split_whitespace());
     if words.len() > SEARCH_WORDS {
@@ -177,10 +198,8 @@ pub fn page<T: Listed, U>(
     for row in census.rows.iter().filter(matches) {
         let mut is_wanted = state.is_none();
         for own in row.states() {
-            let (count, is_selected) =
-                states.entry(own).or_insert_with(|| (0, *state == Some(own.name())));
-            *count += 1;
-            is_wanted |= *is_selected;
+            *states.entry(own).or_default() += 1;
+            is_wanted |= state == Some(own);
         }
         rows.extend(is_wanted.then_some(row));
     }
@@ -198,7 +217,7 @@ pub fn page<T: Listed, U>(
         as_of_ms: census.at_ms,
         total,
         offset: *offset,
-        states: states.into_iter().map(|(own, (count, _))| (own.name(), count)).collect(),
+        states: states.into_iter().map(|(own, count)| (own.name(), count)).collect(),
         items: rows.into_iter().map(view).collect(),
     })
 }

@@ -107,7 +107,7 @@ pub struct Timeline {
 pub struct TimelinePoint {
     pub at_ms: u64,
     /// The share of each resource that was charged then.
-    pub charged: BTreeMap<String, f64>,
+    pub shares: BTreeMap<String, f64>,
     /// How many containers were wanted then.
     pub pending: u64,
     /// How many were granted since the point before.

@@ -55,7 +55,7 @@ pub struct QueueStanding {
     /// How many of one user's apps may have containers in it.
     pub user_max_apps: Option<u32>,
     /// What YARN's rule allows a user of weight 1 at this moment.
-    pub user_share: Option<Amounts>,
+    pub user_limit: Option<Amounts>,
     /// The users of its own apps and, if it limits its users, of those below it.
     pub users: Vec<UserStanding>,
 }
@@ -79,6 +79,7 @@ pub struct UserStanding {
 #[serde(deny_unknown_fields)]
 pub struct ApplyQueues {
     /// Every queue that is to be listed, each as under `[[scheduler.queues]]` in the configuration.
+    /// Its amounts are therefore in cores and whole devices, and not in thousandths.
     #[schema(value_type = Vec<Object>)]
     pub queues: Vec<QueueConfig>,
     /// Countable resources. Those that the daemon knows stay, whether or not they are here.

@@ -235,7 +235,7 @@ pub struct LimitView {
     /// Whether it is on each of the queue's users, and not on the whole queue.
     pub for_each_user: bool,
     /// What it allows, of each resource that the ask wants and that it limits.
-    pub most: Amounts,
+    pub max: Amounts,
     /// What the ask would add to the present use.
     pub wants: Amounts,
 }
@@ -262,7 +262,7 @@ pub struct ShortGang {
     /// Its first ask.
     pub ask: u64,
     /// How many members it must have.
-    pub minimum: u32,
+    pub min: u32,
     /// How many are launched, or have finished.
     pub launched: u32,
     /// When it will be ended, if it stays short. In milliseconds since 1970.
@@ -273,7 +273,7 @@ pub struct ShortGang {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GangStatus {
     /// How many members it must have.
-    pub minimum: u32,
+    pub min: u32,
     /// How many are granted and not ending.
     pub members: u32,
     /// How many more its asks want.

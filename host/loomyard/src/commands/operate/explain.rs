@@ -28,9 +28,9 @@ fn verdict(Verdict { node, locality, rule, score, parts }: &Verdict) -> String {
 }
 
 fn gang(status: &GangStatus) -> Vec<String> {
-    let GangStatus { minimum, members, pending, need, with_room, lacks, within, .. } = status;
+    let GangStatus { min, members, pending, need, with_room, lacks, within, .. } = status;
     let within = within.as_ref().map(|label| format!(" within one `{label}`")).unwrap_or_default();
-    let mut lines = vec![format!("needs {minimum}{within}; it has {members}, and {pending} wait")];
+    let mut lines = vec![format!("needs {min}{within}; it has {members}, and {pending} wait")];
     if u64::from(*need) > *pending {
         lines.push(format!("its app has yet to ask for {} more", u64::from(*need) - pending));
     } else if with_room < need {
@@ -42,13 +42,11 @@ fn gang(status: &GangStatus) -> Vec<String> {
     lines
 }
 
-fn short_gang(ShortGang { name, ask, minimum, launched, deadline_ms }: &ShortGang) -> String {
+fn short_gang(ShortGang { name, ask, min, launched, deadline_ms }: &ShortGang) -> String {
     let name =
         name.as_ref().map_or_else(|| format!("that of ask {ask}"), |name| format!("`{name}`"));
     let deadline = time(*deadline_ms);
-    format!(
-        "{name} has launched {launched} of {minimum}, and is ended at {deadline} if it stays short"
-    )
+    format!("{name} has launched {launched} of {min}, and is ended at {deadline} if it stays short")
 }
 
 fn cause(cause: &str) -> String {
@@ -68,11 +66,11 @@ fn cause(cause: &str) -> String {
     format!("{cause}: {meaning}")
 }
 
-fn limit(LimitView { queue, for_each_user, most, wants }: &LimitView) -> String {
+fn limit(LimitView { queue, for_each_user, max, wants }: &LimitView) -> String {
     let setter =
         queue.as_ref().map_or("the app's own limit".into(), |name| format!("queue {name}"));
     let whom = if *for_each_user { " each user" } else { "" };
-    format!("{setter} allows{whom} {}, and this would add {} to the use", size(most), size(wants))
+    format!("{setter} allows{whom} {}, and this would add {} to the use", size(max), size(wants))
 }
 
 fn order_key(key: f64) -> String {

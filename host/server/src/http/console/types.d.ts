@@ -47,7 +47,7 @@ export interface Status {
 
 export interface TimelinePoint {
   at_ms: number;
-  charged: Record<string, number>;
+  shares: Record<string, number>;
   pending: number;
   grants: number;
   mean_wait_ms: number;
@@ -120,7 +120,7 @@ export interface Queue {
   under_guarantee_since_ms: number | null;
   user_max: Amounts | null;
   user_max_apps: number | null;
-  user_share: Amounts | null;
+  user_limit: Amounts | null;
   users: { user: string | null; apps: number; used: Amounts; pending: number }[];
 }
 
@@ -133,7 +133,7 @@ export interface Verdict {
 }
 
 export interface Gang {
-  minimum: number;
+  min: number;
   members: number;
   need: number;
   with_room: number;
@@ -145,7 +145,7 @@ export interface AskExplanation {
   waiting: { ask: number; pending: number; size: Amounts; waited_ms: number };
   cause: string;
   too_large: boolean;
-  limit: { queue: string | null; for_each_user: boolean; most: Amounts; wants: Amounts } | null;
+  limit: { queue: string | null; for_each_user: boolean; max: Amounts; wants: Amounts } | null;
   ruled_out: Record<string, number>;
   top: Verdict[];
   node: Verdict | null;
@@ -174,7 +174,7 @@ export interface Explanation {
   arm: string;
   asks: AskExplanation[];
   placed?: { ask: number; size: Amounts; on_node: number; node: Verdict; top: Verdict[] }[];
-  short_gangs: { ask: number; minimum: number; launched: number; deadline_ms: number }[];
+  short_gangs: { ask: number; min: number; launched: number; deadline_ms: number }[];
   preempted: Preemption[];
   victims: Preemption[];
   fault?: string;

@@ -37,6 +37,9 @@ pub async fn nodes(
     State(api): Shared,
     Query(request): Query<PageRequest>,
 ) -> Answer<Page<NodeView>> {
+    if request.queue.is_some() {
+        return Err(Failure::invalid("nodes are in no queue, so this list takes no `queue`"));
+    }
     let census = api.engine.view(|state| state.node_census()).await?;
     blocking(api, move |_| page(&census, &request, Clone::clone)).await
 }

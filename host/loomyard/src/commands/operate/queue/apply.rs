@@ -56,6 +56,11 @@ impl Args {
         let (text, name) = (read_text(&file)?, || file.display().to_string());
         let Config { scheduler, server, .. } = toml::from_str(&text).with_context(name)?;
         let stated: Value = toml::from_str(&text).with_context(name)?;
+        ensure!(
+            stated.pointer("/scheduler/queues").is_some(),
+            "{} has no `[[scheduler.queues]]`. To remove every queue, write `scheduler.queues = []`",
+            name()
+        );
         scheduler.check().with_context(name)?;
         scheduler.queues.iter().try_for_each(check_finite).with_context(name)?;
         let (queues, resources, devices) = (scheduler.queues, server.resources, server.devices);

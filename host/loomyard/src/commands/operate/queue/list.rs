@@ -34,7 +34,7 @@ fn users(queue: &QueueStanding) -> Vec<[String; 6]> {
     let limits = [
         queue.user_max.as_ref().map(size),
         queue.user_max_apps.map(|most| format!("{most} running apps")),
-        queue.user_share.as_ref().map(|share| format!("a share of {}", size(share))),
+        queue.user_limit.as_ref().map(|share| format!("a share of {}", size(share))),
     ];
     let (name, limits) = (queue.name.to_string(), join(limits.into_iter().flatten()));
     if queue.users.is_empty() && !limits.is_empty() {

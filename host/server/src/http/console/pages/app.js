@@ -60,16 +60,16 @@ function verdicts(asked, top) {
 }
 
 /** @param {NonNullable<AskExplanation["limit"]>} limit */
-const limit = ({ queue, for_each_user, most, wants }) => [
+const limit = ({ queue, for_each_user, max, wants }) => [
   queue === null ? "Its own limit" : queueLink(queue),
-  ` allows${for_each_user ? " each user" : ""} ${size(most)}, and this would add ${size(wants)} to the use.`,
+  ` allows${for_each_user ? " each user" : ""} ${size(max)}, and this would add ${size(wants)} to the use.`,
 ];
 
 /** @param {Gang} gang @param {string} cause */
-function gang({ minimum, members, need, with_room, lacks, within }, cause) {
+function gang({ min, members, need, with_room, lacks, within }, cause) {
   const canNeverStart = ["gang-never-fits", "gang-over-limit"].includes(cause);
   const lack = with_room < need ? ` The rest come to ${size(lacks)}.` : "";
-  return `It needs ${minimum}${within ? ` within one ${within}` : ""}, and has ${members}. Of the ${need} that must start together, ${with_room} ${canNeverStart ? "would fit in an empty cluster" : "have room"}.${lack}`;
+  return `It needs ${min}${within ? ` within one ${within}` : ""}, and has ${members}. Of the ${need} that must start together, ${with_room} ${canNeverStart ? "would fit in an empty cluster" : "have room"}.${lack}`;
 }
 
 /** @param {AskExplanation} ask */
@@ -126,8 +126,8 @@ function preemptions(title, all) {
 /** @param {Explanation} explanation */
 function explained({ fault, short_gangs, asks, placed = [], preempted, victims }) {
   const alarms = short_gangs.map(
-    ({ ask, launched, minimum, deadline_ms }) =>
-      `The gang of ask ${ask} has launched ${launched} of ${minimum}, and is ended at ${time(deadline_ms)} if it stays short.`,
+    ({ ask, launched, min, deadline_ms }) =>
+      `The gang of ask ${ask} has launched ${launched} of ${min}, and is ended at ${time(deadline_ms)} if it stays short.`,
   );
   if (fault) alarms.push(`The placement policy faulted, so these scores are native's: ${fault}`);
   return [

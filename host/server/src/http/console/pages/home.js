@@ -93,7 +93,7 @@ function lastHour(points) {
     name,
     points: among.map((point) => [point.at_ms, value(point)]),
   });
-  const resources = Object.keys(points[points.length - 1].charged);
+  const resources = Object.keys(points[points.length - 1].shares);
   const granting = points.filter((point) => point.grants > 0);
   const waits = [
     line("mean", (own) => own.mean_wait_ms, granting),
@@ -106,7 +106,7 @@ function lastHour(points) {
       { class: "charts" },
       chart(
         "Charged",
-        resources.map((name) => line(name, (own) => own.charged[name] ?? 0)),
+        resources.map((name) => line(name, (own) => own.shares[name] ?? 0)),
         percent,
         { top: 1 },
       ),

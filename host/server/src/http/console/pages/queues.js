@@ -26,11 +26,11 @@ function name({ name, draining }, isTree) {
 }
 
 /** @param {Queue} queue */
-function users({ name, users, user_max, user_max_apps, user_share }) {
+function users({ name, users, user_max, user_max_apps, user_limit }) {
   const limits = [
     user_max && size(user_max),
     user_max_apps && counted(user_max_apps, "app"),
-    user_share && `a share of ${size(user_share)}`,
+    user_limit && `a share of ${size(user_limit)}`,
   ].filter(Boolean);
   const named = users
     .filter((own) => own.user !== null)
