@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loomyard_core::{DEFAULT_QUEUE, GPU, Millis, limits};
+use loomyard_core::{DEFAULT_QUEUE, GPU, Millis, Resources, limits};
 use loomyard_pods::objects::{Node as KubeNode, Pod};
 use serde::Deserialize;
 
@@ -76,10 +76,15 @@ pub(super) fn read(
     }
     for node in nodes {
         let spec = node.describe(&workload.resources);
-        let described = Node::new(node.metadata.name, spec.rack, Some(spec.capacity));
+        let described = Node::new(node.metadata.name, spec.rack, Some(capped(&spec.capacity)));
         workload.add_node(Node { labels: spec.labels, taints: spec.taints, ..described })?;
     }
     Ok(add_pods(pods, workload)?)
+}
+
+/// A live cluster may have more of a resource such as storage than a trace may.
+fn capped(size: &Resources) -> Resources {
+    size.amounts().iter().map(|amount| limits::AMOUNT.min(*amount)).collect()
 }
 
 fn is_pinned(pod: &Pod) -> bool {
@@ -104,7 +109,7 @@ fn add_pods(mut pods: Vec<Pod>, workload: &mut Workload) -> Result<(), Invalid> 
     for (group, submit_ms) in groups.into_iter().zip((0..).step_by(GAP_MS as usize)) {
         let mut stages = Vec::<Stage>::new();
         for pod in &group {
-            let (size, class) = (pod.size(&workload.resources), pod.class(is_pinned(pod)));
+            let (size, class) = (capped(&pod.size(&workload.resources)), pod.class(is_pinned(pod)));
             let index = stages
                 .iter()
                 .position(|stage| (&stage.size, &stage.class) == (&size, &class))

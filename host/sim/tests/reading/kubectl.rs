@@ -124,3 +124,18 @@ fn bad_yaml_is_placed_and_deep_yaml_is_refused() {
         "kubectl get -o yaml",
     );
 }
+
+#[test]
+fn storage_past_a_traces_limit_is_cut_to_it() {
+    let with_storage = |amount: &str| {
+        let storage = json!({"ephemeral-storage": amount});
+        let spec = json!({"containers": [{"resources": {"requests": storage}}]});
+        let list = json!({"items": [
+            {"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": storage}},
+            {"kind": "Pod", "metadata": {"name": "web"}, "spec": spec},
+        ]});
+        load(list.to_string()).unwrap()
+    };
+    assert_eq!(with_storage("30Ti"), with_storage("16Ti"));
+    assert_ne!(with_storage("15Ti"), with_storage("16Ti"));
+}
