@@ -33,7 +33,10 @@ impl Placer {
         let group = self.groups.edit(&GroupKey(api.dialect, path.into()));
         let before = std::mem::replace(&mut group.object, object.map(|own| (api, own.into())));
         match (&before, &group.object) {
-            (None, Some((_, first))) => group.run.inherited = first.status.succeeded,
+            // The API's counts are of 31 bits, which leaves room to add the pods that we see.
+            (None, Some((_, first))) => {
+                group.run.inherited = first.status.succeeded.min(i32::MAX as u32)
+            }
             (_, None) => group.run = Run::default(),
             _ => {}
         }

@@ -16,6 +16,9 @@ same_variants!(PreemptionRule => books::PreemptionRule: Importance, Guarantee, O
 same_variants!(ExitReason => books::ExitReason: Preempted);
 same_variants!(Exit => books::Exit: Succeeded, Failed, Released, Declined, Expired, Killed, Evicted, Shed, Lost);
 
+/// The books raise their counters unchecked, so a stored one must have room to grow.
+const LAST_COUNT: u64 = u64::MAX - (1 << 31);
+
 fn devices(devices: Vec<Device>) -> books::Devices {
     devices.into_iter().map(|(resource, index)| books::Device { resource, index }).collect()
 }
@@ -25,7 +28,7 @@ fn counts<T: FromIterator<(Name, u32)>>(counts: Vec<(String, u32)>) -> T {
 }
 
 impl Head {
-    /// Returns `None` if the stored resources are not ones that the books could have had.
+    /// Returns `None` if the stored resources or counters are not ones that the books could have had.
     pub fn into_books(self) -> Option<ledger::Head> {
         let mut names = books::ResourceNames::default();
         for Resource { name, is_device } in &self.resources {
@@ -34,6 +37,7 @@ impl Head {
         let Self {
             last_app: apps, last_ask: asks, last_container: containers, grants, digest, ..
         } = self;
+        [apps, asks, containers, grants].iter().all(|count| *count <= LAST_COUNT).then_some(())?;
         Some(ledger::Head {
             names,
             now: self.now,
