@@ -16,6 +16,8 @@ impl NodeAgent {
         self.sequence += 1;
         let joining = self.membership == Membership::Joining;
         let complete = complete || joining;
+        // A host that does not know it would take a description for a wish to join.
+        let has_new_spec = self.spec_news.is_some() && self.membership != Membership::Expired;
         let live = |id| {
             let tenant = self.tenants.get(id)?;
             let origin = joining.then(|| Box::new(tenant.origin.clone()));
@@ -33,7 +35,7 @@ impl NodeAgent {
             incarnation: self.incarnation,
             epoch: self.epoch,
             sequence: self.sequence,
-            spec: (joining || self.spec_news.is_some()).then(|| self.spec.clone()),
+            spec: (joining || has_new_spec).then(|| self.spec.clone()),
             complete,
             rows: changed.chain(all).collect(),
             ..Report::default()

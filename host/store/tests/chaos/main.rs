@@ -88,6 +88,12 @@ fn the_invariants_hold_where_a_cluster_keeps_the_record() {
     simulate(cluster_episode, 400_000, &cluster::MILESTONES);
 }
 
+/// A node hears late that it has expired, and changes its capacity, after the store has been lost.
+#[test]
+fn an_expired_node_does_not_seem_to_join_with_containers_that_were_never_granted() {
+    assert!(host_episode(2_046_048, Pausing::AtRandom).seen.contains_key("rebuild"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for episode in [host_episode, cluster_episode] {
