@@ -104,7 +104,8 @@ fn queues_cannot_be_applied_and_its_own_preemption_is_ignored_with_a_warning() {
     let daemon = start("[scheduler.preemption]\nby = ['guarantee']");
     eventually("the warning", || daemon.log().find("`preemption` is ignored"));
     assert_eq!(daemon.status()["preemption"], Value::Null);
-    let refusal = daemon.error(&["queue", "apply", &daemon.path("config.toml")]);
+    let queues = daemon.write("queues.toml", "scheduler.queues = [{ name = 'a' }]");
+    let refusal = daemon.error(&["queue", "apply", &queues]);
     assert_mentions(&refusal, &["the queues come from the ResourceManager"]);
     assert_eq!(daemon.json(&["queue", "list"])["queues"], json!([]));
 }
