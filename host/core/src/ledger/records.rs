@@ -156,7 +156,10 @@ impl Ledger {
             }
             Record::Ask(ask) if self.apps.contains_key(&ask.app) => {
                 ask.avoided.values().for_each(|until| self.timers.set(*until, Timer::Pass));
+                let gangs = self.gangs.len();
                 self.insert_ask(Box::new(ask.into_owned()));
+                // An ask whose gang was lost founds it anew.
+                require!(self.gangs.len() == gangs, RestoreError::Incomplete);
             }
             Record::Container(container)
                 if self.asks.get(&container.ask).is_some_and(|ask| ask.app == container.app)

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loomyard_core::{DEFAULT_QUEUE, GPU, Millis, Resources, limits};
+use loomyard_core::{DEFAULT_QUEUE, GPU, Millis, limits};
 use loomyard_pods::objects::{Node as KubeNode, Pod};
 use serde::Deserialize;
 
 use super::error::Failure;
 use super::input::Input;
 use super::{Format, json, yaml};
-use crate::workload::{App, Invalid, Node, Stage, Workload};
+use crate::workload::{App, Invalid, Node, Stage, Workload, capped};
 
 /// The limit is this large because the whole list is one JSON record.
 const LIST_BYTES: u64 = 4 << 30;
@@ -80,11 +80,6 @@ pub(super) fn read(
         workload.add_node(Node { labels: spec.labels, taints: spec.taints, ..described })?;
     }
     Ok(add_pods(pods, workload)?)
-}
-
-/// A live cluster may have more of a resource such as storage than a trace may.
-fn capped(size: &Resources) -> Resources {
-    size.amounts().iter().map(|amount| limits::AMOUNT.min(*amount)).collect()
 }
 
 fn is_pinned(pod: &Pod) -> bool {

@@ -264,6 +264,11 @@ impl Node {
     }
 }
 
+/// Cuts a live cluster's size to what a trace may have. A node may have more of a resource such as storage.
+pub fn capped(size: &Resources) -> Resources {
+    size.amounts().iter().map(|amount| limits::AMOUNT.min(*amount)).collect()
+}
+
 fn too_many(what: &str, limit: u64) -> String {
     format!("there are more than {limit} {what}, which is the limit. Use a part of the trace")
 }

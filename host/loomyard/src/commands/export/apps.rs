@@ -7,7 +7,7 @@ use anyhow::Result;
 use loomyard_core::{Execution, Exit, Locality, Millis, Name, Reuse};
 use loomyard_server::wire::{Ask, Entry};
 use loomyard_sim::limits;
-use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, link_by_times};
+use loomyard_sim::workload::{App, Promotion, Recorded, Stage, Workload, capped, link_by_times};
 
 use super::gangs::{self, Members};
 use super::measured::Measured;
@@ -247,6 +247,6 @@ fn stage(ask: Ask, workload: &Workload) -> Result<Stage> {
         importance: ask.importance,
         estimate_ms: ask.estimate_ms,
         checkpoint_ms: ask.checkpoint_ms,
-        ..Stage::new("", ask.size.resolve(&workload.resources)?)
+        ..Stage::new("", capped(&ask.size.resolve(&workload.resources)?))
     })
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use loomyard_core::{Millis, Name};
 use loomyard_server::wire::Member;
-use loomyard_sim::workload::{Node, Outage, Workload};
+use loomyard_sim::workload::{Node, Outage, Workload, capped};
 
 /// `changes` says when each joined or was lost. The trace's clock starts at `start`.
 pub fn add_to(
@@ -23,7 +23,7 @@ pub fn add_to(
         let live_at_start = changes.first().map_or(live, |(_, live)| !live);
         if live_at_start || !changes.is_empty() {
             let (capacity, outages) = (
-                Some(spec.capacity.resolve(&workload.resources)?),
+                Some(capped(&spec.capacity.resolve(&workload.resources)?)),
                 outages(live_at_start, &changes),
             );
             workload.add_node(Node {
