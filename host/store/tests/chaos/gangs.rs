@@ -52,16 +52,21 @@ impl Gangs {
     }
 }
 
-/// Since when each gang has been seen to be short of its minimum.
+/// Since when each gang has been seen to be short of its minimum, and with which members.
 #[derive(Default)]
-pub struct ShortGangs(BTreeMap<GangId, Millis>);
+pub struct ShortGangs(BTreeMap<GangId, (Millis, BTreeSet<ContainerId>)>);
 
 impl ShortGangs {
     pub fn check(&mut self, ledger: &Ledger) {
         let short = members(ledger).into_values().filter(|(gang, all)| is_short(gang, all));
-        let since = |id| (id, self.0.get(&id).copied().unwrap_or(ledger.now()));
-        self.0 = short.map(|(gang, _)| since(gang.id)).collect();
-        for (gang, since) in &self.0 {
+        let spell = |(gang, all): (&Gang, Vec<&Container>)| {
+            let ids = BTreeSet::from_iter(all.iter().map(|own| own.id));
+            // Between two checks its last member can end, and a node can bring a survivor.
+            let earlier = self.0.get(&gang.id).filter(|(_, before)| !before.is_disjoint(&ids));
+            (gang.id, (earlier.map_or(ledger.now(), |(since, _)| *since), ids))
+        };
+        self.0 = short.map(spell).collect();
+        for (gang, (since, _)) in &self.0 {
             let is_in_grace = ledger.now() <= since + ledger.config().gang_grace_ms;
             assert!(is_in_grace, "invariant 8: gang {gang} has been short since {since}");
         }

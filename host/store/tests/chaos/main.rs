@@ -95,6 +95,11 @@ fn an_expired_node_does_not_seem_to_join_with_containers_that_were_never_granted
 }
 
 #[test]
+fn a_survivor_that_joins_a_gang_with_no_members_has_a_grace_period_of_its_own() {
+    assert!(host_episode(2_244_733, Pausing::AtRandom).seen.contains_key("rebuild"));
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for episode in [host_episode, cluster_episode] {
         let digests = [7, 7, 8].map(|seed| episode(seed, Pausing::AtRandom).digests);
