@@ -21,6 +21,7 @@ fn a_blend_decides_as_its_only_member_with_weight_does() {
     let mixed = run("0.7*best-fit+0.3*spread:label=rack+no-delay");
     assert_eq!(mixed["policies"]["placement"], "0.7*best-fit+0.3*spread");
     assert_eq!(mixed["policies"]["locality-delay"], "no-delay");
+    assert_eq!(run("spread:label=3e+no-delay")["policies"]["locality-delay"], "no-delay");
 }
 
 #[test]

@@ -60,7 +60,9 @@ impl PolicyRef {
     pub fn members(set: &str) -> impl Iterator<Item = &str> {
         let is_in_number = |at: usize| {
             let before = set[..at].rsplit(['+', '=']).next().unwrap_or_default().trim_start();
-            before.ends_with(['e', 'E']) && format!("{before}0").parse::<f64>().is_ok()
+            before.ends_with(['e', 'E'])
+                && set[at + 1..].starts_with(|next: char| next.is_ascii_digit())
+                && format!("{before}0").parse::<f64>().is_ok()
         };
         let ends = set.match_indices('+').map(|(at, _)| at).filter(move |at| !is_in_number(*at));
         let mut start = 0;
