@@ -58,6 +58,40 @@ pub struct Head {
     pub census: Vec<usize>,
 }
 
+/// How many records there are of each kind.
+#[derive(Default)]
+struct Census {
+    nodes: usize,
+    apps: usize,
+    asks: usize,
+    containers: usize,
+    users: usize,
+    gangs: usize,
+}
+
+impl Census {
+    fn count(&mut self, record: &Record<'_>) {
+        match record {
+            Record::Head(_) => {}
+            Record::Node(_) => self.nodes += 1,
+            Record::App(_) => self.apps += 1,
+            Record::Ask(_) => self.asks += 1,
+            Record::Container(_) => self.containers += 1,
+            Record::User(_) => self.users += 1,
+            Record::Gang(_) => self.gangs += 1,
+        }
+    }
+
+    /// A cluster that has custody restates all but the apps and their users.
+    fn stored_under(self, custody: Custody) -> [usize; 6] {
+        let Self { nodes, apps, asks, containers, users, gangs } = self;
+        match custody {
+            Custody::Host => [nodes, apps, asks, containers, users, gangs],
+            Custody::Cluster => [0, apps, 0, 0, users, 0],
+        }
+    }
+}
+
 /// Why the books cannot be rebuilt.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RestoreError {
@@ -92,7 +126,7 @@ impl Ledger {
                 clock_offset: self.clock_offset,
                 epoch: *epoch,
                 counters: *counters,
-                census: self.census().into(),
+                census: self.census().stored_under(self.config.custody).into(),
             }),
             Key::Node(id) if self.nodes[id].is_blank() => return None,
             Key::Node(id) => Record::Node(Cow::Borrowed(&self.nodes[id])),
@@ -104,24 +138,20 @@ impl Ledger {
         })
     }
 
-    fn census(&self) -> [usize; 6] {
-        let Self { nodes, apps, asks, containers, users, gangs, .. } = self;
-        match self.config.custody {
-            Custody::Host => [
-                nodes.known(),
-                apps.len(),
-                asks.len(),
-                containers.len(),
-                users.all.len(),
-                gangs.len(),
-            ],
-            Custody::Cluster => [0, apps.len(), 0, 0, users.all.len(), 0],
+    fn census(&self) -> Census {
+        Census {
+            nodes: self.nodes.known(),
+            apps: self.apps.len(),
+            asks: self.asks.len(),
+            containers: self.containers.len(),
+            users: self.users.all.len(),
+            gangs: self.gangs.len(),
         }
     }
 
     /// Rebuilds the books as of when they were stored, with no policy. The settings may have
-    /// changed, and `names`
-    /// may add resources. Deadlines stand, but every node and app starts its liveness afresh.
+    /// changed, and `names` may add resources. Deadlines stand, but every node and app starts its
+    /// liveness afresh.
     pub fn restore<'a>(
         config: Config,
         names: &ResourceNames,
@@ -148,18 +178,13 @@ impl Ledger {
                 self.nodes.add(node.into_owned());
             }
             Record::User(user) => self.users.insert(user.into_owned()),
-            Record::App(app) if app.spec.user.iter().all(|name| self.users.knows(name)) => {
-                self.insert_app(app.into_owned());
-            }
+            Record::App(app) => self.insert_app(app.into_owned()),
             Record::Gang(gang) if self.apps.contains_key(&gang.app) => {
                 self.insert_gang(gang.into_owned());
             }
             Record::Ask(ask) if self.apps.contains_key(&ask.app) => {
                 ask.avoided.values().for_each(|until| self.timers.set(*until, Timer::Pass));
-                let gangs = self.gangs.len();
                 self.insert_ask(Box::new(ask.into_owned()));
-                // An ask whose gang was lost founds it anew.
-                require!(self.gangs.len() == gangs, RestoreError::Incomplete);
             }
             Record::Container(container)
                 if self.asks.get(&container.ask).is_some_and(|ask| ask.app == container.app)
@@ -177,7 +202,9 @@ impl Ledger {
 /// Does what [`Ledger::restore`] does, for records that are read one at a time.
 pub struct Restorer {
     ledger: Ledger,
-    census: Vec<usize>,
+    expected: Vec<usize>,
+    /// The books cannot be counted instead, since they make up a user or a gang that is missing.
+    taken: Census,
     whole: bool,
 }
 
@@ -193,18 +220,20 @@ impl Restorer {
         let mut ledger = Ledger::new(config, head.names, head.epoch)?;
         (ledger.now, ledger.clock_offset) = (head.now, head.clock_offset);
         ledger.counters = head.counters;
-        Ok(Self { ledger, census: head.census, whole: true })
+        Ok(Self { ledger, expected: head.census, taken: Census::default(), whole: true })
     }
 
     /// Takes the next record, in the order of [`Key`].
     pub fn take(&mut self, record: Record<'_>) {
+        self.taken.count(&record);
         self.whole = self.whole && self.ledger.take_record(record).is_ok();
     }
 
     /// The books, if no record was missing.
     pub fn finish(self) -> Result<Ledger, RestoreError> {
-        let Self { mut ledger, census, whole } = self;
-        require!(whole && ledger.census().starts_with(&census), RestoreError::Incomplete);
+        let Self { mut ledger, expected, taken, whole } = self;
+        let taken = taken.stored_under(ledger.config.custody);
+        require!(whole && taken.starts_with(&expected), RestoreError::Incomplete);
         for node in (0..ledger.nodes().len() as u32).map(NodeId) {
             ledger.nodes.edit(node, |node| node.books.overdrawn = node.is_past_capacity());
             ledger.hear_node(node);

@@ -90,10 +90,6 @@ impl Users {
         self.all.insert(user.id, User { books: UserBooks::default(), ..user });
     }
 
-    pub fn knows(&self, name: &Name) -> bool {
-        self.ids.contains_key(name)
-    }
-
     fn get_mut(&mut self, id: UserId) -> &mut User {
         self.all.get_mut(&id).expect("a user outlives its apps")
     }
