@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use loomyard_core::Resources;
+use loomyard_core::limits::AMOUNT;
+use loomyard_core::{MEMORY, Resources};
 use loomyard_sim::trace;
 use loomyard_sim::workload::Workload;
 use serde_json::{Value, json};
@@ -93,6 +94,20 @@ fn it_keeps_tags_labels_and_running_containers_within_the_span() {
     }
     assert_eq!(export(&daemon, &["--since", "1h"]).totals().tasks, 2);
     assert_eq!(export(&daemon, &["--since", "2020-01-01"]).totals().tasks, 2);
+}
+
+#[test]
+fn a_node_with_more_storage_than_a_trace_may_have_is_cut_to_the_limit() {
+    let daemon = Daemon::new("[server]\nresources = ['storage']");
+    let mut node = daemon.node("n1", 64);
+    let capacity = json!({"memory": 64 * GIB, "storage": 4 * AMOUNT});
+    node.send(json!({"spec": {"rack": "r1", "capacity": capacity}}));
+    let ask = json!({"ask": 0, "count": 1, "size": {"memory": GIB}});
+    node.runs(&daemon.app("web", "prod").send(json!({"ask": ask}))[0]["container"], 0, GIB);
+    let seen = export(&daemon, &[]);
+    let capacity = seen.nodes[0].capacity.as_ref().unwrap();
+    let storage = seen.resources.names().position(|name| name == "storage").unwrap();
+    assert_eq!([capacity.get(MEMORY), capacity.get(storage)], [64 * GIB, AMOUNT]);
 }
 
 #[test]
