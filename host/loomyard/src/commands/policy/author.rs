@@ -40,7 +40,7 @@ impl Command {
                 Project::create(&folder, lang, hook)?;
                 let shown = folder.display();
                 common.print(&json!({"folder": shown.to_string(), "language": lang, "hook": hook}), || {
-                    format!("{shown} has a {hook} policy. Next:\n\n  loomyard policy build {shown}\n  loomyard policy check {}", folder.join("policy.wasm").display())
+                    format!("{shown} has a policy for {hook}. Next:\n\n  loomyard policy build {shown}\n  loomyard policy check {}", folder.join("policy.wasm").display())
                 })
             }
             Self::Build { folder, output } => {
