@@ -82,11 +82,10 @@ fn their_source_decides_the_same_with_the_newest_sdk_copied_over_their_own() {
     }
 }
 
-/// A project is built a second time only once the newest SDK differs from its own. Python has no
-/// such project, because each build of one takes a minute.
+/// A project is built a second time only once the newest SDK differs from its own.
 #[test]
 fn projects_for_1_1_decide_as_they_are_pinned_with_their_own_sdk_and_with_the_newest() {
-    for (language, _, test) in LANGUAGES.into_iter().filter(|known| known.0 != "python") {
+    for (language, _, test) in LANGUAGES {
         let scratch = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [own, upgraded] = scratch.each_ref().map(|at| OF_1_1.unpack(language, at.path()));
         copy_newest_sdk(language, &upgraded, scratch[1].path());
