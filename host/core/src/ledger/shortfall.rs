@@ -104,8 +104,12 @@ impl Ledger {
                 queues.watch.over.remove(&id);
             }
             let shortfall = &mut queues.all[id.index()].shortfall;
-            shortfall.earlier_ms += shortfall.since.map_or(0, |since| now - since);
-            (shortfall.since, shortfall.is_doubted) = (is_short.then_some(now), false);
+            shortfall.is_doubted = false;
+            if is_short {
+                shortfall.since.get_or_insert(now);
+            } else if let Some(since) = shortfall.since.take() {
+                shortfall.earlier_ms += now - since;
+            }
         }
         queues.watch.doubted = doubted;
     }
