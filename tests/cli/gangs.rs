@@ -184,8 +184,8 @@ fn the_summary_names_the_rule_and_counts_the_apps_that_lack_an_estimate() {
         &assumed(BACKFILL, &["simulate"]),
         &["Backfill protects 1 blocked claim", lack, "divided further: 1 job"],
     );
-    assert_mentions(&assumed("", &["compare", "native", "shortest-job"]), &[lack]);
-    assert!(!assumed("", &["simulate"]).contains(lack));
+    assert_mentions(&assumed("", &["compare", "native", "shortest-job"]), &["by it: 1 of 2."]);
+    assert!(!assumed("", &["simulate"]).contains("no estimate"));
 }
 
 #[test]

@@ -152,9 +152,12 @@ fn of_order(setup: &Setup<'_>, summary: &Summary) -> impl Iterator<Item = String
         apps.iter().filter(|app| app.stages.iter().any(|own| own.estimate_ms.is_none()));
     let matters = overtaking == Overtaking::Backfill || summary.policies[&Hook::Order] != "native";
     let lack = Some(unestimated.count()).filter(|apps| matters && *apps > 0).map(|lacking| {
+        let backfill = match overtaking {
+            Overtaking::Backfill => ", and backfill takes them to run for ever",
+            _ => "",
+        };
         format!(
-            "Apps with no estimate cannot be ordered by it, and backfill takes them to run for ever: \
-             {} of {}.",
+            "Apps with no estimate cannot be ordered by it{backfill}: {} of {}.",
             count(lacking as u64),
             count(apps.len() as u64)
         )

@@ -101,12 +101,14 @@ fn add_nodes(
     let why = match wanted {
         Some(_) => String::new(),
         None => format!(
-            " That is the fewest that hold the largest job, and that the jobs keep at most {}% busy on average.",
+            " That is the fewest that hold the largest job, and that the jobs keep at most {}% busy on average. \
+             Give --nodes for your own.",
             100.0 * LOAD
         ),
     };
+    let how = if wanted.is_some() { "all are taken to be alike" } else { "a cluster is made up" };
     workload.assume(format!(
-        "No file lists the nodes, so a cluster is made up: {} of {}.{why} Give --nodes for your own.",
+        "No file lists the nodes, so {how}: {} of {}.{why}",
         counted(nodes as u64, "node"),
         workload.resources.describe(size)
     ));
