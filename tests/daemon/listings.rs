@@ -11,6 +11,39 @@ fn names(page: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn an_app_that_could_not_start_on_an_empty_cluster_is_marked_and_explained() {
+    let daemon = Daemon::new(
+        "[scheduler]\npreemption.by = ['importance']\nqueues = [{name = 'lab', user_max = {memory = '2GiB'}}]",
+    );
+    let ask = |name, size, more: Value| {
+        let mut ask = json!({"ask": 1, "count": 1, "size": {"memory": size}});
+        ask.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        daemon.app(name, if name == "greedy" { "lab" } else { "prod" }).send(json!({"ask": ask}));
+    };
+    let nvme =
+        json!({"requires": [{"key": "disk", "values": ["nvme"]}, {"key": "spot", "not": true}]});
+    ask("picky", GIB, json!({"constraints": nvme}));
+    assert_eq!(explained(&daemon, "picky")["misfit"], Value::Null, "there is no node yet");
+    daemon.node("n", 8);
+    ask("greedy", 3 * GIB, json!({}));
+    ask("mpi", 3 * GIB, json!({"count": 3, "gang": {}}));
+    for (app, misfit) in [("picky", "no-match"), ("greedy", "over-limit")] {
+        let ask = explained(&daemon, app);
+        assert_eq!([&ask["misfit"], &ask["preemption_obstacle"]], [&json!(misfit), &Value::Null]);
+        let list = || daemon.json(&["app", "list", "--state", misfit]);
+        eventually("the app's row", || (names(&list()) == [app]).then_some(()));
+    }
+    assert_mentions(
+        &daemon.text(&["explain", "picky"]),
+        &["no-match: No node in service", "disk is nvme, has no spot", "no taint"],
+    );
+    assert_mentions(
+        &daemon.text(&["explain", "mpi"]),
+        &["gang-never-fits: Its gang", "2 of the 3 that must start together would fit in an empty"],
+    );
+}
+
+#[test]
 fn apps_are_searched_sorted_and_paged_and_each_has_the_cause_that_explain_gives() {
     let daemon = Daemon::new("[scheduler]\nqueues = [{name = 'dev.capped', max = 0.25}]");
     daemon.node("n", 8);
@@ -33,7 +66,8 @@ fn apps_are_searched_sorted_and_paged_and_each_has_the_cause_that_explain_gives(
     for (app, name) in waiting["items"].as_array().unwrap().iter().zip(names(&waiting)) {
         let ask = explained(&daemon, name);
         assert_eq!(app["cause"], ask["cause"]);
-        assert_eq!([&app["too_large"], &ask["too_large"]], [name == "huge"; 2]);
+        let misfit = json!((name == "huge").then_some("too-large"));
+        assert_eq!([&app["misfit"], &ask["misfit"]], [&misfit; 2]);
     }
     assert_eq!(names(&list("--queue dev --sort -pending")), ["capped", "huge"]);
     assert_eq!(names(&list("wEB")), ["Web"]);

@@ -101,7 +101,7 @@ fn a_restart_in_mid_grace_keeps_the_victim_its_deadline_and_the_takers_room() {
     );
     assert_mentions(
         &daemon.text(&["explain", "urgent"]),
-        &["preempting: room is being freed", "1 on n1", "of app batch"],
+        &["preempting: Room is being freed", "1 on n1", "of app batch"],
     );
 
     // The victim finishes in time, and its app's next container does not get the room.

@@ -62,6 +62,37 @@ fn the_list_has_each_queues_use_quotas_borrowing_and_time_under_its_guarantee() 
 }
 
 #[test]
+fn a_queue_has_been_under_its_guarantee_since_its_first_wait_whatever_it_asks_for_later() {
+    let daemon = Daemon::new(TWO_TEAMS);
+    daemon.node("n1", 8);
+    daemon.app("borrower", "lab.a").ask(4, 2 * GIB);
+    daemon.app("owed", "lab.b").ask(3, GIB);
+    let owed = || queue(&daemon, "lab.b");
+    let wait_past = |ms| {
+        eventually("a longer wait", || {
+            owed()["under_guarantee_ms"].as_u64().filter(|own| *own > ms)
+        })
+    };
+    let (waited_ms, since_ms) =
+        (wait_past(0), owed()["under_guarantee_since_ms"].as_u64().unwrap());
+    daemon.app("later", "lab.b").ask(1, GIB);
+    wait_past(waited_ms + 50);
+    assert_eq!(owed()["under_guarantee_since_ms"], since_ms);
+}
+
+#[test]
+fn of_a_resource_that_its_guarantee_leaves_out_a_queue_borrows_only_what_others_are_guaranteed() {
+    let daemon = Daemon::new(
+        "scheduler.queues = [{name = 'ml', guaranteed = {cpu = 4}}, {name = 'prod', guaranteed = 0.5}]",
+    );
+    daemon.node("n1", 8);
+    daemon.app("first", "ml").ask(4, GIB);
+    assert_eq!(queue(&daemon, "ml")["borrowed"], json!({}));
+    daemon.app("second", "ml").ask(1, GIB);
+    assert_eq!(queue(&daemon, "ml")["borrowed"], memory(1));
+}
+
+#[test]
 fn the_list_leaves_out_no_queue() {
     let queues = (0..500).map(|index| format!("[[scheduler.queues]]\nname = 'q{index}'\n"));
     let daemon = Daemon::new(&String::from_iter(queues));
@@ -230,8 +261,11 @@ fn a_token_cannot_pass_a_limit_on_users_by_starting_more_apps() {
     assert_eq!(code(daemon.client(&ann).put(&["apps", "a3"], &as_another)).1, "forbidden");
     daemon.restart();
 
-    assert_mentions(&daemon.text(&["explain", "a2"]), &["user-limit: its user has all"]);
-    assert_mentions(&daemon.text(&["explain", "b3"]), &["user-apps: its user already runs"]);
+    assert_mentions(
+        &daemon.text(&["explain", "a2"]),
+        &["user-limit: One more container would take its user"],
+    );
+    assert_mentions(&daemon.text(&["explain", "b3"]), &["user-apps: Its user already runs"]);
     let lab = queue(&daemon, "lab");
     assert_eq!([&lab["user_max"], &lab["user_max_apps"]], [&memory(3), &json!(2)]);
     assert_eq!(

@@ -26,7 +26,7 @@ fn join_nodes(daemon: &Daemon, count: usize) {
     }
 }
 
-/// A cluster on which five apps wait, each for another cause, and a policy has been ejected.
+/// A cluster on which six apps wait, each for another cause, and a policy has been ejected.
 fn troubled() -> Daemon {
     let daemon = Daemon::new(
         "[scheduler]\nstarvation_ms = 3600000\nqueues = [{name = 'prod.web', guaranteed = 0.6}, \
@@ -51,6 +51,8 @@ fn troubled() -> Daemon {
     };
     daemon.app("training", "lab").send(ask(500, json!({"gang": {}})));
     daemon.app(LONG_ID, "lab").send(ask(3, json!({"tags": {"deadline-ms": "3000000"}})));
+    let nvme = json!({"requires": [{"key": "disk", "values": ["nvme", HOSTILE]}]});
+    daemon.app("picky", "typo").send(ask(1, json!({"constraints": nvme})));
     let limited = json!({"queue": "lab", "user": "ann", "limit": {"memory": 4 * GIB}});
     let id = daemon.admin().put::<Value>(&["apps", "greedy"], &limited).unwrap()["id"].take();
     let batch = json!({"id": id, "sequence": 1, "requests": [ask(5, json!({}))]});

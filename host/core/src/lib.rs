@@ -44,8 +44,8 @@ pub use refusal::{Refusal, rule_name};
 pub use resources::*;
 pub use scheduler::{
     Arm, CandidateHealth, Decision, DecisionSampler, Explainer, Explanation, FaultTally,
-    GangStatus, NodeRanking, PendingReason, Policies, PreemptionObstacle, ReasonSurvey, Sample,
-    Scheduler,
+    GangStatus, Misfit, NodeRanking, PendingReason, Policies, PreemptionObstacle, ReasonSurvey,
+    Sample, Scheduler,
 };
 pub use shape::*;
 pub use token::*;

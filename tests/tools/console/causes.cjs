@@ -1,4 +1,4 @@
-// Five apps that wait for five causes, small amounts, long ids, and a faulty policy.
+// Six apps that wait for six causes, small amounts, long ids, and a faulty policy.
 
 const assert = require("node:assert");
 const { api, args, DESKTOP, HOSTILE, withConsole } = require("./harness.cjs");
@@ -8,10 +8,11 @@ const [longId] = args;
 withConsole(DESKTOP, async (page, { open, shown, follow, field, press }) => {
   await shown("misbehaving-trap was ejected");
   await shown("this policy traps on purpose");
-  await shown("1 app waiting: too-large");
+  await shown("1 app cannot start: too-large");
   await shown("dev is under its guarantee");
   for (const [app, cause, detail] of [
     [HOSTILE, "no-node", "larger than every node"],
+    ["picky", "no-match", " or nvme"],
     ["notebook", "queue-maximum", "dev allows 65.6 GiB, and this would add 3 GiB"],
     ["training", "gang-never-fits", "It needs 500"],
     ["greedy", "app-limit", "Its own limit allows 4 GiB, and this would add 2 GiB"],
@@ -24,7 +25,7 @@ withConsole(DESKTOP, async (page, { open, shown, follow, field, press }) => {
   }
 
   await open("apps/search", "search");
-  await follow("standing now");
+  await follow("See scores");
   await shown("is placed");
   await shown("from best-fit");
   await open("apps/greedy", "greedy");
@@ -43,6 +44,7 @@ withConsole(DESKTOP, async (page, { open, shown, follow, field, press }) => {
 
   await open("queues", "Queues");
   await shown("0.4%");
+  assert.match(await page.locator("tr", { hasText: "typo" }).innerText(), /on demand/);
   await open("apps?search=TINY", "Apps");
   await shown("4 MiB");
 

@@ -109,6 +109,11 @@ impl Guarantee {
         !used.fits_in(&self.most)
     }
 
+    /// By how much this use passes it, in each resource.
+    pub fn excess(&self, used: &Resources) -> Resources {
+        used.saturating_sub(&self.most)
+    }
+
     /// Whether this use leaves some of every resource that is guaranteed.
     pub fn is_unmet_by(&self, used: &Resources) -> bool {
         let is_short = |resource| used.get(resource) < self.amounts.get(resource).max(1);
@@ -123,6 +128,6 @@ impl Guarantee {
 
     /// Whether a container of this size, which is part of this use, runs on borrowed room.
     pub fn is_borrowed(&self, size: &Resources, used: &Resources) -> bool {
-        !self.applies_to(size) || !size.min(&used.saturating_sub(&self.most)).is_zero()
+        !self.applies_to(size) || !size.min(&self.excess(used)).is_zero()
     }
 }

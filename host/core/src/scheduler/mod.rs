@@ -43,7 +43,7 @@ pub use arms::Arm;
 pub use explain::{Explainer, Explanation, GangStatus, NodeRanking, PendingReason};
 pub use policies::{CandidateHealth, FaultTally, Policies};
 pub use preemption::PreemptionObstacle;
-pub use reasons::ReasonSurvey;
+pub use reasons::{Misfit, ReasonSurvey};
 pub use sampler::{Decision, DecisionSampler, Sample};
 
 use crate::policy::Policy;

@@ -4,28 +4,52 @@ use rustc_hash::FxHashMap;
 
 use super::scan::{Probe, fits_anywhere};
 use super::{PendingReason, Scheduler};
-use crate::ledger::{Ask, Claim, ShapeId};
-use crate::{Locality, NodeId};
+use crate::ledger::{Ask, Claim, Node, ShapeId};
+use crate::{Ledger, Locality, NodeId};
 
 /// How many nodes one survey may try asks on. That takes a few milliseconds.
 const TRIES: usize = 2_000_000;
 /// Packing a gang costs about as much as trying it on each node this many times.
 const TRIES_FOR_A_GANG: usize = 20;
 
+/// Why an ask would go on waiting even if the cluster were empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    /// Its containers are larger than every node in service.
+    TooLarge,
+    /// Its class allows none of the nodes in service that are large enough.
+    NoMatch,
+    /// One container is more than a limit of its queue, its user or its app.
+    OverLimit,
+}
+
+impl Misfit {
+    /// Its code in the API.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::TooLarge => "too-large",
+            Self::NoMatch => "no-match",
+            Self::OverLimit => "over-limit",
+        }
+    }
+}
+
 /// Finds the reasons that [`Scheduler::explain`] would, at a bounded cost for all asks together. It
 /// goes by what the placement policy last said of an ask, and not by what it would say now.
 pub struct ReasonSurvey<'a> {
     scheduler: &'a Scheduler,
     has_room: FxHashMap<ShapeId, bool>,
-    is_too_large: FxHashMap<ShapeId, bool>,
+    with_nodes: FxHashMap<ShapeId, Option<Misfit>>,
+    has_nodes: bool,
     tries_left: usize,
 }
 
 impl Scheduler {
     /// A survey of the books as they are.
     pub fn survey_reasons(&self) -> ReasonSurvey<'_> {
-        let (has_room, is_too_large) = Default::default();
-        ReasonSurvey { scheduler: self, has_room, is_too_large, tries_left: TRIES }
+        let (has_room, with_nodes) = Default::default();
+        let has_nodes = in_service(self.ledger()).next().is_some();
+        ReasonSurvey { scheduler: self, has_room, with_nodes, has_nodes, tries_left: TRIES }
     }
 }
 
@@ -50,17 +74,37 @@ impl ReasonSurvey<'_> {
         ))
     }
 
-    /// Whether some nodes are in service, and an ask's containers are too large for each.
-    pub fn is_too_large(&mut self, ask: &Ask) -> bool {
-        let (ledger, shape) = (self.scheduler.ledger(), ask.shape().id);
-        if !self.is_too_large.contains_key(&shape) && self.spend(ledger.nodes().len()).is_some() {
-            let mut live =
-                ledger.known_nodes().filter(|node| node.live && !node.cordoned).peekable();
-            let is_too_large =
-                live.peek().is_some() && !live.any(|own| ask.spec.size.fits_in(&own.spec.capacity));
-            self.is_too_large.insert(shape, is_too_large);
+    /// Why an ask cannot start, if it cannot. Nothing is said of a cluster with no node in service.
+    pub fn misfit(&mut self, ask: &Ask) -> Option<Misfit> {
+        let ledger = self.scheduler.ledger();
+        // A gang has a reason of its own for this.
+        let is_over_limit = || {
+            ask.is_guaranteed()
+                && ledger.gang_in_need(ask).is_none()
+                && (ledger.need_of(Claim::Ask(ask.id)))
+                    .is_some_and(|need| !ledger.is_within_limits_alone(&need))
+        };
+        if !self.has_nodes {
+            return None;
         }
-        self.is_too_large.get(&shape) == Some(&true)
+        self.misfit_with_nodes(ask).or_else(|| is_over_limit().then_some(Misfit::OverLimit))
+    }
+
+    fn misfit_with_nodes(&mut self, ask: &Ask) -> Option<Misfit> {
+        let (ledger, shape) = (self.scheduler.ledger(), ask.shape());
+        if !self.with_nodes.contains_key(&shape.id) {
+            self.spend(ledger.nodes().len())?;
+            let mut large_enough = in_service(ledger)
+                .filter(|node| ask.spec.size.fits_in(&node.spec.capacity))
+                .peekable();
+            let misfit = match large_enough.peek() {
+                None => Some(Misfit::TooLarge),
+                _ => (!large_enough.any(|node| shape.class.allows(&node.spec)))
+                    .then_some(Misfit::NoMatch),
+            };
+            self.with_nodes.insert(shape.id, misfit);
+        }
+        self.with_nodes[&shape.id]
     }
 
     fn spend(&mut self, tries: usize) -> Option<()> {
@@ -104,4 +148,8 @@ impl ReasonSurvey<'_> {
         }
         Some(closest)
     }
+}
+
+fn in_service(ledger: &Ledger) -> impl Iterator<Item = &Node> {
+    ledger.known_nodes().filter(|node| node.live && !node.cordoned)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loomyard_core::{AppId, AppSpec, Millis, Name, PendingReason, Resources};
+use loomyard_core::{AppId, AppSpec, Millis, Misfit, Name, PendingReason, Resources};
 
 use crate::engine::rationed::Rationed;
 use crate::wire::{NodeView, QueueStanding};
@@ -22,8 +22,8 @@ pub struct AppRow {
     pub share: f64,
     pub arrived_ms: u64,
     pub wait: Option<AppWait>,
-    /// Whether it waits for a container that is larger than every node in service.
-    pub is_too_large: bool,
+    /// That of the most urgent ask that has one.
+    pub misfit: Option<Misfit>,
 }
 
 #[derive(Clone, Copy)]

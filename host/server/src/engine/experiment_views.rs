@@ -187,7 +187,7 @@ fn verdict(
             total(|hook| hook.faults)
         ),
         _ if differences.iter().all(|found| found.low.is_none()) => {
-            format!("Too few {} have been measured to tell anything of {candidate}.", kind.units())
+            format!("Too few {} have been measured to judge {candidate}.", kind.units())
         }
         _ => conclusion(
             candidate,

@@ -76,10 +76,13 @@ impl State {
         explainer: &mut Explainer,
     ) -> Option<AskExplanation> {
         let (ledger, found) = (self.scheduler.ledger(), self.scheduler.explain(ask.id, explainer)?);
+        let misfit = self.scheduler.survey_reasons().misfit(ask);
+        let obstacle = found.preemption_obstacle.filter(|_| misfit.is_none());
         Some(AskExplanation {
             waiting: waiting(ledger, ask),
             cause: found.cause.to_string(),
-            too_large: self.scheduler.survey_reasons().is_too_large(ask),
+            misfit: misfit.map(|own| own.name().into()),
+            constraints: Some(&ask.spec.class).filter(|own| own.foreign.is_none()).cloned(),
             limit: limit(ledger, ask),
             ruled_out: found.ruled_out.iter().map(|(rule, n)| (rule.to_string(), *n)).collect(),
             top: self.top(ask, &found.usable, explainer),
@@ -90,7 +93,7 @@ impl State {
             behind: found.behind.and_then(|app| Some(ledger.app(app)?.spec.name.clone())),
             order_key: found.order_key.filter(|key| key.is_finite()),
             nominated: nominations(ledger, ask),
-            preemption_obstacle: found.preemption_obstacle.map(|own| own.to_string()),
+            preemption_obstacle: obstacle.map(|own| own.to_string()),
         })
     }
 

@@ -26,7 +26,7 @@ fn app_row(
     let asks = app.books.asks.values().filter_map(|id| ledger.ask_by_id(*id));
     let mut asks = Vec::from_iter(asks.filter(|ask| ask.pending > 0));
     asks.sort_unstable_by_key(urgency);
-    let is_too_large = asks.iter().any(|ask| survey.is_too_large(ask));
+    let misfit = asks.iter().find_map(|ask| survey.misfit(ask));
     let waits = asks.into_iter().map(|ask| {
         let (cause, longest_ms) = (survey.reason(ask), ledger.now() - ask.pending_since);
         note(ask, cause);
@@ -39,7 +39,7 @@ fn app_row(
         charge: app.account().charge.clone(),
         share: app.account().charge.dominant_share(ledger.capacity()),
         arrived_ms: ledger.wall_time(app.arrived_at),
-        is_too_large,
+        misfit,
         wait: waits.reduce(|first, next| AppWait {
             pending: first.pending + next.pending,
             longest_ms: first.longest_ms.max(next.longest_ms),
@@ -66,7 +66,7 @@ impl AppRow {
             importance: self.spec.importance,
             state: self.state().into(),
             cause: self.wait.map(|wait| cause_name(wait.cause)),
-            too_large: self.is_too_large,
+            misfit: self.misfit.map(|own| own.name().into()),
             containers: self.containers,
             charge: Amounts::of(&self.charge, names),
             share: self.share,

@@ -91,7 +91,7 @@ pub(super) fn standings(ledger: &Ledger) -> Vec<QueueStanding> {
     let limit = |most: Resources| Amounts::of_limit(&most, ledger.names());
     let standing = |queue: &Queue| {
         let QueueTotals { all, users } = totals.remove(&queue.id()).unwrap_or_default();
-        let guaranteed = ledger.guarantee(queue).amounts;
+        let guarantee = ledger.guarantee(queue);
         let users = users.into_iter().map(|(user, Totals { apps, used, pending, .. })| {
             UserStanding { user, apps, used: amounts(&used), pending }
         });
@@ -102,10 +102,10 @@ pub(super) fn standings(ledger: &Ledger) -> Vec<QueueStanding> {
             apps: queue.apps(),
             used: amounts(&queue.account().charge),
             share: queue.account().charge.dominant_share(ledger.capacity_for(queue)),
-            guaranteed: amounts(&guaranteed),
+            guaranteed: amounts(&guarantee.amounts),
             guaranteed_share: ledger.guaranteed_share(queue),
             max: ledger.queue_limit(queue).map(limit),
-            borrowed: amounts(&queue.account().charge.saturating_sub(&guaranteed)),
+            borrowed: amounts(&guarantee.excess(&queue.account().charge)),
             pending: all.pending,
             pending_size: amounts(&all.pending_size),
             under_guarantee_ms: ledger.under_guarantee_ms(queue),

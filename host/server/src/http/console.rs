@@ -4,6 +4,8 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
+use crate::wire::WORDS_JS;
+
 /// The page runs its own scripts and nothing else, whatever text it is shown.
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
                            connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
@@ -17,7 +19,7 @@ macro_rules! files {
 }
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let page = [("/", include_str!("console/index.html"))];
+    let page = [("/", include_str!("console/index.html")), ("/console/words.js", WORDS_JS)];
     let files = files![
         "api.js",
         "chart.js",
@@ -30,7 +32,6 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "route.js",
         "session.js",
         "table.js",
-        "words.js",
         "pages/app.js",
         "pages/apps.js",
         "pages/experiment.js",

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use alphanumeric_sort::compare_str;
-use loomyard_core::PendingReason;
+use loomyard_core::{Misfit, PendingReason};
 
 use crate::base::failure::Failure;
 use crate::engine::census::{AppRow, Census, cause_name};
@@ -85,7 +85,14 @@ impl Listed for AppRow {
         ("waited", |a, b| a.wait.map(|own| own.longest_ms).cmp(&b.wait.map(|own| own.longest_ms))),
         ("arrived", |a, b| a.arrived_ms.cmp(&b.arrived_ms)),
     ];
-    const STATES: &[&str] = &["waiting", "running", "idle", "too-large"];
+    const STATES: &[&str] = &[
+        "waiting",
+        "running",
+        "idle",
+        Misfit::TooLarge.name(),
+        Misfit::NoMatch.name(),
+        Misfit::OverLimit.name(),
+    ];
     const HAS_CAUSE: bool = true;
 
     fn names(&self) -> impl Iterator<Item = &str> {
@@ -94,8 +101,8 @@ impl Listed for AppRow {
 
     fn states(&self) -> impl Iterator<Item = RowState<'_>> {
         let cause = self.wait.map(|wait| RowState::Cause(wait.cause));
-        let too_large = self.is_too_large.then_some(RowState::Named("too-large"));
-        [RowState::Named(self.state())].into_iter().chain(cause).chain(too_large)
+        let misfit = self.misfit.map(|own| RowState::Named(own.name()));
+        [RowState::Named(self.state())].into_iter().chain(cause).chain(misfit)
     }
 
     /// By arrival.

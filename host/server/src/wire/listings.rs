@@ -56,8 +56,8 @@ pub struct AppView {
     pub state: String,
     /// Why its most urgent ask waits. It is `not-examined` if there were too many to go through.
     pub cause: Option<String>,
-    /// Whether it waits for a container that is larger than every node in service.
-    pub too_large: bool,
+    /// Why one of its asks would go on waiting even if the cluster were empty.
+    pub misfit: Option<String>,
     pub containers: u32,
     pub charge: Amounts,
     /// That charge's dominant share of the cluster.

@@ -15,6 +15,7 @@ mod preemptions;
 mod queues;
 mod signals;
 mod views;
+mod words;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ pub use preemptions::*;
 pub use queues::*;
 pub use signals::*;
 pub use views::*;
+pub use words::*;
 pub use workload::*;
 
 /// Amounts by resource: `cpu` in millicores, `memory` in bytes, and devices in thousandths.

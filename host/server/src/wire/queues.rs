@@ -40,13 +40,14 @@ pub struct QueueStanding {
     pub guaranteed_share: f64,
     /// Its own maximum, if it has one. A resource that is left out is not limited.
     pub max: Option<Amounts>,
-    /// Its charge beyond its guarantee, in each resource.
+    /// Its charge beyond its guarantee. Of a resource that the guarantee leaves out, that is what it
+    /// has of its siblings' stated guarantees.
     pub borrowed: Amounts,
     /// How many containers its apps wait for.
     pub pending: u64,
     /// What those come to.
     pub pending_size: Amounts,
-    /// For how long it has been under its guarantee with work waiting, since the daemon started.
+    /// For how long it has been under its guarantee with work waiting, since the daemon last stopped.
     pub under_guarantee_ms: u64,
     /// Since when it has been so, if it is now. In milliseconds since 1970.
     pub under_guarantee_since_ms: Option<u64>,

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use loomyard_core::Name;
 use loomyard_core::policy::Hook;
+use loomyard_core::{Class, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -194,9 +194,11 @@ pub struct Explanation {
 pub struct AskExplanation {
     pub waiting: Waiting,
     pub cause: String,
-    /// Whether its containers are larger than every node in service.
-    #[serde(default)]
-    pub too_large: bool,
+    /// Why it would go on waiting even if the cluster were empty, such as `too-large`.
+    pub misfit: Option<String>,
+    /// Its `requires`, `prefers` and `tolerates`. Null for a pod, which has Kubernetes' own rules.
+    #[schema(value_type = Option<Object>)]
+    pub constraints: Option<Class>,
     /// The limit that its next container, or its gang, would pass.
     pub limit: Option<LimitView>,
     /// How many nodes each rule keeps it from.

@@ -68,7 +68,7 @@ fn list(page: &Page<AppView>) -> String {
             size(&app.charge),
             count(app.pending),
             app.waited_ms.map(|ms| duration(ms as f64)).unwrap_or_default(),
-            join(app.cause.iter().cloned().chain(app.too_large.then(|| "too-large".into()))),
+            join(app.cause.iter().chain(&app.misfit).cloned()),
         ]
     })
 }

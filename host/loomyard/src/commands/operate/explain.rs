@@ -1,7 +1,12 @@
 //! `loomyard explain`
 
+use std::collections::BTreeMap;
+
+use loomyard_core::LabelRule;
+use loomyard_experiments::metric::counted;
 use loomyard_server::wire::{
     AskExplanation, Explanation, GangStatus, LimitView, PlacedAsk, ScorePart, ShortGang, Verdict,
+    WORDS,
 };
 
 use super::preemptions;
@@ -27,7 +32,7 @@ fn verdict(Verdict { node, locality, rule, score, parts }: &Verdict) -> String {
     }
 }
 
-fn gang(status: &GangStatus) -> Vec<String> {
+fn gang(status: &GangStatus, cause: &str) -> Vec<String> {
     let GangStatus { min, members, pending, need, with_room, lacks, within, .. } = status;
     let within = within.as_ref().map(|label| format!(" within one `{label}`")).unwrap_or_default();
     let mut lines = vec![format!("needs {min}{within}; it has {members}, and {pending} wait")];
@@ -35,8 +40,12 @@ fn gang(status: &GangStatus) -> Vec<String> {
         lines.push(format!("its app has yet to ask for {} more", u64::from(*need) - pending));
     } else if with_room < need {
         let lacks = size(lacks);
+        let fit = match cause {
+            "gang-never-fits" | "gang-over-limit" => "would fit in an empty cluster",
+            _ => "have room",
+        };
         lines.push(format!(
-            "{with_room} of the {need} that must start together have room; the rest come to {lacks}"
+            "{with_room} of the {need} that must start together {fit}; the rest come to {lacks}"
         ));
     }
     lines
@@ -49,21 +58,41 @@ fn short_gang(ShortGang { name, ask, min, launched, deadline_ms }: &ShortGang) -
     format!("{name} has launched {launched} of {min}, and is ended at {deadline} if it stays short")
 }
 
-fn cause(cause: &str) -> String {
-    let meaning = match cause {
-        "preempting" => "room is being freed for it, and it starts when the victims have ended",
-        "user-limit" => {
-            "its user has all that the queue allows one user. See `loomyard queue list`"
-        }
-        "user-apps" => "its user already runs as many apps as the queue allows one user",
-        "max-at-once" => "as much is being preempted as may be at one time",
-        "keeps-losing-room" => "its app has kept losing the room that it reclaimed, and must wait",
-        "beyond-guarantee" => "it would take its queue over its guarantee, so it cannot reclaim",
-        "never-preempts" => "its `preemptionPolicy` is `Never`",
-        "too-few-victims" => "no set of the victims that it may take would make room for it",
-        _ => return cause.into(),
-    };
-    format!("{cause}: {meaning}")
+/// A newer daemon may give a code that has no sentence here.
+fn with_meaning(code: &str, meanings: &BTreeMap<String, String>) -> String {
+    meanings.get(code).map_or_else(|| code.into(), |meaning| format!("{code}: {meaning}"))
+}
+
+fn label_rule(LabelRule { key, values, not }: &LabelRule) -> String {
+    let values = Vec::from_iter(values.iter().map(String::as_str)).join(" or ");
+    match (not, values.is_empty()) {
+        (false, true) => format!("has {key}"),
+        (true, true) => format!("has no {key}"),
+        (false, false) => format!("{key} is {values}"),
+        (true, false) => format!("{key} is not {values}"),
+    }
+}
+
+/// The rows that say why an ask waits.
+fn causes(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> {
+    // The class is told only where it rules a node out.
+    let class = ask.constraints.as_ref().filter(|_| ask.ruled_out.contains_key("labels-or-taints"));
+    let requires = class.map(|own| join(own.requires.iter().map(label_rule)));
+    let tolerates = class.map(|own| match own.tolerates.is_empty() {
+        true => "no taint".into(),
+        false => join(own.tolerates.iter().cloned()),
+    });
+    let rows = [
+        ("  Cause", Some(with_meaning(&ask.cause, &WORDS.causes))),
+        ("  Cannot start", ask.misfit.as_ref().map(|code| with_meaning(code, &WORDS.misfits))),
+        ("  Requires", requires.filter(|rules| !rules.is_empty())),
+        ("  Tolerates", tolerates),
+        (
+            "  Not preempting",
+            ask.preemption_obstacle.as_ref().map(|code| with_meaning(code, &WORDS.obstacles)),
+        ),
+    ];
+    rows.into_iter().filter_map(|(label, text)| Some((label, text?)))
 }
 
 fn limit(LimitView { queue, for_each_user, max, wants }: &LimitView) -> String {
@@ -121,15 +150,12 @@ pub fn text(explanation: &Explanation) -> String {
         rows.push(("Ask", "none waits".into()));
     }
     for ask @ AskExplanation { waiting, ruled_out, top, node, .. } in asks {
-        let (pending, each, waited) =
-            (waiting.pending, size(&waiting.size), duration(waiting.waited_ms as f64));
+        let (each, waited) = (size(&waiting.size), duration(waiting.waited_ms as f64));
+        let pending = counted(waiting.pending.into(), "container");
         rows.push(("Ask", format!("{}: {pending} of {each}, waiting for {waited}", waiting.ask)));
-        rows.push(("  Cause", cause(&ask.cause)));
-        rows.extend(
-            ask.too_large.then(|| ("  Too large", "no node in service could hold one".into())),
-        );
-        rows.extend(ask.preemption_obstacle.iter().map(|own| ("  Not preempting", cause(own))));
-        rows.extend(ask.gang.iter().flat_map(gang).map(|line| ("  Gang", line)));
+        rows.extend(causes(ask));
+        let gang = ask.gang.iter().flat_map(|status| gang(status, &ask.cause));
+        rows.extend(gang.map(|line| ("  Gang", line)));
         rows.extend(turn(ask));
         let counts = join(ruled_out.iter().map(|(rule, nodes)| format!("{rule} {nodes}")));
         rows.extend((!counts.is_empty()).then_some(("  Nodes ruled out", counts)));

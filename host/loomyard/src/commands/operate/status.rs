@@ -10,9 +10,13 @@ pub fn text(status: &Status) -> String {
     let [live, pending, granted] =
         [containers.live as u64, containers.pending, containers.granted_total].map(count);
     let audit = if status.audit_violations == 0 { "clean" } else { "VIOLATED" };
+    let nodes = match status.nodes {
+        0 => "none is live".into(),
+        nodes => format!("{}, with {}", count(nodes as u64), size(&status.capacity)),
+    };
     let rows = [
         ("Daemon", format!("version {}, epoch {}", status.version, status.epoch)),
-        ("Nodes", format!("{}, with {}", count(status.nodes as u64), size(&status.capacity))),
+        ("Nodes", nodes),
         ("Apps", format!("{}, charged {}", count(status.apps as u64), size(&status.charge))),
         ("Containers", format!("{live} live, {pending} pending, {granted} granted in all")),
         ("Policies", format!("revision {}, with {} faults", status.revision, status.policy_faults)),

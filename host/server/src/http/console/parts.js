@@ -6,7 +6,7 @@ import { el } from "./dom.js";
 import { count, duration, percent, size, time } from "./format.js";
 import { address } from "./route.js";
 import { pager, table } from "./table.js";
-import { CAUSES } from "./words.js";
+import { CAUSES, MISFITS } from "./words.js";
 
 /** A link that can be dragged cannot be selected with the mouse. @param {string} href @param {string} name */
 const nameLink = (href, name) => el("a", { href, class: "name", draggable: "false" }, name);
@@ -48,7 +48,7 @@ export const bar = (share) =>
   );
 
 const TONES = new Map([
-  ...["lost", "overdrawn", "halted", "worse", "ejected", "too-large"].map(
+  ...["lost", "overdrawn", "halted", "worse", "ejected", ...Object.keys(MISFITS)].map(
     (state) => /** @type {const} */ ([state, "bad"]),
   ),
   ...["better", "promoted"].map((state) => /** @type {const} */ ([state, "good"])),
@@ -56,14 +56,18 @@ const TONES = new Map([
 
 /** @param {string} state */
 export const badge = (state) =>
-  el("span", { class: `badge ${TONES.get(state) ?? ""}`, title: CAUSES[state] }, state);
+  el(
+    "span",
+    { class: `badge ${TONES.get(state) ?? ""}`, title: CAUSES[state] ?? MISFITS[state] },
+    state,
+  );
 
 /** @type {Column<AppView>[]} */
 export const APP_COLUMNS = [
   { heading: "App", sort: "name", cell: (app) => appLink(app.name) },
   {
     heading: "State or cause",
-    cell: (app) => [badge(app.cause ?? app.state), app.too_large && [" ", badge("too-large")]],
+    cell: (app) => [badge(app.cause ?? app.state), app.misfit && [" ", badge(app.misfit)]],
   },
   {
     heading: "Waited",
@@ -109,8 +113,8 @@ export function containers(page, first) {
     {
       heading: "Placed by",
       cell: ({ app, node, policy, revision }) => [
-        `${policy ? `${policy}, ` : ""}revision ${revision} `,
-        el("a", { href: address(["apps", app], { node }) }, "standing now"),
+        `${policy ? `${policy}, ` : ""}revision ${revision}. `,
+        el("a", { href: address(["apps", app], { node }) }, "See scores"),
       ],
     },
     { heading: "Container", cell: (own) => own.container },
@@ -118,6 +122,6 @@ export function containers(page, first) {
   return section(
     "Containers",
     table(columns, page.items, (own) => own.container),
-    pager(page, "containers"),
+    pager(page, "container"),
   );
 }

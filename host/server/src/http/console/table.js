@@ -2,7 +2,7 @@
 
 /** @import { Content, Page, Route } from "./types" */
 import { el } from "./dom.js";
-import { count, time } from "./format.js";
+import { count, counted, time } from "./format.js";
 import { form, onSubmit, textOf } from "./forms.js";
 import { addressWith, currentRoute } from "./route.js";
 
@@ -69,11 +69,11 @@ export function pager({ total, offset, items, as_of_ms }, noun) {
     el("a", { href: addressWith({ offset: to || undefined }), "data-key": label }, label);
   const last = Math.max(0, Math.ceil(total / PAGE_ROWS) - 1) * PAGE_ROWS;
   const shown = items.length
-    ? `${count(offset + 1)} to ${count(offset + items.length)} of ${count(total)} ${noun}`
-    : `No ${noun}${total ? " this far down" : ""}`;
+    ? `${count(offset + 1)} to ${count(offset + items.length)} of ${counted(total, noun)}`
+    : `No ${noun}s${total ? " this far down" : ""}`;
   return el(
     "nav",
-    { class: "pager", "aria-label": `Pages of ${noun}` },
+    { class: "pager", "aria-label": `Pages of ${noun}s` },
     el("span", {}, `${shown}, as of ${time(as_of_ms)}`),
     offset > 0 && [
       link("First", 0),

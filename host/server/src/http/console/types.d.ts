@@ -80,7 +80,7 @@ export interface AppView {
   importance: number;
   state: string;
   cause: string | null;
-  too_large: boolean;
+  misfit: string | null;
   containers: number;
   charge: Amounts;
   pending: number;
@@ -107,6 +107,7 @@ export interface Container {
 
 export interface Queue {
   name: string;
+  listed: boolean;
   draining: boolean;
   apps: number;
   used: Amounts;
@@ -141,10 +142,17 @@ export interface Gang {
   within: string | null;
 }
 
+export interface LabelRule {
+  key: string;
+  values: string[];
+  not: boolean;
+}
+
 export interface AskExplanation {
   waiting: { ask: number; pending: number; size: Amounts; waited_ms: number };
   cause: string;
-  too_large: boolean;
+  misfit: string | null;
+  constraints: { requires: LabelRule[]; tolerates: string[] } | null;
   limit: { queue: string | null; for_each_user: boolean; max: Amounts; wants: Amounts } | null;
   ruled_out: Record<string, number>;
   top: Verdict[];

@@ -1,6 +1,6 @@
 // One app: why it waits, what it runs, and what preemption has done to it and for it.
 
-/** @import { AppDetail, AskExplanation, Explanation, Gang, Preemption, Route, Verdict, View } from "../types" */
+/** @import { AppDetail, AskExplanation, Explanation, Gang, LabelRule, Preemption, Route, Verdict, View } from "../types" */
 /** @import { Column } from "../table.js" */
 import { find } from "../api.js";
 import { el } from "../dom.js";
@@ -9,7 +9,7 @@ import { field, form, onSubmit, textOf } from "../forms.js";
 import { appLink, badge, containers, facts, nodeLink, note, queueLink, section } from "../parts.js";
 import { addressWith } from "../route.js";
 import { PAGE_ROWS, table } from "../table.js";
-import { CAUSES, OBSTACLES, RULES } from "../words.js";
+import { CAUSES, MISFITS, OBSTACLES, RULES } from "../words.js";
 
 /** An explanation scores every node, so one is kept for this many times as long as it took. */
 const REST = 100;
@@ -72,18 +72,34 @@ function gang({ min, members, need, with_room, lacks, within }, cause) {
   return `It needs ${min}${within ? ` within one ${within}` : ""}, and has ${members}. Of the ${need} that must start together, ${with_room} ${canNeverStart ? "would fit in an empty cluster" : "have room"}.${lack}`;
 }
 
+/** @param {LabelRule} rule */
+function labelRule({ key, values, not }) {
+  if (values.length === 0) return `has ${not ? "no " : ""}${key}`;
+  return `${key} is ${not ? "not " : ""}${values.join(" or ")}`;
+}
+
 /** @param {AskExplanation} ask */
 function waitingAsk(ask) {
-  const { waiting, cause, expected_start_ms, preemption_obstacle } = ask;
+  const { waiting, cause, misfit, expected_start_ms, preemption_obstacle } = ask;
   const rules = Object.entries(ask.ruled_out).map(([rule, nodes]) =>
     el("div", {}, `${counted(nodes, "node")}: ${RULES[rule] ?? rule}`),
   );
+  const constraints = "labels-or-taints" in ask.ruled_out ? ask.constraints : null;
   const unknownStart = ask.protected && "Unknown by the estimates, but no later work may delay it.";
   return section(
     `Why ask ${waiting.ask} waits`,
-    el("p", { class: "lead" }, badge(cause), " ", CAUSES[ask.too_large ? "too-large" : cause]),
+    el(
+      "p",
+      { class: "lead" },
+      badge(cause),
+      misfit && [" ", badge(misfit)],
+      " ",
+      misfit ? MISFITS[misfit] : CAUSES[cause],
+    ),
     facts([
-      ["Wants", `${counted(waiting.pending, "container")}, each of ${size(waiting.size)}`],
+      ["Wants", `${counted(waiting.pending, "container")} of ${size(waiting.size)}`],
+      ["Requires", constraints?.requires.map(labelRule).join(", ")],
+      ["Tolerates", constraints && (constraints.tolerates.join(", ") || "No taint")],
       ["Limit", ask.limit && limit(ask.limit)],
       ["Gang", ask.gang && gang(ask.gang, cause)],
       ["Expected start", expected_start_ms ? time(expected_start_ms) : unknownStart],

@@ -13,6 +13,6 @@ export async function appsPage(route) {
   const rows = table(APP_COLUMNS, page.items, (app) => app.name, request.sort);
   return {
     title: "Apps",
-    content: section("", filters(page, "Name, queue or user"), rows, pager(page, "apps")),
+    content: section("", filters(page, "Name, queue or user"), rows, pager(page, "app")),
   };
 }

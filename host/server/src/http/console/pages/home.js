@@ -8,10 +8,14 @@ import { count, counted, duration, percent, significant, time } from "../format.
 import { APP_COLUMNS, facts, NODE_COLUMNS, note, prose, section } from "../parts.js";
 import { address } from "../route.js";
 import { table } from "../table.js";
-import { CAUSES } from "../words.js";
+import { CAUSES, MISFITS } from "../words.js";
 
 const ROWS = 5;
 const HOUR_MS = 3_600_000;
+
+/** Whether waiting will not help. @param {string} state */
+const isStuck = (state) =>
+  state in MISFITS || ["gang-never-fits", "gang-over-limit"].includes(state);
 
 /** @param {Status} status @param {Fault[]} faults @param {Page<NodeView>} nodes @param {Page<AppView>} apps @param {Page<Queue>} starved */
 function attention(status, faults, nodes, apps, starved) {
@@ -21,9 +25,17 @@ function attention(status, faults, nodes, apps, starved) {
   const warnings = [...status.warnings, ...(status.link?.warnings ?? [])];
   const recent = faults.filter((fault) => status.now_ms - fault.at_ms < HOUR_MS);
   const troubled = ["lost", "overdrawn", "cordoned"].filter((state) => nodes.states[state]);
-  const causes = Object.entries(apps.states).filter(
-    ([state]) => !["waiting", "running", "idle"].includes(state),
-  );
+  const causes = Object.entries(apps.states)
+    .filter(([state]) => !["waiting", "running", "idle"].includes(state))
+    .sort(([, one], [, other]) => other - one);
+  /** @param {[string, number]} cause */
+  const waiting = ([state, many]) =>
+    item(
+      isStuck(state) ? "bad" : "",
+      address(["apps"], { state }),
+      `${counted(many, "app")} ${isStuck(state) ? "cannot start" : "waiting"}: ${state}`,
+      `. ${MISFITS[state] ?? CAUSES[state] ?? ""}`,
+    );
   const items = [
     ...warnings.map((text) => el("li", { class: "bad" }, prose(text))),
     ...recent.map(({ policy, count, kind, at_ms, message }) =>
@@ -34,6 +46,7 @@ function attention(status, faults, nodes, apps, starved) {
         ` of kind ${kind}, last at ${time(at_ms)}: ${message}`,
       ),
     ),
+    ...causes.filter(([state]) => isStuck(state)).map(waiting),
     ...starved.items.map(({ name, under_guarantee_since_ms }) =>
       item(
         "",
@@ -50,16 +63,7 @@ function attention(status, faults, nodes, apps, starved) {
         null,
       ),
     ),
-    ...causes
-      .sort(([, one], [, other]) => other - one)
-      .map(([state, many]) =>
-        item(
-          ["too-large", "gang-never-fits", "gang-over-limit"].includes(state) ? "bad" : "",
-          address(["apps"], { state }),
-          `${counted(many, "app")} waiting: ${state}`,
-          `. ${CAUSES[state] ?? ""}`,
-        ),
-      ),
+    ...causes.filter(([state]) => !isStuck(state)).map(waiting),
   ];
   return section(
     "Needs attention",

@@ -13,6 +13,6 @@ export async function nodesPage(route) {
   const rows = table(NODE_COLUMNS, page.items, (node) => node.name, request.sort);
   return {
     title: "Nodes",
-    content: section("", filters(page, "Name or rack"), rows, pager(page, "nodes")),
+    content: section("", filters(page, "Name or rack"), rows, pager(page, "node")),
   };
 }

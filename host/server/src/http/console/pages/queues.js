@@ -12,7 +12,7 @@ import { filters, pageRequest, pager, table } from "../table.js";
 const USERS_SHOWN = 20;
 
 /** In the tree, the part of a name that it shares with its parent is faint. @param {Queue} queue @param {boolean} isTree */
-function name({ name, draining }, isTree) {
+function name({ name, listed, draining }, isTree) {
   const levels = name.split(".");
   const indent = isTree ? levels.slice(1).map(() => el("span", { class: "indent" })) : [];
   const above = name.slice(0, name.lastIndexOf(".") + 1);
@@ -22,7 +22,13 @@ function name({ name, draining }, isTree) {
     el("span", { class: "note" }, above),
     levels.at(-1),
   );
-  return el("span", { class: "name" }, indent, link, draining && [" ", badge("draining")]);
+  return el(
+    "span",
+    { class: "name" },
+    indent,
+    link,
+    (draining || !listed) && [" ", badge(draining ? "draining" : "on demand")],
+  );
 }
 
 /** @param {Queue} queue */
@@ -104,6 +110,6 @@ export async function queuesPage(route) {
   const rows = table(columns, page.items, (own) => own.name, request.sort);
   return {
     title: "Queues",
-    content: section("", filters(page, "Name or user"), rows, pager(page, "queues")),
+    content: section("", filters(page, "Name or user"), rows, pager(page, "queue")),
   };
 }
