@@ -3,13 +3,28 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 use std::ffi::OsStr;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_loomyard");
+
+/// A free port that stays free until it is used, and across a restart, since the system never hands
+/// it out itself.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let next = || 20_000 + ((std::process::id() * 97 + NEXT.fetch_add(1, Relaxed)) % 10_000) as u16;
+    let mut ports = std::iter::repeat_with(next).take(100);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub fn free_address() -> String {
+    format!("127.0.0.1:{}", free_port())
+}
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

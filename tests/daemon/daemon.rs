@@ -6,32 +6,15 @@ pub mod harness;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use harness::BINARY;
-pub use harness::{eventually, root};
+pub use harness::{eventually, free_address, root};
 use loomyard_server::{Client, ClientError};
 use serde_json::{Value, json};
 
 pub const GIB: u64 = 1 << 30;
 pub const MISBEHAVING: &str = "tests/misbehaving/built/misbehaving.wasm";
-
-/// A free port that stays free across a restart, since the system never hands it out itself.
-pub fn free_address() -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let address = || {
-        format!(
-            "127.0.0.1:{}",
-            20_000 + (std::process::id() * 97 + NEXT.fetch_add(1, Relaxed)) % 10_000
-        )
-    };
-    std::iter::repeat_with(address)
-        .take(100)
-        .find(|address| TcpListener::bind(address).is_ok())
-        .unwrap()
-}
 
 pub fn code(answer: Result<Value, ClientError>) -> (u16, String) {
     match answer {

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::plane::{Plane, Replica, free_port};
+use crate::harness::free_address;
+use crate::plane::{Plane, Replica};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kube/chart");
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/loomyard/deployments/loomyard";
@@ -46,7 +47,7 @@ impl Plane {
     /// Returns the installed Deployment's flags, with this machine's paths and a free port on
     /// loopback in place of the pod's. It returns the address for probes too.
     pub fn deployed_flags(&self) -> (String, String) {
-        let (deployment, monitor) = (self.get(DEPLOYMENT), format!("127.0.0.1:{}", free_port()));
+        let (deployment, monitor) = (self.get(DEPLOYMENT), free_address());
         let args: Vec<String> =
             serde_json::from_value(container(&deployment)["args"].clone()).unwrap();
         let volumes = deployment["spec"]["template"]["spec"]["volumes"].as_array().unwrap();

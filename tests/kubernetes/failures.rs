@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::harness::free_address;
 use crate::meddler::{Meddler, failure};
-use crate::plane::{OURS, Plane, eventually, free_port, path_of, pod};
+use crate::plane::{OURS, Plane, eventually, path_of, pod};
 
 fn resize(plane: &Plane, pod: &Value, cpu: u32) {
     let containers = json!([{"name": "main", "resources": {"requests": {"cpu": cpu}}}]);
@@ -105,7 +106,7 @@ fn failing_webhooks_and_a_busy_api_server() {
     let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
     let webhook = json!({
         "name": "binds.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
-        "clientConfig": {"url": format!("https://127.0.0.1:{}", free_port())},
+        "clientConfig": {"url": format!("https://{}", free_address())},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}],
     });
     plane.call("POST", webhooks, &json!({"metadata": {"name": "binds"}, "webhooks": [webhook]}));

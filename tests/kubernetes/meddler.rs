@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::plane::{Plane, Process, eventually, free_port};
+use crate::harness::free_port;
+use crate::plane::{Plane, Process, eventually};
 
 /// An HTTP request whose length is given in its head.
 pub struct Request {

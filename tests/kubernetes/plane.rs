@@ -1,7 +1,6 @@
 //! etcd, an API server and the two schedulers, on loopback.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -10,7 +9,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use crate::chart;
-use crate::harness::{BINARY, policy_cache, poll};
+use crate::harness::{BINARY, free_address, free_port, policy_cache, poll};
 
 pub const OURS: &str = "loomyard";
 pub const GPU: &str = "nvidia.com/gpu";
@@ -19,10 +18,6 @@ pub const STOCK: &str = "default-scheduler";
 /// It looks ever less often, to leave the API server to the schedulers.
 pub fn eventually<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
     poll(what, |waited| Duration::from_millis(10) + waited / 20, look)
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn shipped(file: &str) -> String {
@@ -314,7 +309,7 @@ impl Plane {
         kubeconfig: &str,
         flags: &str,
     ) -> Replica {
-        let (data, address) = (self.path(data), format!("127.0.0.1:{}", free_port()));
+        let (data, address) = (self.path(data), free_address());
         command
             .args(["kube", "--listen", &address])
             .args(flags.split_whitespace())
