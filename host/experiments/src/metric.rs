@@ -123,6 +123,10 @@ impl Metric {
         })
     }
 
+    fn is_tail(&self) -> bool {
+        [".p95", ".p99", ".max"].iter().any(|tail| self.name.ends_with(tail))
+    }
+
     /// What an interval for the difference shows.
     pub fn judge(&self, interval: Option<Interval>) -> Verdict {
         match (interval, self.rise) {
@@ -137,27 +141,31 @@ impl Metric {
     }
 }
 
+/// Lists what has the `wanted` verdict, if anything has. A topic stands for its metrics, unless they
+/// disagree or only their tails have that verdict.
+pub fn subjects(verdicts: &[(&str, Verdict)], wanted: Verdict) -> Option<String> {
+    let clear = verdicts.iter().filter(|own| [Verdict::Better, Verdict::Worse].contains(&own.1));
+    let clear =
+        Vec::from_iter(clear.filter_map(|(name, verdict)| Some((Metric::named(name)?, *verdict))));
+    let mut subjects = Vec::new();
+    for (metric, _) in clear.iter().filter(|(_, verdict)| *verdict == wanted) {
+        let kin = || clear.iter().filter(|(other, _)| other.topic == metric.topic);
+        let is_whole = kin().all(|(_, verdict)| *verdict == wanted)
+            && !kin().all(|(other, _)| other.is_tail());
+        let subject = if is_whole { &metric.topic } else { &metric.title };
+        subjects.extend((!subjects.contains(&subject)).then_some(subject));
+    }
+    (!subjects.is_empty()).then(|| listed(&subjects))
+}
+
 /// A sentence that sums up how one set of policies fared against another.
 pub fn conclusion<'a>(
     candidate: &str,
     control: &str,
     verdicts: impl Iterator<Item = (&'a str, Verdict)>,
 ) -> String {
-    let clear = verdicts.filter(|(_, verdict)| [Verdict::Better, Verdict::Worse].contains(verdict));
-    let clear =
-        Vec::from_iter(clear.filter_map(|(name, verdict)| Some((Metric::named(name)?, verdict))));
-    let on = |wanted| {
-        let mut subjects = Vec::new();
-        for (metric, _) in clear.iter().filter(|(_, verdict)| *verdict == wanted) {
-            // The sentence names a topic in place of its metrics, unless they disagree.
-            let mixed = clear
-                .iter()
-                .any(|(other, verdict)| other.topic == metric.topic && *verdict != wanted);
-            let subject = if mixed { &metric.title } else { &metric.topic };
-            subjects.extend((!subjects.contains(&subject)).then_some(subject));
-        }
-        (!subjects.is_empty()).then(|| listed(&subjects))
-    };
+    let verdicts = Vec::from_iter(verdicts);
+    let on = |wanted| subjects(&verdicts, wanted);
     match (on(Verdict::Better), on(Verdict::Worse)) {
         (None, None) => format!("{candidate} shows no clear difference from {control}."),
         (Some(good), None) => {
@@ -168,6 +176,28 @@ pub fn conclusion<'a>(
         }
         (Some(good), Some(bad)) => {
             format!("{candidate} is better than {control} on {good}. It is worse on {bad}.")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Verdict::{Better, NoClearDifference, Worse};
+    use super::subjects;
+
+    #[test]
+    fn a_topic_is_named_only_if_more_than_its_tails_agree() {
+        for (mean, expected) in [
+            (Worse, "app time"),
+            (NoClearDifference, "p95 app time and p99 app time"),
+            (Better, "p95 app time and p99 app time"),
+        ] {
+            let verdicts = [
+                ("app_time_ms.mean", mean),
+                ("app_time_ms.p95", Worse),
+                ("app_time_ms.p99", Worse),
+            ];
+            assert_eq!(subjects(&verdicts, Worse).as_deref(), Some(expected));
         }
     }
 }

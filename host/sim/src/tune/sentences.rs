@@ -1,6 +1,6 @@
 //! What a search found, and how, in words.
 
-use loomyard_experiments::metric::{Metric, Unit, Verdict, count, counted, listed};
+use loomyard_experiments::metric::{Metric, Unit, Verdict, count, counted, subjects};
 
 use super::{HeldOut, HoldOut, Outcome, Range, Trial, TuneOptions, Tuning, WholeTrace};
 use crate::Setup;
@@ -69,12 +69,9 @@ pub fn headline(tuning: &Tuning, metric: &Metric) -> String {
 /// What a gain is paid for with.
 fn harm(tuning: &Tuning) -> Option<String> {
     let test = tuning.held_out.comparison.as_ref().filter(|_| tuning.outcome == Outcome::Gain)?;
-    let worse = test.differences.iter().filter(|own| own.arm == 1 && own.verdict == Verdict::Worse);
-    let mut topics =
-        Vec::from_iter(worse.filter_map(|own| Some(Metric::named(&own.metric)?.topic)));
-    topics.sort_unstable();
-    topics.dedup();
-    (!topics.is_empty()).then(|| format!(" They are worse on {}.", listed(&topics)))
+    let differences = test.differences.iter().filter(|own| own.arm == 1);
+    let verdicts = Vec::from_iter(differences.map(|own| (&*own.metric, own.verdict)));
+    Some(format!(" They are worse on {}.", subjects(&verdicts, Verdict::Worse)?))
 }
 
 pub fn warnings(tuning: &Tuning) -> Vec<String> {
