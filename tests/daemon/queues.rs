@@ -37,6 +37,14 @@ fn register(
 }
 
 #[test]
+fn a_guarantee_is_listed_as_a_share_until_a_node_has_reported() {
+    let daemon = Daemon::new("scheduler.queues = [{ name = 'lab', guaranteed = 0.25 }]");
+    assert_mentions(&daemon.text(&["queue", "list"]), &["25.00%"]);
+    daemon.node("n1", 8);
+    assert_mentions(&daemon.text(&["queue", "list"]), &["2.0 GiB"]);
+}
+
+#[test]
 fn the_list_has_each_queues_use_quotas_borrowing_and_time_under_its_guarantee() {
     let daemon = Daemon::new(TWO_TEAMS);
     daemon.node("n1", 8);

@@ -1,5 +1,6 @@
 //! `loomyard queue list`
 
+use loomyard_experiments::metric::Unit;
 use loomyard_server::wire::{Amounts, QueueStanding, Queues};
 
 use crate::show::{count, duration, headed, join, size};
@@ -7,6 +8,14 @@ use crate::show::{count, duration, headed, join, size};
 /// A table reads better with its zeros left blank.
 fn blank_if_none(amounts: &Amounts) -> String {
     if amounts.0.is_empty() { String::new() } else { size(amounts) }
+}
+
+/// A share comes to no amounts until a node has reported.
+fn guarantee(own: &QueueStanding) -> String {
+    match own.guaranteed.0.is_empty() && own.guaranteed_share > 0.0 {
+        true => Unit::Percent.show(100.0 * own.guaranteed_share),
+        false => blank_if_none(&own.guaranteed),
+    }
 }
 
 fn queue(own: &QueueStanding) -> [String; 8] {
@@ -21,7 +30,7 @@ fn queue(own: &QueueStanding) -> [String; 8] {
         format!("{}{note}", own.name),
         count(own.apps),
         blank_if_none(&own.used),
-        blank_if_none(&own.guaranteed),
+        guarantee(own),
         own.max.as_ref().map(size).unwrap_or_default(),
         blank_if_none(&own.borrowed),
         if own.pending > 0 { waiting } else { String::new() },
