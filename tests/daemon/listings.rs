@@ -37,6 +37,7 @@ fn an_app_that_could_not_start_on_an_empty_cluster_is_marked_and_explained() {
         &daemon.text(&["explain", "picky"]),
         &["no-match: No node in service", "disk is nvme, has no spot", "no taint"],
     );
+    assert_mentions(&daemon.text(&["explain", "greedy"]), &["2.0 GiB; none is in use"]);
     assert_mentions(
         &daemon.text(&["explain", "mpi"]),
         &["gang-never-fits: Its gang", "2 of the 3 that must start together would fit in an empty"],

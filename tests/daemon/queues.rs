@@ -271,7 +271,10 @@ fn a_token_cannot_pass_a_limit_on_users_by_starting_more_apps() {
 
     assert_mentions(
         &daemon.text(&["explain", "a2"]),
-        &["user-limit: One more container would take its user"],
+        &[
+            "user-limit: One more container would take its user",
+            "each user 3.0 GiB; 3.0 GiB is in use",
+        ],
     );
     assert_mentions(&daemon.text(&["explain", "b3"]), &["user-apps: Its user already runs"]);
     let lab = queue(&daemon, "lab");

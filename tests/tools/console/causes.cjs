@@ -13,9 +13,17 @@ withConsole(DESKTOP, async (page, { open, shown, follow, field, press }) => {
   for (const [app, cause, detail] of [
     [HOSTILE, "no-node", "larger than every node"],
     ["picky", "no-match", " or nvme"],
-    ["notebook", "queue-maximum", "dev allows 65.6 GiB, and this would add 3 GiB"],
+    [
+      "notebook",
+      "queue-maximum",
+      "dev allows 65.6 GiB; 63 GiB is in use, and this would add 3 GiB",
+    ],
     ["training", "gang-never-fits", "It needs 500"],
-    ["greedy", "app-limit", "Its own limit allows 4 GiB, and this would add 2 GiB"],
+    [
+      "greedy",
+      "app-limit",
+      "Its own limit allows 4 GiB; 4 GiB is in use, and this would add 2 GiB",
+    ],
     [longId, "refused-by-policy", "Refused by cheapest"],
   ]) {
     await open("apps", "Apps");

@@ -44,6 +44,18 @@ impl Ledger {
         Some(cluster.iter().enumerate().filter_map(share).fold(1.0, f64::min))
     }
 
+    /// What counts against one of an app's limits.
+    pub fn use_under(&self, limit: Limit, app: &App) -> Resources {
+        let queue = |id: QueueId| &self.queues()[id.index()];
+        match limit {
+            Limit::Queue(id) => queue(id).account().used(),
+            Limit::User(id) | Limit::UserApps(id) | Limit::UserShare(id) => {
+                queue(id).account_of(app.tenant()).used()
+            }
+            Limit::App => app.account().used(),
+        }
+    }
+
     /// As [`queue_limit`](Self::queue_limit), for an app's own limit.
     pub(crate) fn app_limit(&self, app: &App) -> Option<Resources> {
         let most = |index| Some(app.spec.limit.get(index)).filter(|most| *most > 0);

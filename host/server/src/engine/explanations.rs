@@ -148,22 +148,27 @@ fn shown(score: f64) -> Option<f64> {
 fn limit(ledger: &Ledger, ask: &Ask) -> Option<LimitView> {
     let (limit, wants) =
         ledger.limit_against(ask).filter(|_| ask.spec.execution == Execution::Guaranteed)?;
-    let (app, queue) = (&ledger.app(ask.app)?.spec, |id: QueueId| &ledger.queues()[id.0 as usize]);
+    let (app, queue) = (ledger.app(ask.app)?, |id: QueueId| &ledger.queues()[id.0 as usize]);
     let (setter, max) = match limit {
         Limit::Queue(id) => (Some(id), ledger.queue_limit(queue(id))?),
         Limit::User(id) => (Some(id), ledger.user_limit(queue(id))?),
-        Limit::UserShare(id) => (Some(id), ledger.elastic_limit(queue(id), app.user.as_ref())?),
-        Limit::App => (None, app.limit.clone()),
+        Limit::UserShare(id) => {
+            (Some(id), ledger.elastic_limit(queue(id), app.spec.user.as_ref())?)
+        }
+        Limit::App => (None, app.spec.limit.clone()),
         Limit::UserApps(_) => return None,
     };
     let (mut max, wants) =
         (Amounts::of_limit(&max, ledger.names()), Amounts::of(&wants, ledger.names()));
     // In an app's own limit, 0 stands for none.
     max.0.retain(|name, amount| wants.0.contains_key(name) && (setter.is_some() || *amount > 0));
+    let mut used = Amounts::of(&ledger.use_under(limit, app), ledger.names());
+    used.0.retain(|name, _| max.0.contains_key(name));
     Some(LimitView {
         queue: setter.map(|id| queue(id).name.clone()),
         for_each_user: matches!(limit, Limit::User(_) | Limit::UserShare(_)),
         max,
+        used,
         wants,
     })
 }

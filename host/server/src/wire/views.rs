@@ -238,7 +238,9 @@ pub struct LimitView {
     pub for_each_user: bool,
     /// What it allows, of each resource that the ask wants and that it limits.
     pub max: Amounts,
-    /// What the ask would add to the present use.
+    /// What is charged and reserved under it, of those resources.
+    pub used: Amounts,
+    /// What the ask would add to that.
     pub wants: Amounts,
 }
 

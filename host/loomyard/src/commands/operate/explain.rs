@@ -40,10 +40,8 @@ fn gang(status: &GangStatus, cause: &str) -> Vec<String> {
         lines.push(format!("its app has yet to ask for {} more", u64::from(*need) - pending));
     } else if with_room < need {
         let lacks = size(lacks);
-        let fit = match cause {
-            "gang-never-fits" | "gang-over-limit" => "would fit in an empty cluster",
-            _ => "have room",
-        };
+        let can_never_start = WORDS.final_causes.contains(cause);
+        let fit = if can_never_start { "would fit in an empty cluster" } else { "have room" };
         lines.push(format!(
             "{with_room} of the {need} that must start together {fit}; the rest come to {lacks}"
         ));
@@ -95,11 +93,13 @@ fn causes(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> 
     rows.into_iter().filter_map(|(label, text)| Some((label, text?)))
 }
 
-fn limit(LimitView { queue, for_each_user, max, wants }: &LimitView) -> String {
+fn limit(LimitView { queue, for_each_user, max, used, wants }: &LimitView) -> String {
     let setter =
         queue.as_ref().map_or("the app's own limit".into(), |name| format!("queue {name}"));
     let whom = if *for_each_user { " each user" } else { "" };
-    format!("{setter} allows{whom} {}, and this would add {} to the use", size(max), size(wants))
+    let used = if used.0.is_empty() { "none".into() } else { size(used) };
+    let (max, wants) = (size(max), size(wants));
+    format!("{setter} allows{whom} {max}; {used} is in use, and this would add {wants}")
 }
 
 fn order_key(key: f64) -> String {

@@ -153,7 +153,13 @@ export interface AskExplanation {
   cause: string;
   misfit: string | null;
   constraints: { requires: LabelRule[]; tolerates: string[] } | null;
-  limit: { queue: string | null; for_each_user: boolean; max: Amounts; wants: Amounts } | null;
+  limit: {
+    queue: string | null;
+    for_each_user: boolean;
+    max: Amounts;
+    used: Amounts;
+    wants: Amounts;
+  } | null;
   ruled_out: Record<string, number>;
   top: Verdict[];
   node: Verdict | null;

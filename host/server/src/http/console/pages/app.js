@@ -9,7 +9,7 @@ import { field, form, onSubmit, textOf } from "../forms.js";
 import { appLink, badge, containers, facts, nodeLink, note, queueLink, section } from "../parts.js";
 import { addressWith } from "../route.js";
 import { PAGE_ROWS, table } from "../table.js";
-import { CAUSES, MISFITS, OBSTACLES, RULES } from "../words.js";
+import { CAUSES, FINAL_CAUSES, MISFITS, OBSTACLES, RULES } from "../words.js";
 
 /** An explanation scores every node, so one is kept for this many times as long as it took. */
 const REST = 100;
@@ -60,14 +60,14 @@ function verdicts(asked, top) {
 }
 
 /** @param {NonNullable<AskExplanation["limit"]>} limit */
-const limit = ({ queue, for_each_user, max, wants }) => [
+const limit = ({ queue, for_each_user, max, used, wants }) => [
   queue === null ? "Its own limit" : queueLink(queue),
-  ` allows${for_each_user ? " each user" : ""} ${size(max)}, and this would add ${size(wants)} to the use.`,
+  ` allows${for_each_user ? " each user" : ""} ${size(max)}; ${size(used) || "none"} is in use, and this would add ${size(wants)}.`,
 ];
 
 /** @param {Gang} gang @param {string} cause */
 function gang({ min, members, need, with_room, lacks, within }, cause) {
-  const canNeverStart = ["gang-never-fits", "gang-over-limit"].includes(cause);
+  const canNeverStart = FINAL_CAUSES.includes(cause);
   const lack = with_room < need ? ` The rest come to ${size(lacks)}.` : "";
   return `It needs ${min}${within ? ` within one ${within}` : ""}, and has ${members}. Of the ${need} that must start together, ${with_room} ${canNeverStart ? "would fit in an empty cluster" : "have room"}.${lack}`;
 }

@@ -8,14 +8,13 @@ import { count, counted, duration, percent, significant, time } from "../format.
 import { APP_COLUMNS, facts, NODE_COLUMNS, note, prose, section } from "../parts.js";
 import { address } from "../route.js";
 import { table } from "../table.js";
-import { CAUSES, MISFITS } from "../words.js";
+import { CAUSES, FINAL_CAUSES, MISFITS } from "../words.js";
 
 const ROWS = 5;
 const HOUR_MS = 3_600_000;
 
 /** Whether waiting will not help. @param {string} state */
-const isStuck = (state) =>
-  state in MISFITS || ["gang-never-fits", "gang-over-limit"].includes(state);
+const isStuck = (state) => state in MISFITS || FINAL_CAUSES.includes(state);
 
 /** @param {Status} status @param {Fault[]} faults @param {Page<NodeView>} nodes @param {Page<AppView>} apps @param {Page<Queue>} starved */
 function attention(status, faults, nodes, apps, starved) {
