@@ -81,6 +81,7 @@ fn having_preempted(observe_only: bool) -> Daemon {
     ));
     daemon.node("n", 1);
     daemon.app("victim", "q").ask(1, GIB);
+    daemon.app("misfit", "q").ask(1, 2 * GIB);
     let ask = json!({"ask": 1, "count": 1, "size": {"memory": GIB}, "importance": 1});
     daemon.app("taker", "q").send(json!({"ask": ask}));
     let listed = || daemon.json(&["preemptions"])["preemptions"].get(0).cloned();

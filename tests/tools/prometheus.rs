@@ -64,11 +64,17 @@ fn prometheus_scrapes_the_daemon_and_alerts_on_an_ejection() {
     daemon.node("n", 12);
     daemon.text(&["policy", "push", MISBEHAVING, "--unchecked"]);
     daemon.app("a", "say \"hi\"\\\n").ask(15, GIB);
+    for name in ["huge", "vast"] {
+        daemon.app(name, "lab").ask(3, 13 * GIB);
+    }
     let prometheus = Prometheus::scraping(&daemon);
     let firing = r#"ALERTS{alertname="LoomyardPolicyEjected", alertstate="firing"}"#;
     eventually("the alert", || prometheus.value(firing));
     let pending = r#"loomyard_queue_pending_containers{cause="no-node", queue="say \"hi\"\\\n"}"#;
     assert_eq!(prometheus.value(pending), Some(3.0));
+    let misfits = r#"loomyard_queue_misfit_apps{misfit="too-large", queue="lab"}"#;
+    assert_eq!(prometheus.value(misfits), Some(2.0));
+    assert_eq!(prometheus.value("count(loomyard_queue_misfit_apps)"), Some(1.0));
     assert_eq!(prometheus.value("loomyard_wait_seconds_count"), Some(12.0));
     assert!(prometheus.value("loomyard_decision_seconds_count") >= Some(12.0));
 

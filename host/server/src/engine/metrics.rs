@@ -1,5 +1,6 @@
 //! Metrics for Prometheus. Apps and nodes are never labels, since there can be millions.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -163,6 +164,17 @@ impl State {
             "Containers that are wanted, by queue and cause",
             pending,
         );
+        let mut misfits = BTreeMap::<_, u32>::new();
+        for app in &census.apps.rows {
+            if let Some(misfit) = app.misfit {
+                *misfits.entry((&app.spec.queue, misfit.name())).or_default() += 1;
+            }
+        }
+        let misfits = misfits.into_iter().map(|((queue, misfit), count)| {
+            (vec![("queue", queue.to_string()), ("misfit", misfit.into())], count.into())
+        });
+        let help = "Apps with an ask that would wait even if the cluster were empty";
+        scrape.gauge("queue_misfit_apps", help, misfits);
         let longest = census.apps.rows.iter().filter_map(|app| Some(app.wait?.longest_ms)).max();
         let longest = [(Labels::new(), longest.unwrap_or(0) as f64 / 1000.0)];
         scrape.gauge(
