@@ -23,11 +23,15 @@ fn an_app_that_could_not_start_on_an_empty_cluster_is_marked_and_explained() {
     let nvme =
         json!({"requires": [{"key": "disk", "values": ["nvme"]}, {"key": "spot", "not": true}]});
     ask("picky", GIB, json!({"constraints": nvme}));
-    assert_eq!(explained(&daemon, "picky")["misfit"], Value::Null, "there is no node yet");
+    ask("mpi", 3 * GIB, json!({"count": 3, "gang": {}}));
+    for app in ["picky", "mpi"] {
+        assert_eq!(explained(&daemon, app)["misfit"], Value::Null, "there is no node yet");
+    }
     daemon.node("n", 8);
     ask("greedy", 3 * GIB, json!({}));
-    ask("mpi", 3 * GIB, json!({"count": 3, "gang": {}}));
-    for (app, misfit) in [("picky", "no-match"), ("greedy", "over-limit")] {
+    for (app, misfit) in
+        [("picky", "no-match"), ("greedy", "over-limit"), ("mpi", "gang-too-large")]
+    {
         let ask = explained(&daemon, app);
         assert_eq!([&ask["misfit"], &ask["preemption_obstacle"]], [&json!(misfit), &Value::Null]);
         let list = || daemon.json(&["app", "list", "--state", misfit]);

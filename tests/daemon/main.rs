@@ -7,6 +7,7 @@ mod clients;
 mod daemon;
 mod durability;
 mod experiments;
+mod explained_limits;
 mod export;
 mod export_gangs;
 mod handwritten;

@@ -39,9 +39,10 @@ fn register(
 #[test]
 fn a_guarantee_is_listed_as_a_share_until_a_node_has_reported() {
     let daemon = Daemon::new("scheduler.queues = [{ name = 'lab', guaranteed = 0.25 }]");
-    assert_mentions(&daemon.text(&["queue", "list"]), &["25.00%"]);
+    assert_mentions(&daemon.text(&["queue", "list"]), &["25.00%", "There is no node"]);
     daemon.node("n1", 8);
-    assert_mentions(&daemon.text(&["queue", "list"]), &["2.0 GiB"]);
+    let list = daemon.text(&["queue", "list"]);
+    assert!(list.contains("2.0 GiB") && !list.contains("no node"), "{list}");
 }
 
 #[test]

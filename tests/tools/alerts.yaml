@@ -82,16 +82,13 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'loomyard_queue_pending_containers{queue="ml",cause="no-node"}', values: 9+0x90}
-      - {series: 'loomyard_queue_pending_containers{queue="ml",cause="gang-never-fits"}', values: 0+0x30 8+0x60}
+      - {series: 'loomyard_queue_pending_containers{queue="ml",cause="gang-never-fits"}', values: 8+0x90}
       - {series: 'loomyard_queue_misfit_apps{queue="lab",misfit="too-large"}', values: _x30 1+0x60}
     alert_rule_test:
       - {eval_time: 30m, alertname: LoomyardWorkCanNeverStart}
       - eval_time: 85m
         alertname: LoomyardWorkCanNeverStart
         exp_alerts:
-          - exp_labels: {severity: warning, queue: ml, cause: gang-never-fits}
-            exp_annotations:
-              summary: "Work in ml cannot start as things are: gang-never-fits."
           - exp_labels: {severity: warning, queue: lab, misfit: too-large}
             exp_annotations:
               summary: "Work in lab cannot start as things are: too-large."

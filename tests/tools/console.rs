@@ -79,6 +79,10 @@ fn every_node_and_queue_of_a_large_cluster_can_be_reached() {
     let ask =
         json!({"ask": 1, "count": 1, "size": {"memory": 16 * GIB}, "hosts": {"node-10321": 1}});
     daemon.app("hog", "q132").send(json!({"ask": ask}));
+    for index in 0..7 {
+        let ask = json!({"ask": 1, "count": 1, "size": {"memory": GIB}, "hosts": {"node-10321": 1}, "widest": "node"});
+        daemon.app(&format!("late-{index}"), &format!("q{index:03}")).send(json!({"ask": ask}));
+    }
     run(&daemon, "large", &[]);
 }
 

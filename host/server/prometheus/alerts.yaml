@@ -42,15 +42,11 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} has work waiting, and less than its guarantee."
       - alert: LoomyardWorkCanNeverStart
-        expr: >-
-          loomyard_queue_pending_containers{cause=~"gang-never-fits|gang-over-limit"} > 0
-          or loomyard_queue_misfit_apps > 0
+        expr: loomyard_queue_misfit_apps > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: >-
-            Work in {{ $labels.queue }} cannot start as things are:
-            {{ or $labels.cause $labels.misfit }}.
+          summary: "Work in {{ $labels.queue }} cannot start as things are: {{ $labels.misfit }}."
       - alert: LoomyardWaitsAreLong
         expr: histogram_quantile(0.95, rate(loomyard_wait_seconds_bucket[30m])) > 900
         for: 15m

@@ -9,6 +9,7 @@ withConsole(DESKTOP, async (page, { open, shown, follow, field, press }) => {
   await shown("misbehaving-trap was ejected");
   await shown("this policy traps on purpose");
   await shown("1 app cannot start: too-large");
+  await shown("1 app cannot start: gang-too-large");
   await shown("dev is under its guarantee");
   for (const [app, cause, detail] of [
     [HOSTILE, "no-node", "larger than every node"],

@@ -1,8 +1,9 @@
-// 10,500 nodes, of which one is full, and 133 queues, of which the last is the busiest.
+// 10,500 nodes, of which one is full, and 133 queues, of which the last is the busiest and seven are starved.
 
 const { DESKTOP, withConsole } = require("./harness.cjs");
 
 withConsole(DESKTOP, async (_, { open, shown, follow, field, press }) => {
+  await shown("2 more queues under guarantee");
   await follow("node-10321");
   await shown("hog");
 

@@ -88,7 +88,7 @@ impl Ledger {
     }
 
     /// The node that a claim has reserved whole, if it has. It then has no other reservation.
-    pub(crate) fn whole_node_of(&self, claim: Claim) -> Option<NodeId> {
+    pub fn whole_node_of(&self, claim: Claim) -> Option<NodeId> {
         let node = *self.reservations.nodes_of(claim).first()?;
         let mut kept = self.nodes[node].reservations().iter();
         kept.any(|kept| kept.claim == claim && kept.whole_node).then_some(node)

@@ -44,20 +44,20 @@ impl Ledger {
         Some(cluster.iter().enumerate().filter_map(share).fold(1.0, f64::min))
     }
 
-    /// What counts against one of an app's limits.
-    pub fn use_under(&self, limit: Limit, app: &App) -> Resources {
+    /// The account that one of an app's limits applies to.
+    pub fn account_under<'a>(&'a self, limit: Limit, app: &'a App) -> &'a Account {
         let queue = |id: QueueId| &self.queues()[id.index()];
         match limit {
-            Limit::Queue(id) => queue(id).account().used(),
+            Limit::Queue(id) => queue(id).account(),
             Limit::User(id) | Limit::UserApps(id) | Limit::UserShare(id) => {
-                queue(id).account_of(app.tenant()).used()
+                queue(id).account_of(app.tenant())
             }
-            Limit::App => app.account().used(),
+            Limit::App => app.account(),
         }
     }
 
     /// As [`queue_limit`](Self::queue_limit), for an app's own limit.
-    pub(crate) fn app_limit(&self, app: &App) -> Option<Resources> {
+    pub fn app_limit(&self, app: &App) -> Option<Resources> {
         let most = |index| Some(app.spec.limit.get(index)).filter(|most| *most > 0);
         let limit = self.queues.units.resources().map(|index| most(index).unwrap_or(u64::MAX));
         (!app.spec.limit.is_zero()).then(|| limit.collect())
@@ -180,11 +180,14 @@ impl Ledger {
         self.check_each_limit(app, queue, |_, most, account| used(account).fits_in(most))
     }
 
-    /// The limit that an ask's next container, or its gang, would pass, and the size of that.
+    /// The limit that an ask's next container, or its gang, would pass, and the size of that. One that
+    /// it would pass by itself comes first, since no wait helps there.
     pub fn limit_against(&self, ask: &Ask) -> Option<(Limit, Resources)> {
         let claim = Claim::Ask(ask.id);
-        let size = self.need_of(claim)?.total();
-        Some((self.check_claim(claim, &self.apps[&ask.app], &size).err()?, size))
+        let need = self.need_of(claim)?;
+        let (app, size) = (&self.apps[&ask.app], need.total());
+        let alone = self.check_use(app, need.queue, |_| size.clone());
+        Some((alone.and_then(|()| self.check_claim(claim, app, &size)).err()?, size))
     }
 
     /// How much more an app could be charged, as far as the cluster's size and its limits go.

@@ -231,7 +231,9 @@ impl Scheduler {
             is_within_limits() && !need.as_ref().is_some_and(fits)
         };
         let is_waiting_for_locality = |level| level > ask.wanted() && gang.is_none();
-        match (limit.err().filter(|_| ask.is_guaranteed()), best) {
+        // With no node, a limit that is a share comes to nothing, but that is not why work waits.
+        let is_limited = ask.is_guaranteed() && !ledger.capacity().is_zero();
+        match (limit.err().filter(|_| is_limited), best) {
             _ if ask.spec.reuse == Reuse::Only => PendingReason::OnlyReuse,
             _ if gang.is_some() && need.is_none() => PendingReason::GangIncomplete,
             _ if gang.is_some() && (!size.fits_in(ledger.capacity()) || never_fits()) => {

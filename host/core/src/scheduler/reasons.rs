@@ -19,8 +19,10 @@ pub enum Misfit {
     TooLarge,
     /// Its class allows none of the nodes in service that are large enough.
     NoMatch,
-    /// One container is more than a limit of its queue, its user or its app.
+    /// One container, or its gang, is more than a limit of its queue, its user or its app.
     OverLimit,
+    /// Its containers would fit one by one, but not all that its gang needs at once.
+    GangTooLarge,
 }
 
 impl Misfit {
@@ -30,6 +32,7 @@ impl Misfit {
             Self::TooLarge => "too-large",
             Self::NoMatch => "no-match",
             Self::OverLimit => "over-limit",
+            Self::GangTooLarge => "gang-too-large",
         }
     }
 }
@@ -74,20 +77,20 @@ impl ReasonSurvey<'_> {
         ))
     }
 
-    /// Why an ask cannot start, if it cannot. Nothing is said of a cluster with no node in service.
-    pub fn misfit(&mut self, ask: &Ask) -> Option<Misfit> {
-        let ledger = self.scheduler.ledger();
-        // A gang has a reason of its own for this.
-        let is_over_limit = || {
-            ask.is_guaranteed()
-                && ledger.gang_in_need(ask).is_none()
-                && (ledger.need_of(Claim::Ask(ask.id)))
-                    .is_some_and(|need| !ledger.is_within_limits_alone(&need))
-        };
+    /// Why an ask that waits for this reason cannot start, if it cannot. Nothing is said of a cluster
+    /// with no node in service.
+    pub fn misfit(&mut self, ask: &Ask, reason: Option<PendingReason>) -> Option<Misfit> {
         if !self.has_nodes {
             return None;
         }
-        self.misfit_with_nodes(ask).or_else(|| is_over_limit().then_some(Misfit::OverLimit))
+        let ledger = self.scheduler.ledger();
+        self.misfit_with_nodes(ask).or_else(|| {
+            if reason == Some(PendingReason::GangNeverFits) {
+                return Some(Misfit::GangTooLarge);
+            }
+            let need = ledger.need_of(Claim::Ask(ask.id)).filter(|_| ask.is_guaranteed())?;
+            (!ledger.is_within_limits_alone(&need)).then_some(Misfit::OverLimit)
+        })
     }
 
     fn misfit_with_nodes(&mut self, ask: &Ask) -> Option<Misfit> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use loomyard_core::ledger::{App, Ask, Limit, Node};
+use loomyard_core::ledger::{App, Ask, Claim, Limit, Node};
 use loomyard_core::{AppId, AskKey, Execution, Explainer, Ledger, Locality, NodeId, QueueId};
 
 use crate::engine::container_views::{change, least};
@@ -76,8 +76,9 @@ impl State {
         explainer: &mut Explainer,
     ) -> Option<AskExplanation> {
         let (ledger, found) = (self.scheduler.ledger(), self.scheduler.explain(ask.id, explainer)?);
-        let misfit = self.scheduler.survey_reasons().misfit(ask);
+        let misfit = self.scheduler.survey_reasons().misfit(ask, Some(found.cause));
         let obstacle = found.preemption_obstacle.filter(|_| misfit.is_none());
+        let reserved = ledger.whole_node_of(Claim::Ask(ask.id));
         Some(AskExplanation {
             waiting: waiting(ledger, ask),
             cause: found.cause.to_string(),
@@ -92,6 +93,7 @@ impl State {
             expected_start_ms: found.expected_start.map(|at| ledger.wall_time(at)),
             behind: found.behind.and_then(|app| Some(ledger.app(app)?.spec.name.clone())),
             order_key: found.order_key.filter(|key| key.is_finite()),
+            reserved_node: reserved.map(|id| ledger.node(id).name.clone()),
             nominated: nominations(ledger, ask),
             preemption_obstacle: obstacle.map(|own| own.to_string()),
         })
@@ -146,8 +148,8 @@ fn shown(score: f64) -> Option<f64> {
 
 /// A limit on a user's apps has no amounts, and its cause says all that there is to say.
 fn limit(ledger: &Ledger, ask: &Ask) -> Option<LimitView> {
-    let (limit, wants) =
-        ledger.limit_against(ask).filter(|_| ask.spec.execution == Execution::Guaranteed)?;
+    let is_limited = ask.spec.execution == Execution::Guaranteed && !ledger.capacity().is_zero();
+    let (limit, wants) = ledger.limit_against(ask).filter(|_| is_limited)?;
     let (app, queue) = (ledger.app(ask.app)?, |id: QueueId| &ledger.queues()[id.0 as usize]);
     let (setter, max) = match limit {
         Limit::Queue(id) => (Some(id), ledger.queue_limit(queue(id))?),
@@ -155,21 +157,27 @@ fn limit(ledger: &Ledger, ask: &Ask) -> Option<LimitView> {
         Limit::UserShare(id) => {
             (Some(id), ledger.elastic_limit(queue(id), app.spec.user.as_ref())?)
         }
-        Limit::App => (None, app.spec.limit.clone()),
+        Limit::App => (None, ledger.app_limit(app)?),
         Limit::UserApps(_) => return None,
     };
-    let (mut max, wants) =
-        (Amounts::of_limit(&max, ledger.names()), Amounts::of(&wants, ledger.names()));
-    // In an app's own limit, 0 stands for none.
-    max.0.retain(|name, amount| wants.0.contains_key(name) && (setter.is_some() || *amount > 0));
-    let mut used = Amounts::of(&ledger.use_under(limit, app), ledger.names());
-    used.0.retain(|name, _| max.0.contains_key(name));
+    let (account, names) = (ledger.account_under(limit, app), ledger.names());
+    // YARN's rule goes by what the user has, whatever is asked for.
+    let tested = match limit {
+        Limit::UserShare(_) => account.used(),
+        _ => account.used().saturating_add(&wants),
+    };
+    let passed = Amounts::of(&tested.saturating_sub(&max), names);
+    let where_passed = |mut amounts: Amounts| {
+        amounts.0.retain(|name, _| passed.0.contains_key(name));
+        amounts
+    };
     Some(LimitView {
         queue: setter.map(|id| queue(id).name.clone()),
         for_each_user: matches!(limit, Limit::User(_) | Limit::UserShare(_)),
-        max,
-        used,
-        wants,
+        max: where_passed(Amounts::of_limit(&max, names)),
+        used: where_passed(Amounts::of(&account.charge, names)),
+        reserved: where_passed(Amounts::of(&account.reserved, names)),
+        wants: Amounts::of(&wants, names),
     })
 }
 

@@ -26,11 +26,17 @@ fn app_row(
     let asks = app.books.asks.values().filter_map(|id| ledger.ask_by_id(*id));
     let mut asks = Vec::from_iter(asks.filter(|ask| ask.pending > 0));
     asks.sort_unstable_by_key(urgency);
-    let misfit = asks.iter().find_map(|ask| survey.misfit(ask));
+    let mut misfit = None;
     let waits = asks.into_iter().map(|ask| {
         let (cause, longest_ms) = (survey.reason(ask), ledger.now() - ask.pending_since);
         note(ask, cause);
+        misfit = misfit.or_else(|| survey.misfit(ask, cause));
         AppWait { pending: ask.pending.into(), longest_ms, cause }
+    });
+    let wait = waits.reduce(|first, next| AppWait {
+        pending: first.pending + next.pending,
+        longest_ms: first.longest_ms.max(next.longest_ms),
+        ..first
     });
     AppRow {
         id: app.id,
@@ -40,11 +46,7 @@ fn app_row(
         share: app.account().charge.dominant_share(ledger.capacity()),
         arrived_ms: ledger.wall_time(app.arrived_at),
         misfit,
-        wait: waits.reduce(|first, next| AppWait {
-            pending: first.pending + next.pending,
-            longest_ms: first.longest_ms.max(next.longest_ms),
-            ..first
-        }),
+        wait,
     }
 }
 

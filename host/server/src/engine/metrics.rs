@@ -173,7 +173,7 @@ impl State {
         let misfits = misfits.into_iter().map(|((queue, misfit), count)| {
             (vec![("queue", queue.to_string()), ("misfit", misfit.into())], count.into())
         });
-        let help = "Apps with an ask that would wait even if the cluster were empty";
+        let help = "Apps with an ask that cannot start as things are, by queue and misfit";
         scrape.gauge("queue_misfit_apps", help, misfits);
         let longest = census.apps.rows.iter().filter_map(|app| Some(app.wait?.longest_ms)).max();
         let longest = [(Labels::new(), longest.unwrap_or(0) as f64 / 1000.0)];

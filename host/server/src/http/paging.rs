@@ -92,6 +92,7 @@ impl Listed for AppRow {
         Misfit::TooLarge.name(),
         Misfit::NoMatch.name(),
         Misfit::OverLimit.name(),
+        Misfit::GangTooLarge.name(),
     ];
     const HAS_CAUSE: bool = true;
 

@@ -28,7 +28,7 @@ pub struct QueueStanding {
     pub draining: bool,
     /// How many apps it has.
     pub apps: u32,
-    /// Its charge and its reservations.
+    /// Its charge. Its reservations, which count against its limits too, are left out.
     pub used: Amounts,
     /// The dominant share of the cluster that this is.
     #[serde(default)]
@@ -69,7 +69,7 @@ pub struct UserStanding {
     pub user: Option<Name>,
     /// How many apps it has there.
     pub apps: u32,
-    /// Their charge and their reservations.
+    /// Their charge.
     pub used: Amounts,
     /// How many containers they wait for.
     pub pending: u64,

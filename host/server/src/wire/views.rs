@@ -220,6 +220,9 @@ pub struct AskExplanation {
     /// Its app's key from the order policy. Lower goes first. Null if there is none, or it is
     /// infinite.
     pub order_key: Option<f64>,
+    /// The node that is reserved for it.
+    #[schema(value_type = Option<String>)]
+    pub reserved_node: Option<Name>,
     /// Where room that is being freed is kept for it.
     #[serde(default)]
     pub nominated: Vec<Nomination>,
@@ -236,11 +239,13 @@ pub struct LimitView {
     pub queue: Option<Name>,
     /// Whether it is on each of the queue's users, and not on the whole queue.
     pub for_each_user: bool,
-    /// What it allows, of each resource that the ask wants and that it limits.
+    /// What it allows, of each resource in which it would be passed.
     pub max: Amounts,
-    /// What is charged and reserved under it, of those resources.
+    /// What is charged under it, of those resources.
     pub used: Amounts,
-    /// What the ask would add to that.
+    /// What is reserved under it, of those resources. That counts against it too.
+    pub reserved: Amounts,
+    /// What the ask would add.
     pub wants: Amounts,
 }
 

@@ -93,13 +93,17 @@ fn causes(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> 
     rows.into_iter().filter_map(|(label, text)| Some((label, text?)))
 }
 
-fn limit(LimitView { queue, for_each_user, max, used, wants }: &LimitView) -> String {
+fn limit(LimitView { queue, for_each_user, max, used, reserved, wants }: &LimitView) -> String {
     let setter =
         queue.as_ref().map_or("the app's own limit".into(), |name| format!("queue {name}"));
     let whom = if *for_each_user { " each user" } else { "" };
     let used = if used.0.is_empty() { "none".into() } else { size(used) };
+    let reserved = match reserved.0.is_empty() {
+        true => String::new(),
+        false => format!(", {} is reserved", size(reserved)),
+    };
     let (max, wants) = (size(max), size(wants));
-    format!("{setter} allows{whom} {max}; {used} is in use, and this would add {wants}")
+    format!("{setter} allows{whom} {max}; {used} is in use{reserved}, and this would add {wants}")
 }
 
 fn order_key(key: f64) -> String {
@@ -123,6 +127,7 @@ fn turn(ask: &AskExplanation) -> impl Iterator<Item = (&'static str, String)> {
         join(ask.nominated.iter().map(|own| format!("{} on {}", own.containers, own.node)));
     let rows = [
         ("  Limit", ask.limit.as_ref().map(limit)),
+        ("  Reserved node", ask.reserved_node.as_deref().map(String::from)),
         ("  Nominated", (!nominated.is_empty()).then_some(nominated)),
         ("  Importance", (importance != 0).then(|| importance.to_string())),
         ("  Estimate", estimate_ms.map(|ms| duration(ms as f64))),

@@ -158,6 +158,7 @@ export interface AskExplanation {
     for_each_user: boolean;
     max: Amounts;
     used: Amounts;
+    reserved: Amounts;
     wants: Amounts;
   } | null;
   ruled_out: Record<string, number>;
@@ -168,6 +169,7 @@ export interface AskExplanation {
   expected_start_ms: number | null;
   behind: string | null;
   order_key: number | null;
+  reserved_node: string | null;
   nominated: { node: string; containers: number }[];
   preemption_obstacle: string | null;
 }

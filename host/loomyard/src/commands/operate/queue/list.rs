@@ -1,7 +1,7 @@
 //! `loomyard queue list`
 
-use loomyard_experiments::metric::Unit;
-use loomyard_server::wire::{Amounts, QueueStanding, Queues};
+use loomyard_experiments::metric::{Unit, counted};
+use loomyard_server::wire::{Amounts, QueueStanding, Queues, Status};
 
 use crate::show::{count, duration, headed, join, size};
 
@@ -42,7 +42,7 @@ fn queue(own: &QueueStanding) -> [String; 8] {
 fn users(queue: &QueueStanding) -> Vec<[String; 6]> {
     let limits = [
         queue.user_max.as_ref().map(size),
-        queue.user_max_apps.map(|most| format!("{most} running apps")),
+        queue.user_max_apps.map(|most| counted(most.into(), "running app")),
         queue.user_limit.as_ref().map(|share| format!("a share of {}", size(share))),
     ];
     let (name, limits) = (queue.name.to_string(), join(limits.into_iter().flatten()));
@@ -57,7 +57,15 @@ fn users(queue: &QueueStanding) -> Vec<[String; 6]> {
     }))
 }
 
-pub fn text(Queues { queues, .. }: &Queues) -> String {
+pub fn text(Queues { queues, .. }: &Queues, status: &Status) -> String {
+    let note = match status.nodes {
+        0 => "\n\nThere is no node, so guarantees, and limits that are shares, come to nothing.",
+        _ => "",
+    };
+    tables(queues) + note
+}
+
+fn tables(queues: &[QueueStanding]) -> String {
     if queues.is_empty() {
         return "No queue is listed, and none has an app".into();
     }

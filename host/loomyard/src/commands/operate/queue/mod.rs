@@ -24,8 +24,10 @@ impl Command {
     pub fn run(self, common: &Common, daemon: &Daemon) -> Result<()> {
         match self {
             Self::List => {
-                let answer = daemon.connect()?.get(&["queues"], &[])?;
-                common.print(&answer, || list::text(&answer))
+                let client = daemon.connect()?;
+                let (answer, status) =
+                    (client.get(&["queues"], &[])?, client.get(&["status"], &[])?);
+                common.print(&answer, || list::text(&answer, &status))
             }
             Self::Apply(args) => args.run(common, daemon),
             Self::History => {

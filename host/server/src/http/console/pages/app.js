@@ -60,9 +60,11 @@ function verdicts(asked, top) {
 }
 
 /** @param {NonNullable<AskExplanation["limit"]>} limit */
-const limit = ({ queue, for_each_user, max, used, wants }) => [
+const limit = ({ queue, for_each_user, max, used, reserved, wants }) => [
   queue === null ? "Its own limit" : queueLink(queue),
-  ` allows${for_each_user ? " each user" : ""} ${size(max)}; ${size(used) || "none"} is in use, and this would add ${size(wants)}.`,
+  ` allows${for_each_user ? " each user" : ""} ${size(max)}; ${size(used) || "none"} is in use`,
+  size(reserved) && `, ${size(reserved)} is reserved`,
+  `, and this would add ${size(wants)}.`,
 ];
 
 /** @param {Gang} gang @param {string} cause */
@@ -102,6 +104,7 @@ function waitingAsk(ask) {
       ["Tolerates", constraints && (constraints.tolerates.join(", ") || "No taint")],
       ["Limit", ask.limit && limit(ask.limit)],
       ["Gang", ask.gang && gang(ask.gang, cause)],
+      ["Reserved node", ask.reserved_node && nodeLink(ask.reserved_node)],
       ["Expected start", expected_start_ms ? time(expected_start_ms) : unknownStart],
       ["Behind", ask.behind && appLink(ask.behind)],
       ["Order key", ask.order_key !== null && significant(ask.order_key, 6)],

@@ -8,13 +8,13 @@ import { count, counted, duration, percent, significant, time } from "../format.
 import { APP_COLUMNS, facts, NODE_COLUMNS, note, prose, section } from "../parts.js";
 import { address } from "../route.js";
 import { table } from "../table.js";
-import { CAUSES, FINAL_CAUSES, MISFITS } from "../words.js";
+import { CAUSES, MISFITS } from "../words.js";
 
 const ROWS = 5;
 const HOUR_MS = 3_600_000;
 
 /** Whether waiting will not help. @param {string} state */
-const isStuck = (state) => state in MISFITS || FINAL_CAUSES.includes(state);
+const isStuck = (state) => state in MISFITS;
 
 /** @param {Status} status @param {Fault[]} faults @param {Page<NodeView>} nodes @param {Page<AppView>} apps @param {Page<Queue>} starved */
 function attention(status, faults, nodes, apps, starved) {
@@ -35,6 +35,8 @@ function attention(status, faults, nodes, apps, starved) {
       `${counted(many, "app")} ${isStuck(state) ? "cannot start" : "waiting"}: ${state}`,
       `. ${MISFITS[state] ?? CAUSES[state] ?? ""}`,
     );
+  const toStarved = address(["queues"], { state: "under-guarantee" });
+  const unlisted = starved.total - starved.items.length;
   const items = [
     ...warnings.map((text) => el("li", { class: "bad" }, prose(text))),
     ...recent.map(({ policy, count, kind, at_ms, message }) =>
@@ -49,11 +51,14 @@ function attention(status, faults, nodes, apps, starved) {
     ...starved.items.map(({ name, under_guarantee_since_ms }) =>
       item(
         "",
-        address(["queues"], { state: "under-guarantee" }),
+        toStarved,
         `${name} is under its guarantee`,
         `, with work waiting, since ${time(under_guarantee_since_ms ?? status.now_ms)}`,
       ),
     ),
+    ...(unlisted > 0
+      ? [item("", toStarved, `${counted(unlisted, "more queue")} under guarantee`, null)]
+      : []),
     ...troubled.map((state) =>
       item(
         "",

@@ -1,11 +1,11 @@
 // The queues, as a tree when they are in order of name.
 
-/** @import { Page, Queue, Route, View } from "../types" */
+/** @import { Page, Queue, Route, Status, View } from "../types" */
 /** @import { Column } from "../table.js" */
 import { get } from "../api.js";
 import { el } from "../dom.js";
 import { count, counted, duration, percent, size } from "../format.js";
-import { badge, bar, section } from "../parts.js";
+import { badge, bar, note, section } from "../parts.js";
 import { address } from "../route.js";
 import { filters, pageRequest, pager, table } from "../table.js";
 
@@ -74,8 +74,8 @@ function users({ name, users, user_max, user_max_apps, user_limit }) {
 /** @param {Route} route @returns {Promise<View>} */
 export async function queuesPage(route) {
   const request = pageRequest(route, "name");
-  /** @type {Page<Queue>} */
-  const page = await get(["queues", "page"], request);
+  /** @type {[Page<Queue>, Status]} */
+  const [page, status] = await Promise.all([get(["queues", "page"], request), get(["status"])]);
   /** @param {Queue} queue @param {number} number @param {string} [state] */
   const toApps = ({ name }, number, state) =>
     el("a", { href: address(["apps"], { queue: name.split("@")[0], state }) }, count(number));
@@ -108,8 +108,11 @@ export async function queuesPage(route) {
     { heading: "Users", cell: users },
   ];
   const rows = table(columns, page.items, (own) => own.name, request.sort);
+  const caveat =
+    status.nodes === 0 &&
+    note("There is no node, so guarantees, and limits that are shares, come to nothing.");
   return {
     title: "Queues",
-    content: section("", filters(page, "Name or user"), rows, pager(page, "queue")),
+    content: section("", filters(page, "Name or user"), caveat, rows, pager(page, "queue")),
   };
 }
